@@ -1,0 +1,232 @@
+"""Reading `ambit.yaml`. A typo is an error that names its line, never a weaker policy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import inspect as types
+from msgspec.structs import replace
+
+from agentambit import yamltext
+from agentambit.config import FILE_NAME, ISOLATION_OPTIONS, Config, Dimension, Policy, Rule
+from agentambit.errors import InvalidInput, Unavailable, suggestion
+from agentambit.names import RESERVED, check_name
+
+MAX_BYTES = 4 * 1024 * 1024
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class _Fault(InvalidInput):
+    """A problem that has not been given its place yet."""
+
+
+def nearest(folder: Path) -> Path | None:
+    """The closest folder at or above this one that has an `ambit.yaml`."""
+    return next((at for at in (folder, *folder.parents) if (at / FILE_NAME).is_file()), None)
+
+
+def locate(path: Path) -> tuple[Path, Config]:
+    """The config file that a folder or file stands for, following `workspace:` pointers."""
+    path = path.expanduser().absolute()
+    file = path if path.is_file() else path / FILE_NAME
+    for _ in range(8):
+        config = load(file)
+        target = root_of(file, config) / FILE_NAME
+        is_pointer = config.workspace is not None and config == Config(config.workspace)
+        if not is_pointer or target.resolve() == file.resolve():
+            return file, config
+        file = target
+    raise InvalidInput(f"{file}: the `workspace:` pointers go round in a circle")
+
+
+def root_of(file: Path, config: Config) -> Path:
+    """The folder that relative paths start from."""
+    return file.parent / Path(config.workspace or "").expanduser()
+
+
+def read(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        raise Unavailable(f"no workspace at {file.parent}: run `ambit init`") from None
+    except OSError as error:
+        raise Unavailable(f"cannot read {file}: {error.strerror}") from None
+
+
+def load(file: Path) -> Config:
+    return parse(read(file), str(file))
+
+
+def parse(text: bytes, source: str = FILE_NAME) -> Config:
+    if len(text) > MAX_BYTES:
+        raise InvalidInput(f"{source} is larger than the limit of 4 MiB")
+    try:
+        config: Config = _struct(_shape(Config), yamltext.compose(text), "the file")
+    except InvalidInput as error:
+        raise InvalidInput(f"{source}, {error}") from None
+    storage = config.storage
+    rules = {
+        name: replace(
+            rule,
+            retention_days=rule.retention_days or storage.retention_days,
+            on_expire=rule.on_expire or storage.on_expire,
+        )
+        for name, rule in config.namespaces.items()
+    }
+    return replace(config, namespaces=rules)
+
+
+def check_namespace(name: str) -> None:
+    check_name("a namespace's name", name)
+    if "/" in name or name.startswith(RESERVED) or name != name.strip():
+        raise InvalidInput(
+            f"namespace {name!r} must not hold a slash, start with {RESERVED!r} or be padded"
+        )
+
+
+def rule_options(options: Mapping[str, object]) -> dict[str, Any]:
+    """Options from code or the command line, as plain values. `None` asks for the default."""
+    shapes = _field_shapes(_shape(Rule))
+    plain: dict[str, Any] = {}
+    for name, value in options.items():
+        _check_known(name, shapes, "a namespace")
+        if value is not None:
+            many = isinstance(value, list | tuple | set | frozenset)
+            items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+            value = _option(shapes[name], list(items) if many else value, name)  # type: ignore[call-overload]
+        plain[name] = msgspec.to_builtins(list(value) if isinstance(value, tuple) else value)
+    return plain
+
+
+_shapes: dict[type, types.StructType] = {}
+
+
+def _shape(struct: type) -> types.StructType:
+    if struct not in _shapes:
+        shape = types.type_info(struct)
+        assert isinstance(shape, types.StructType)
+        _shapes[struct] = shape
+    return _shapes[struct]
+
+
+def _field_shapes(shape: types.StructType) -> dict[str, types.Type]:
+    return {field.name: _required(field.type) for field in shape.fields}
+
+
+def _required(shape: types.Type) -> types.Type:
+    if isinstance(shape, types.UnionType):
+        return next(each for each in shape.types if not isinstance(each, types.NoneType))
+    return shape
+
+
+def _check_known(name: str, known: Mapping[str, object], what: str) -> None:
+    if name not in known:
+        hint = suggestion(name, known)
+        raise _Fault(f"unknown option {name!r} in {what}{hint}; choose from {', '.join(known)}")
+
+
+def _struct(
+    shape: types.StructType, node: yaml.Node | None, what: str, title: yaml.Node | None = None
+) -> Any:
+    shapes = _field_shapes(shape)
+    given: dict[str, Any] = {}
+    for name, (name_node, value_node) in yamltext.fields(node, what).items():
+        try:
+            _check_known(name, shapes, what)
+            value = _section_or_option(shapes[name], name, name_node, value_node)
+        except _Fault as fault:
+            raise yamltext.fault(name_node, str(fault)) from None
+        if value is not None:
+            given[name] = value
+    for field in shape.fields:
+        if field.required and field.name not in given and title is not None:
+            raise yamltext.fault(title, f"{what} needs `{field.name}`{_choices(field.type)}")
+    if shape.cls is Rule and title is not None and (clash := _contradiction(given)):
+        raise yamltext.fault(title, f"{what} {clash}")
+    return shape.cls(**given)
+
+
+def _section_or_option(shape: types.Type, name: str, title: yaml.Node, node: yaml.Node) -> Any:
+    if isinstance(shape, types.StructType):
+        return _struct(shape, node, f"`{name}`", title)
+    if isinstance(shape, types.DictType):
+        named = yamltext.fields(node, f"`{name}`")
+        if name == "namespaces":
+            for each, (each_title, _) in named.items():
+                try:
+                    check_namespace(each)
+                except InvalidInput as error:
+                    raise yamltext.fault(each_title, str(error)) from None
+        return {each: _section_or_option(shape.value_type, each, *at) for each, at in named.items()}
+    if yamltext.is_null(node):
+        # A blank list or action may be a half-finished edit; the default could be weaker.
+        if isinstance(shape, types.FloatType | types.StrType):
+            return None
+        raise _Fault(f"`{name}` has no value: give it one or remove the line{_choices(shape)}")
+    items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+    if not all(isinstance(item, yaml.ScalarNode) for item in items):
+        raise _Fault(f"`{name}` takes a plain value, not a nested block")
+    texts = [item.value for item in items]
+    return _option(shape, texts if isinstance(node, yaml.SequenceNode) else texts[0], name)
+
+
+def _option(shape: types.Type, value: object, name: str) -> Any:
+    """Convert one option, from text or from a Python value, to its declared type."""
+    if isinstance(shape, types.VarTupleType):
+        items = [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+        if isinstance(items, list) and (items := [each for each in items if each != ""]):
+            return tuple(dict.fromkeys(_option(shape.item_type, each, name) for each in items))
+        raise _Fault(f"`{name}` takes one or more names{_choices(shape)}")
+    word = str(value).strip().lower()
+    if isinstance(shape, types.EnumType):
+        choices = {str(choice): choice for choice in shape.cls}
+        if word in choices:
+            return choices[word]
+        hint = suggestion(word, choices)
+        raise _Fault(f"`{name}` cannot be {value!r:.60}{hint}{_choices(shape)}")
+    if isinstance(shape, types.BoolType):
+        if word in _BOOLEANS:
+            return _BOOLEANS[word]
+        raise _Fault(f"`{name}` cannot be {value!r:.60}; choose from true, false")
+    if isinstance(shape, types.FloatType | types.IntType):
+        return _number(shape, word, name)
+    try:
+        check_name(f"`{name}`", value, getattr(shape, "max_length", None) or 4096)
+    except InvalidInput as error:
+        raise _Fault(str(error)) from None
+    return str(value)
+
+
+def _number(shape: types.FloatType | types.IntType, word: str, name: str) -> float:
+    try:
+        number = int(word) if isinstance(shape, types.IntType) else float(word)
+    except ValueError:
+        raise _Fault(f"`{name}` must be a plain number, not {word!r:.60}") from None
+    lowest = f"above {shape.gt:g}" if shape.gt is not None else f"at least {shape.ge or 0:g}"
+    high_enough = number > shape.gt if shape.gt is not None else number >= (shape.ge or 0)
+    if not (high_enough and number <= (shape.le or 0)):
+        raise _Fault(f"`{name}` must be {lowest} and at most {shape.le:,.0f}, not {word:.60}")
+    return int(number) if number == int(number) else number
+
+
+def _choices(shape: types.Type) -> str:
+    if isinstance(shape, types.VarTupleType):
+        shape = shape.item_type
+    if isinstance(shape, types.EnumType):
+        return f"; choose from {', '.join(map(str, shape.cls))}"
+    return ""
+
+
+def _contradiction(given: Mapping[str, Any]) -> str | None:
+    if given["policy"] is Policy.SHARED:
+        for option in ISOLATION_OPTIONS:
+            if given.get(option):
+                return f"is shared, so `{option}` would do nothing; it needs `policy: isolated`"
+    if given.get("across_projects") and Dimension.PROJECT in given.get("scope_by", ()):
+        return "cannot be both scoped by project and `across_projects`"
+    return None

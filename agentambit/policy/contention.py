@@ -1,0 +1,196 @@
+"""What a write does: whether it lands, what it breaks, and which claims stand afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentambit.config import OnContention, Rule
+from agentambit.model import Address, Kind, Outcome, Reason, Record, Version
+from agentambit.policy import lifecycle
+from agentambit.requests import Caller, Write
+from agentambit.values import NOTHING, same
+
+OUTCOMES = {
+    OnContention.EMIT: Outcome.EMITTED,
+    OnContention.BLOCK: Outcome.BLOCKED,
+    OnContention.LOG: Outcome.LOGGED,
+    OnContention.HOLD: Outcome.HELD,
+}
+REFUSALS = frozenset({Outcome.CONFLICT, Outcome.BLOCKED, Outcome.HELD})
+MAX_MISSED_VALUES = 100
+"""A refusal hands over every missed item of a log, but only this many superseded values."""
+
+
+class Verdict(Struct, frozen=True):
+    outcome: Outcome
+    attempt: Version
+    record: Record | None = None
+    """The key's new state; None when the write does not land."""
+    reason: Reason | None = None
+    """Set when a violation is to be recorded."""
+    rivals: Sequence[Version] = ()
+
+
+def decide_write(
+    rule: Rule, address: Address, stored: Record | None, write: Write, by: Caller, now: datetime
+) -> Verdict:
+    attempt = Version(
+        *by.ids,
+        version=(stored.head.version if stored else 0) + 1,
+        written_at=now,
+        value=write.value,
+        kind=write.kind,
+        reason=write.reason,
+        spooled_at=write.spooled_at,
+    )
+    record = lifecycle.visible(rule, stored, now)
+    current = record.head.version if record and record.head.value else 0
+    if write.expected_version not in (None, current, attempt.version - 1):
+        return Verdict(Outcome.CONFLICT, attempt)
+    if write.kind is Kind.DELETE and not current:
+        return Verdict(Outcome.MISS, attempt)
+    if record is None:
+        return Verdict(Outcome.OK, attempt, _after(address, None, write, attempt, ()))
+
+    claims = record.claims
+    differing = [claim for claim in claims if not same(claim.value, attempt.value)]
+    deliberate = _deliberate(rule, record, write)
+    reason, rivals = _contention(rule, record, differing, write, attempt, deliberate)
+    outcome = OUTCOMES[rule.on_contention] if reason else Outcome.OK
+    repeated = None if deliberate else _repeated_claim(record, differing, attempt)
+
+    if outcome in REFUSALS and (repeated is None or record.head in differing):
+        return Verdict(outcome, attempt, None, reason, rivals)
+    if repeated is not None:
+        outcome = Outcome.OK if outcome in REFUSALS else outcome
+        standing = [c for c in claims if c.version != repeated.version and c.ids != attempt.ids]
+        reason = None
+    elif outcome is Outcome.EMITTED:
+        standing = _unreplaced(claims, attempt, reason, write.mark)
+    else:
+        lost = {claim.version for claim in differing}
+        standing = [c for c in claims if c.version not in lost and c.agent_id != attempt.agent_id]
+        reason = None
+    landed = _after(address, record, write, attempt, standing, differing)
+    return Verdict(outcome, attempt, landed, reason, rivals)
+
+
+def _deliberate(rule: Rule, record: Record, write: Write) -> bool:
+    return (
+        write.kind is Kind.RESOLVE
+        or write.expected_version is not None
+        or (rule.trust_informed_writes and write.mark == record.head.version)
+    )
+
+
+def _contention(
+    rule: Rule,
+    record: Record,
+    differing: Sequence[Version],
+    write: Write,
+    attempt: Version,
+    deliberate: bool,
+) -> tuple[Reason | None, Sequence[Version]]:
+    """The first reason that holds, and the writes this one clashes with."""
+    head = record.head
+    competes = write.kind is not Kind.APPEND
+    overwritten = differing if head.value else [head]
+    if competes and write.spooled_at is not None:
+        # However deliberate it was then, the writer could not know what came after.
+        newer = [c for c in overwritten if (c.spooled_at or c.written_at) > write.spooled_at]
+        if newer:
+            return Reason.STALE, newer
+    if deliberate:
+        return None, ()
+    if write.mark != head.version and head.ids != attempt.ids:
+        others = [claim for claim in overwritten if claim.ids != attempt.ids]
+        if competes and write.mark is not None and others and others[-1] is head:
+            return Reason.STALE, others
+        if rule.require_read and head.value:
+            return Reason.UNREAD, (competes and others) or [head]
+    if competes and rule.contention_window_sec:
+        opened = attempt.written_at - timedelta(seconds=rule.contention_window_sec)
+        recent = [c for c in differing if c.agent_id != attempt.agent_id and c.written_at >= opened]
+        if recent:
+            return Reason.WINDOW, recent
+    return None, ()
+
+
+def _repeated_claim(
+    record: Record, differing: Sequence[Version], attempt: Version
+) -> Version | None:
+    """The claim in an open dispute that this write merely says again."""
+    if not record.disputed or attempt.kind is Kind.APPEND:
+        return None
+    lost = {claim.version for claim in differing}
+    own = [c for c in record.claims if c.agent_id == attempt.agent_id and c.version not in lost]
+    return next((claim for claim in own if claim.ids == attempt.ids), own[0] if own else None)
+
+
+def _unreplaced(
+    claims: Sequence[Version], attempt: Version, reason: Reason | None, mark: int | None
+) -> list[Version]:
+    """A contended write replaces its writer's claim, but not a sibling's that it clashed with."""
+    if any(claim.ids == attempt.ids for claim in claims):
+        return [claim for claim in claims if claim.ids != attempt.ids]
+    return [
+        claim
+        for claim in claims
+        if claim.agent_id != attempt.agent_id
+        or (reason is not Reason.WINDOW and claim.version > (mark or 0))
+        or (reason is Reason.STALE and attempt.spooled_at is not None)
+    ]
+
+
+def _after(
+    address: Address,
+    record: Record | None,
+    write: Write,
+    head: Version,
+    standing: Sequence[Version],
+    differing: Sequence[Version] = (),
+) -> Record:
+    now = head.written_at
+    pending = record.pending if record else ()
+    if write.kind is Kind.DELETE:
+        return Record(address, head, now, cleared=head.version, pending=pending)
+    expires_at = None
+    if write.ttl_sec is not None:
+        expires_at = (write.spooled_at or now) + timedelta(seconds=write.ttl_sec)
+    if record is None or not record.head.value:
+        return Record(
+            address, head, now, (), head.version - 1, expires_at, write.annotations, pending
+        )
+    lost = {claim.version for claim in differing}
+    earlier = tuple(c if c.version in lost else replace(c, value=NOTHING) for c in standing)
+    return Record(
+        address,
+        head,
+        record.created_at,
+        () if write.kind is Kind.APPEND else earlier,
+        record.cleared,
+        expires_at or (record.expires_at if write.keep_ttl else None),
+        write.annotations or record.annotations,
+        pending,
+    )
+
+
+def mark_after_write(write: Write, version: int, cleared: int) -> int | None:
+    """Appending to a log that one has read in full leaves it read in full."""
+    caught_up = write.kind is Kind.APPEND and version - 1 in (write.mark, cleared)
+    return version if caught_up else write.mark
+
+
+def missed_after(record: Record, write: Write, outcome: Outcome) -> int:
+    """A refused writer is handed the versions after this one."""
+    head = record.head
+    known = write.mark if outcome is not Outcome.CONFLICT else write.expected_version
+    if known is None or known > head.version:
+        known = 0
+    if head.kind is Kind.APPEND:
+        return max(known, record.cleared)
+    return max(known, record.cleared - 1, head.version - MAX_MISSED_VALUES)

@@ -1,0 +1,42 @@
+"""How much of a violation an agent may see."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from agentambit.model import Party, Violation
+from agentambit.policy.reading import hides_disputes
+from agentambit.policy.scope import Standing
+from agentambit.values import NOTHING
+
+
+def concerns(standing: Standing, violation: Violation) -> bool:
+    """Whether the caller acted in it or is party to it, in the scope it is in now."""
+    return any(
+        party.agent_id == standing.caller.agent_id and _in_own_scope(standing, party)
+        for party in violation.parties
+    )
+
+
+def redacted(standing: Standing, violation: Violation) -> Violation:
+    """Without withheld values, and without the session and user ids of other scopes."""
+    if standing.caller.operator:
+        return violation
+    return replace(violation, parties=tuple(_redacted(standing, p) for p in violation.parties))
+
+
+def _in_own_scope(standing: Standing, party: Party) -> bool:
+    caller = standing.caller
+    if party.ids == caller.ids:
+        return True
+    if standing.member:
+        return party.scope == standing.scope
+    return party.ids[:1] + party.ids[2:4] == (caller.agent_id, caller.project_id, caller.user_id)
+
+
+def _redacted(standing: Standing, party: Party) -> Party:
+    if not _in_own_scope(standing, party):
+        return Party(party.agent_id, project_id=party.project_id, role=party.role, at=party.at)
+    if party.agent_id != standing.caller.agent_id and hides_disputes(standing.rule):
+        return replace(party, json=NOTHING)
+    return party

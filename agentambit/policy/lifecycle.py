@@ -1,0 +1,39 @@
+"""When an entry ends."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+from agentambit.config import Rule
+from agentambit.model import Kind, Record, Version
+
+
+def retention_cutoff(rule: Rule, now: datetime) -> datetime | None:
+    """Entries last written at or before this time have expired."""
+    return None if rule.retention_days is None else now - timedelta(days=rule.retention_days)
+
+
+def expired(rule: Rule, record: Record, now: datetime) -> bool:
+    if record.expires_at is not None and record.expires_at <= now:
+        return True
+    cutoff = rule.retention_days and retention_cutoff(rule, now)
+    return isinstance(cutoff, datetime) and record.head.written_at <= cutoff
+
+
+def visible(rule: Rule, record: Record | None, now: datetime) -> Record | None:
+    """The record as agents see it. A deleted one is still there, for its history."""
+    if record is None or record.retired or expired(rule, record, now):
+        return None
+    return record
+
+
+def live(rule: Rule, record: Record | None, now: datetime) -> Record | None:
+    """The record, if it holds a value that a read may return."""
+    return visible(rule, record, now) if record is not None and record.head.value else None
+
+
+def retired(record: Record, now: datetime) -> Record:
+    """What is left once an entry has gone: its version number."""
+    number = record.head.version
+    stub = Version("ambit", version=number, written_at=now, kind=Kind.DELETE)
+    return Record(record.address, stub, now, cleared=number, retired=True)

@@ -1,0 +1,58 @@
+"""What a reader gets: its own value, a refusal, or the outcome of a bleed."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from agentambit.config import OnBleed, OnContestedRead, Policy, Rule
+from agentambit.model import Kind, Outcome, Record, Version
+from agentambit.policy.scope import Standing
+
+_OUTCOMES = {
+    OnBleed.EMIT: Outcome.EMITTED,
+    OnBleed.BLOCK: Outcome.BLOCKED,
+    OnBleed.LOG: Outcome.LOGGED,
+    OnBleed.OBSERVE: Outcome.OBSERVED,
+}
+
+
+def can_bleed(standing: Standing) -> bool:
+    return standing.rule.policy is Policy.ISOLATED and not standing.caller.operator
+
+
+def bleed_outcome(standing: Standing) -> Outcome:
+    outcome = _OUTCOMES[standing.rule.on_bleed]
+    # An outsider never receives a value, not even while a policy is on trial.
+    return Outcome.EMITTED if outcome is Outcome.OBSERVED and not standing.member else outcome
+
+
+def withheld(standing: Standing, record: Record) -> bool:
+    """Whether the namespace refuses to hand out this disputed value."""
+    return hides_disputes(standing.rule) and record.disputed and not standing.caller.operator
+
+
+def hides_disputes(rule: Rule) -> bool:
+    return rule.on_contested_read is OnContestedRead.BLOCK
+
+
+def mark_after_read(record: Record, mark: int | None, given_after: int) -> int | None:
+    """A log counts as read only once the handle has been given every item."""
+    head = record.head
+    if head.kind is Kind.APPEND and given_after > max(mark or 0, record.cleared):
+        return mark
+    return head.version
+
+
+def observed_version(version: Version) -> Version:
+    """Another scope's version, without the ids of its session and user."""
+    return replace(version, session_id=None, user_id=None, branch=None)
+
+
+def observed_record(record: Record, standing: Standing) -> Record:
+    return replace(
+        record,
+        address=record.address._replace(scope=standing.scope),
+        head=observed_version(record.head),
+        earlier_claims=tuple(map(observed_version, record.earlier_claims)),
+        pending=(),
+    )

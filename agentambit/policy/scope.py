@@ -1,0 +1,57 @@
+"""Who may use a namespace, and whose copy of a key they get."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from agentambit.config import Dimension, Rule
+from agentambit.errors import InvalidInput
+from agentambit.model import Identity
+from agentambit.names import Scope, make_scope, scope_ids
+from agentambit.requests import Caller
+
+
+class Standing(NamedTuple):
+    """A caller's place in one namespace."""
+
+    namespace: str
+    rule: Rule
+    caller: Caller
+    """With the namespace's default project and user filled in."""
+    member: bool
+    scope: Scope
+
+
+@lru_cache(maxsize=4096)
+def standing(namespace: str, rule: Rule, caller: Caller) -> Standing:
+    caller = replace(
+        caller,
+        project_id=caller.project_id or rule.default_project,
+        user_id=caller.user_id or rule.default_user,
+    )
+    member = caller.operator or rule.agents is None or caller.agent_id in rule.agents
+    if caller.operator and caller.scope is not None and rule.dimensions:
+        if not fits(rule, caller.scope):
+            raise InvalidInput(f"{caller.scope!r} is not a scope of namespace {namespace!r}")
+        return Standing(namespace, rule, caller, member, caller.scope)
+    ids = {by.value: id_of(caller, by) for by in rule.dimensions}
+    missing = [by for by in rule.scope_by if by in ids and ids[by] is None]
+    if missing and member:
+        raise InvalidInput(
+            f"namespace {namespace!r} is scoped by {missing[0]}, "
+            f"and agent {caller.agent_id!r} named no {missing[0]}_id"
+        )
+    return Standing(namespace, rule, caller, member, make_scope(ids))
+
+
+def id_of(who: Identity, dimension: Dimension) -> str | None:
+    name: str | None = getattr(who, f"{dimension}_id")
+    return name
+
+
+def fits(rule: Rule, scope: Scope) -> bool:
+    """Whether data stored under this scope is divided the way the rule divides it."""
+    return tuple(scope_ids(scope)) == rule.dimensions
