@@ -1,0 +1,365 @@
+"""The default store: readable YAML files, shared by processes and threads with no daemon."""
+
+from __future__ import annotations
+
+import atexit
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from threading import get_ident
+from weakref import WeakSet
+
+from agentambit import disk, forks
+from agentambit.config import Config, Durability
+from agentambit.errors import AmbitError, Damaged, Unavailable
+from agentambit.locks import FileLock
+from agentambit.model import Address, Archived, Event, Filter, Problem, Record, Version, Violation
+from agentambit.names import Scope
+from agentambit.stores import Batch, Decide, T, Unreadable, data_dir
+from agentambit.stores.files import audit, documents
+from agentambit.stores.files.entries import EntryFiles, read_file
+from agentambit.stores.files.holders import WORTH_COMPACTING, Holders
+from agentambit.stores.files.journal import Edit, Journal
+from agentambit.stores.files.layout import HASHED, Layout, children, entry_files, is_entry
+from agentambit.stores.files.listings import Listings
+from agentambit.stores.files.receipts import Receipts
+from agentambit.stores.files.shared_state import Phase, SharedState
+
+FORMAT = 1
+_APPLYING = int(Phase.APPLYING)
+_open_stores: WeakSet[FileStore] = WeakSet()
+
+
+class FileStore:
+    now = staticmethod(partial(datetime.now, UTC))
+
+    def __init__(self, root: Path, config: Config) -> None:
+        data, storage = data_dir(root, config), config.storage
+        output = config.violations.output_dir
+        self._layout = layout = Layout(
+            data, root / Path(output).expanduser() if output else data / "violations"
+        )
+        self._config = config
+        self._writer: int | None = None
+        self._wrote = False
+        with disk.as_unavailable():
+            _check_format(data)
+            run = disk.prepare_data_dir(data, storage.permissions)
+            self._lock = FileLock(run / "write.lock", storage.lock_timeout_sec)
+            self._keeper = FileLock(run / "open.lock", 0, fair=False)
+            self._state = SharedState(f"{run}/state")
+            self._memory = self._state.memory
+            self._audit = audit.AuditLog(layout, self._state, storage.lock_timeout_sec)
+            durable = storage.durability is Durability.POWER
+            self._journal = Journal(layout, self._state, self._audit, durable)
+            self._files = EntryFiles(layout)
+            self._holders = Holders(layout, self._files)
+            self._listings = Listings(layout, self._files, self._journal)
+            self._receipts = Receipts(layout, self._audit)
+            with self._lock:
+                if not (data / "format").exists():
+                    disk.replace_durably(data / "format", b"%d\n" % FORMAT)
+                # While an earlier opener lives there has been no power cut, so nothing to replay.
+                if self._keeper.claim():
+                    try:
+                        self._audit.resume()
+                        self._journal.recover()
+                    except BaseException:
+                        self._keeper.close()
+                        raise
+        _open_stores.add(self)
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._writer, self._wrote = None, False
+
+    # Writing
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with disk.as_unavailable(), self._lock:
+            self._require_in_place()
+            if self._state.phase:
+                self._journal.recover()
+            self._writer = get_ident()
+            try:
+                yield
+            finally:
+                self._writer = None
+
+    def _require_in_place(self) -> None:
+        if not self._journal.is_in_place():
+            raise Unavailable(f"{self._layout.data} was moved or removed: open the workspace again")
+
+    def _settle(self) -> None:
+        """Wait out a commit that is being applied, or finish it if its process has died."""
+        if self._memory[0] == _APPLYING and self._writer != get_ident():
+            with self._writing():
+                pass
+
+    def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
+        with self._writing():
+            stored = {address: self._files.load(address) for address in addresses}
+            batch, answer = decide(stored)
+            self._commit(batch, stored)
+            return answer
+
+    def _commit(self, batch: Batch, stored: dict[Address, Record | None]) -> None:
+        layout = self._layout
+        edits = [
+            Edit(layout.archived(item), documents.render_archived(item)) for item in batch.archived
+        ]
+        if batch.violations:
+            disk.make_folder(Path(layout.violations), self._config.storage.permissions)
+            for_illuminator = self._config.violations.illuminator_compatible
+            edits += [
+                Edit(layout.violation(each.id), documents.render_violation(each, for_illuminator))
+                for each in batch.violations
+            ]
+        held = [
+            c.record.address
+            for c in batch.changes
+            if c.versions and c.record.address.scope and c.record.head.value
+        ]
+        for address in held:
+            self._ensure_index(address.namespace)
+        edits += self._holders.edits(held)
+        edits += self._receipts.edits(batch.events)
+        records = {}
+        for change in batch.changes:
+            address = change.record.address
+            edits += self._files.edits(change, stored.get(address))
+            records[layout.entry(address)] = change.record
+        if edits or batch.events:
+            changed = [change.record.address for change in batch.changes]
+            self._apply(changed, edits, [audit.render(event) for event in batch.events])
+        for edit in edits:
+            if edit.text is not None and edit.path in records:
+                self._files.remember(edit.path, edit.stamp, len(edit.text), records[edit.path])
+
+    def _apply(
+        self, changed: list[Address], edits: list[Edit], events: list[tuple[bytes, bytes]]
+    ) -> None:
+        self._wrote = True
+        self._journal.commit(changed, edits, events)
+
+    def _ensure_index(self, namespace: str) -> None:
+        if not self._holders.exists(namespace) and (edits := self._holders.rebuilt(namespace)):
+            self._apply([], edits, [])
+
+    def audit(self, event: Event) -> None:
+        try:
+            self._audit.append(*audit.render(event))
+        except OSError as error:
+            raise disk.unavailable(error) from error
+
+    # Reading
+
+    def load(self, address: Address) -> Record | None:
+        try:
+            if self._memory[0] == _APPLYING:
+                self._settle()
+            record = self._files.load(address)
+            if record is None:
+                self._require_in_place()
+        except OSError as error:
+            raise disk.unavailable(error) from error
+        return record
+
+    def versions(self, address: Address, after: int, upto: int) -> Sequence[Version]:
+        with disk.as_unavailable():
+            try:
+                return self._files.versions(address, after, upto)
+            except Damaged:
+                if self._writer == get_ident():
+                    raise
+            with self._writing():  # it may only have caught a writer in the middle of an append
+                return self._files.versions(address, after, upto)
+
+    def newest_holder(self, namespace: str, key: str, now: datetime) -> Record | None:
+        with disk.as_unavailable():
+            folder = self._layout.folder(self._layout.entries, namespace)
+            if not self._holders.exists(namespace) and next(entry_files(folder), None):
+                with self._writing():
+                    self._ensure_index(namespace)
+            record, _, dead = self._holders.newest(namespace, key, now)
+            if dead > WORTH_COMPACTING:
+                with self._writing():
+                    self._apply([], [self._holders.compacted(namespace, key, now)], [])
+            return record
+
+    def scan(
+        self,
+        namespace: str,
+        scope: Scope,
+        prefix: str,
+        newest_first: bool,
+        after: tuple[datetime, str] | None,
+        expect: int | None,
+    ) -> Iterator[Record | Unreadable]:
+        try:
+            self._settle()
+            self._require_in_place()
+            for listed in self._listings.scan(namespace, scope, prefix, newest_first, after):
+                found = (
+                    listed
+                    if isinstance(listed, Unreadable)
+                    else self._files.found_at(self._layout.entry(listed))
+                )
+                if isinstance(found, Unreadable) or (found is not None and found.head.value):
+                    yield found
+        except OSError as error:
+            raise disk.unavailable(error) from error
+
+    def walk(
+        self, namespace: str, scope: Scope | None = None, disputed: bool = False
+    ) -> Iterator[Record | Unreadable]:
+        layout = self._layout
+        with disk.as_unavailable():
+            self._settle()
+            for tree in (layout.entries,) if disputed else (layout.entries, layout.retired):
+                # Listed up front: a file replaced during a listing can be missed or met twice.
+                folder = layout.folder(tree, namespace, scope or "")
+                for path in sorted(set(entry_files(folder, nested=scope is None))):
+                    found = self._files.found_at(path)
+                    if found is not None and (
+                        not disputed or (isinstance(found, Record) and found.disputed)
+                    ):
+                        yield found
+
+    def namespaces(self) -> Sequence[str]:
+        names = set()
+        with disk.as_unavailable():
+            for tree in (self._layout.entries, self._layout.retired):
+                for child in children(tree):
+                    if address := self._address_within(f"{tree}/{child.name}", nested=True):
+                        names.add(address.namespace)
+        return sorted(names)
+
+    def scopes(self, namespace: str) -> Iterator[Scope]:
+        with disk.as_unavailable():
+            yield from self._scopes_in(self._layout.folder(self._layout.entries, namespace))
+
+    def _scopes_in(self, folder: str) -> Iterator[Scope]:
+        told = False
+        for child in children(folder):
+            if not told and is_entry(child.name):
+                told = True
+                if address := self._address_within(folder, nested=False):
+                    yield address.scope
+            elif "=" in child.name and child.is_dir():
+                yield from self._scopes_in(f"{folder}/{child.name}")
+
+    def _address_within(self, folder: str, nested: bool) -> Address | None:
+        """The address of some entry in a folder. Hashed names have to be read from a file."""
+        for path in entry_files(folder, nested):
+            address = self._layout.address_by_name(path)
+            if HASHED not in address.namespace + ("" if nested else address.scope):
+                return address
+            if isinstance(found := self._files.found_at(path), Record):
+                return found.address
+        return None
+
+    def archived(self) -> Iterator[Archived]:
+        with disk.as_unavailable():
+            for path in sorted(entry_files(self._layout.archive)):
+                yield documents.parse_archived(read_file(path) or b"", path)
+
+    # The audit
+
+    def events(self, matching: Filter, after: str | None) -> Iterator[Event]:
+        with disk.as_unavailable():
+            self._require_in_place()
+            for event in self._audit.events(matching, after):
+                self._settle()  # whoever sees a write's event can then read the write
+                yield event
+
+    def audit_end(self) -> str:
+        with disk.as_unavailable():
+            end = self._audit.end()
+            self._settle()
+            return end
+
+    def request_events(self, request: str) -> Sequence[Event]:
+        with disk.as_unavailable():
+            return self._receipts.events(request)
+
+    def violations(self, matching: Filter, after: str | None) -> Iterator[tuple[str, Violation]]:
+        occasions = Filter(matching.namespaces, since=matching.since, until=matching.until)
+        with disk.as_unavailable():
+            self._require_in_place()
+            for event in self._audit.events(occasions, after, b'"violation":'):
+                found = self.violation(event.violation) if event.violation else None
+                if found is not None and matching.admits_violation(found):
+                    yield event.cursor or "", found
+
+    def violation(self, violation_id: str) -> Violation | None:
+        with disk.as_unavailable():
+            self._settle()
+            path = self._layout.violation(violation_id)
+            text = read_file(path)
+        return None if text is None else documents.parse_violation(text, path)
+
+    # Upkeep
+
+    def check(self) -> Iterator[Problem]:
+        layout = self._layout
+        self._files.forget()
+        with disk.as_unavailable():
+            yield from self._audit.check()
+            for path in entry_files(layout.entries):
+                text = (read_file(path) or b"").replace(b"\r\n", b"\n")
+                if not documents.intact(text) and isinstance(self._files.found_at(path), Record):
+                    yield Problem(path, "was written or edited outside Ambit", damage=False)
+            for tree, parse in (
+                (layout.violations, documents.parse_violation),
+                (layout.archive, documents.parse_archived),
+            ):
+                for path in entry_files(tree):
+                    try:
+                        parse(read_file(path) or b"", path)
+                    except Damaged as error:
+                        yield Problem(path, str(error).removeprefix(f"{path} "))
+            for namespace in self.namespaces():
+                if any(self.scopes(namespace)):
+                    with self._writing():
+                        if edits := self._holders.rebuilt(namespace):
+                            self._apply([], edits, [])
+
+    def scrub(self) -> None:
+        with self._writing():
+            self._journal.checkpoint()
+            for tree in {self._layout.data, self._layout.violations}:
+                for draft in Path(tree).rglob("*.yaml.tmp"):
+                    draft.unlink(missing_ok=True)
+        self._files.forget()
+
+    def close(self) -> None:
+        if self not in _open_stores:
+            return
+        _open_stores.discard(self)
+        try:
+            if self._wrote:
+                with suppress(AmbitError), self._writing():  # failing that, the next opener will
+                    self._journal.checkpoint()
+        finally:
+            self._keeper.close()
+            self._files.forget()
+
+
+def _check_format(data: Path) -> None:
+    found = (read_file(f"{data}/format") or b"%d" % FORMAT).strip()
+    if not found.isdigit():
+        raise Damaged(f"{data / 'format'} is damaged: it should hold a number")
+    if int(found) > FORMAT:
+        raise Unavailable(
+            f"{data} has format {int(found)}, and this agentambit reads up to {FORMAT}: upgrade it"
+        )
+
+
+@atexit.register
+def _close_all() -> None:
+    for store in list(_open_stores):
+        store.close()

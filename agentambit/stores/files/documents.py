@@ -1,0 +1,222 @@
+"""Entries, histories, archived entries and violations, to and from their files' text."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentambit import describe
+from agentambit.errors import Damaged, InvalidInput
+from agentambit.model import Address, Archived, Identity, Kind, Party, Record, Version, Violation
+from agentambit.stores.files import lines
+from agentambit.stores.files.lines import Fields
+from agentambit.values import NOTHING, Json
+
+_HISTORY = b"history:\n"
+_ITEM = b"  - version: "
+_NULL = Json(b"null")
+_CHECKSUM_SIZE = len(b'checksum: "00000000"\n')
+
+
+class _State(Struct):
+    """The fields of an entry that are not its head's."""
+
+    created_at: datetime | None = None
+    cleared: int = 0
+    expires_at: datetime | None = None
+    archived_at: datetime | None = None
+    retired: bool = False
+
+
+def _ids(who: Identity) -> list[tuple[bytes, object]]:
+    names = b"agent_id", b"session_id", b"project_id", b"user_id", b"branch"
+    return list(zip(names, who.ids, strict=True))
+
+
+def _provenance(version: Version) -> list[tuple[bytes, object]]:
+    return [
+        *_ids(version),
+        (b"written_at", version.written_at),
+        (b"kind", None if version.kind is Kind.SET else version.kind.value),
+        (b"reason", version.reason),
+        (b"spooled_at", version.spooled_at),
+    ]
+
+
+def render_version(version: Version) -> bytes:
+    first = [(b"version", version.version), (b"value", version.value or None)]
+    return lines.render_item([*first, *_provenance(version)])
+
+
+def render_entry(
+    record: Record, history: Sequence[bytes], archived_at: datetime | None = None
+) -> bytes:
+    """`history` holds rendered versions, newest first."""
+    (namespace, scope, key), head = record.address, record.head
+    text = lines.render(
+        [
+            (b"key", key),
+            (b"namespace", namespace),
+            (b"policy", "isolated" if scope else "shared"),
+            (b"scope", scope or None),
+            (b"current_value", head.value or _NULL),
+            (b"current_version", head.version),
+            *_provenance(head),
+            (b"created_at", record.created_at),
+            (b"cleared", record.cleared or None),
+            (b"expires_at", record.expires_at),
+            (b"archived_at", archived_at),
+            (b"retired", record.retired or None),
+            (b"disputed", record.disputed or None),
+            (b"pending", record.pending or None),
+            (b"annotations", record.annotations or None),
+        ]
+    )
+    if record.earlier_claims:
+        text += b"claims:\n" + b"".join(map(render_version, record.earlier_claims))
+    text += _HISTORY + b"".join(history) if history else b"history: []\n"
+    return text + _checksum(text)
+
+
+def _checksum(text: bytes | memoryview) -> bytes:
+    return b'checksum: "%08x"\n' % zlib.crc32(text)
+
+
+def intact(text: bytes) -> bool:
+    """Whether this is exactly what Ambit wrote."""
+    return text[-_CHECKSUM_SIZE:] == _checksum(memoryview(text)[:-_CHECKSUM_SIZE])
+
+
+def _split(text: bytes) -> tuple[bytes, bytes]:
+    """An intact entry's own fields, and its history's items."""
+    start = text.find(b"\nhistory:") + 1
+    items = text[start + len(_HISTORY) : -_CHECKSUM_SIZE]
+    return text[:start], items if text.startswith(_HISTORY, start) else b""
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (InvalidInput, msgspec.ValidationError, RecursionError) as error:
+        problem = str(error).replace("Object missing required field", "it has no")
+        raise Damaged(f"{path} is damaged: {problem}") from None
+
+
+def parse_entry(text: bytes, path: str, by_name: Address) -> Record:
+    """`by_name` supplies what a hand-written file leaves out."""
+    with _reading(path):
+        return _record(lines.parse(_split(text)[0] if intact(text) else text), by_name)[0]
+
+
+def recent_history(text: bytes, path: str) -> list[bytes]:
+    """The rendered versions that an entry file holds below its head, newest first."""
+    if intact(text):
+        return [
+            _ITEM + item + b"\n" for item in (b"\n" + _split(text)[1][:-1]).split(b"\n" + _ITEM)[1:]
+        ]
+    with _reading(path):
+        versions = map(_version, lines.parse(text).get("history", ()))
+        newest_first = sorted(versions, key=lambda version: -version.version)
+        return [render_version(version) for version in newest_first]
+
+
+def number_of(item: bytes) -> int:
+    return int(item[len(_ITEM) : item.index(b"\n")])
+
+
+def start_of(number: int) -> bytes:
+    """How the rendered version with this number begins."""
+    return b"%s%d\n" % (_ITEM, number)
+
+
+def parse_versions(text: bytes, path: str) -> list[Version]:
+    with _reading(path):
+        return [_version(fields) for fields in lines.parse(text, "history")["history"]]
+
+
+def render_archived(item: Archived) -> bytes:
+    earlier = [v for v in reversed(item.versions) if v.version < item.record.head.version]
+    return render_entry(item.record, [render_version(v) for v in earlier], item.archived_at)
+
+
+def parse_archived(text: bytes, path: str) -> Archived:
+    with _reading(path):
+        fields = lines.parse(text.replace(b"\nhistory: []\n", b"\n"))
+        record, state = _record(fields, Address("", "", ""))
+        earlier = [_version(each) for each in reversed(fields.get("history", ()))]
+        archived_at = _in_utc(state.archived_at or record.head.written_at)
+        return Archived(record, (*earlier, record.head), archived_at)
+
+
+def _record(fields: Fields, by_name: Address) -> tuple[Record, _State]:
+    for required in ("current_value", "current_version"):
+        if required not in fields:
+            raise InvalidInput(f"it has no `{required}`")
+    value = NOTHING if fields.get("kind") == Kind.DELETE else fields["current_value"]
+    head = _version(fields | {"value": value, "version": fields["current_version"]})
+    state = msgspec.convert(fields, _State, strict=False)
+    pending = fields.get("pending")
+    annotations = fields.get("annotations", NOTHING)
+    if annotations:
+        msgspec.json.decode(annotations, type=dict[str, Json])
+    record = Record(
+        Address(*map(fields.get, Address._fields, by_name)),
+        head,
+        _in_utc(state.created_at or head.written_at),
+        tuple(map(_version, fields.get("claims", ()))),
+        state.cleared if value else head.version,
+        state.expires_at and _in_utc(state.expires_at),
+        annotations,
+        msgspec.json.decode(pending, type=tuple[str, ...]) if pending else (),
+        state.retired,
+    )
+    return record, state
+
+
+def _version(fields: Fields) -> Version:
+    version = msgspec.convert(fields, Version, strict=False)
+    if version.version < 1:
+        raise InvalidInput("version numbers start at 1")
+    if version.written_at.tzinfo is UTC:
+        return version
+    return replace(version, written_at=_in_utc(version.written_at))
+
+
+def _in_utc(time: datetime) -> datetime:
+    """YAML defines a time without a zone as UTC."""
+    return time.replace(tzinfo=UTC) if time.tzinfo is None else time.astimezone(UTC)
+
+
+def render_violation(violation: Violation, for_illuminator: bool) -> bytes:
+    fields = msgspec.structs.asdict(violation)
+    del fields["parties"]
+    if for_illuminator:
+        fields |= describe.as_gap(violation)
+    text = lines.render((name.encode(), value) for name, value in fields.items())
+    return text + b"parties:\n" + b"".join(map(_render_party, violation.parties))
+
+
+def _render_party(party: Party) -> bytes:
+    return lines.render_item(
+        [
+            (b"role", party.role.value),
+            *_ids(party),
+            (b"at", party.at),
+            (b"version", party.version),
+            (b"scope", party.scope),
+            (b"path", party.path),
+            (b"value", party.json or None),
+        ]
+    )
+
+
+def parse_violation(text: bytes, path: str) -> Violation:
+    with _reading(path):
+        return msgspec.convert({"key": None} | lines.parse(text), Violation, strict=False)

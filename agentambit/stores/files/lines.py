@@ -1,0 +1,167 @@
+"""The YAML that the file store writes: one field to a line, each value as inline JSON.
+
+That form is written and read far faster than through a YAML library, and every YAML parser
+reads it alike. Text in any other form, such as a file edited by hand, goes to PyYAML.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import yaml
+
+from agentambit import values, yamltext
+from agentambit.errors import InvalidInput
+from agentambit.values import Json
+
+Fields = dict[str, Any]
+_JSON_FIELDS = frozenset({"current_value", "value", "annotations", "pending", "detail", "tags"})
+_LIST_FIELDS = frozenset({"claims", "history", "parties"})
+
+_encode = msgspec.json.Encoder().encode
+_WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][\w./=-]*", re.ASCII)
+_BARE = re.compile(r"(?!(?i:null)\Z)[A-Za-z0-9](?:[\w./=:-]*[\w./=-])?", re.ASCII)
+# JSON allows these raw, but YAML takes them for line breaks or refuses them.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_TOKEN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(:?)|(-?\d+)(\.\d+)?(?:e(-?)(\d+))?')
+_EXPONENT = re.compile(rb"\de-?\d+(?:[,\]}]|\Z)")
+_LONGEST_SIMPLE_KEY = 1000
+
+
+def _flow(json: bytes | Json) -> bytes:
+    """JSON, respelt where YAML 1.1 would read it differently."""
+    text = bytes(json)
+    if not text.isascii() or b"\x7f" in text:
+        text = _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.decode()).encode()
+    if text[:1] == b'"':
+        return text
+    text = msgspec.json.format(text, indent=0)
+    if len(text) > _LONGEST_SIMPLE_KEY or _EXPONENT.search(text):
+        return _TOKEN.sub(_respell, text) if _needs_respelling(text) else text
+    return text
+
+
+def _needs_respelling(text: bytes) -> bool:
+    if _EXPONENT.search(text):
+        return True
+    # A key is the last string of a stretch that ends in `": `; escaped quotes need the slow look.
+    stretches = text.split(b'": ')[:-1]
+    long_ones = (each for each in stretches if len(each) > _LONGEST_SIMPLE_KEY)
+    return b'\\"' in text or any(b'"' not in each[-_LONGEST_SIMPLE_KEY:] for each in long_ones)
+
+
+def _respell(token: re.Match[bytes]) -> bytes:
+    string, colon, whole, fraction, sign, exponent = token.groups()
+    if exponent:
+        return whole + (fraction or b".0") + b"e" + (sign or b"+") + exponent
+    if colon and len(string) > _LONGEST_SIMPLE_KEY:
+        return b"? " + string + b" :"
+    return token[0]
+
+
+def _scalar(value: object) -> bytes:
+    if isinstance(value, str):
+        return value.encode() if _WORD.fullmatch(value) else _flow(_encode(value))
+    if isinstance(value, Json):
+        return _flow(value)
+    return _encode(value)[1:-1] if isinstance(value, datetime) else _flow(_encode(value))
+
+
+def render(fields: Iterable[tuple[bytes, object]], first: bytes = b"", rest: bytes = b"") -> bytes:
+    """One line for each field that is not None, the first and the rest with their own indent."""
+    rows = [name + b": " + _scalar(value) for name, value in fields if value is not None]
+    return first + (b"\n" + rest).join(rows) + b"\n"
+
+
+def render_item(fields: Iterable[tuple[bytes, object]]) -> bytes:
+    return render(fields, b"  - ", b"    ")
+
+
+def parse(text: bytes, within: str | None = None) -> Fields:
+    """A document's fields as text, JSON or lists of fields. `within` names a bare list."""
+    try:
+        return _parse_own(text, within)
+    except (ValueError, msgspec.MsgspecError, RecursionError):
+        node = yamltext.compose(text)
+        budget = [len(text) + 10_000]
+        return {within: _items(node, within, budget)} if within else _fields(node, budget)
+
+
+def _parse_own(text: bytes, within: str | None) -> Fields:
+    document: Fields = {}
+    items: list[Fields] | None = document.setdefault(within, []) if within else None
+    *rows, unfinished = text.decode().split("\n")
+    if unfinished:
+        raise ValueError
+    for row in rows:
+        name, _, content = row.partition(": ")
+        target = document
+        if name[:1] == " " and items is not None:
+            if name[:4] == "  - ":
+                items.append({})
+            elif name[:4] != "    " or not items:
+                raise ValueError
+            target, name = items[-1], name[4:]
+        elif row[:-1] in _LIST_FIELDS and row[-1] == ":" and row[:-1] not in document:
+            items = document[row[:-1]] = []
+            continue
+        if name in target or not name.isidentifier() or name in _LIST_FIELDS:
+            raise ValueError
+        if name in _JSON_FIELDS:
+            target[name] = Json(_encode(values.decode(content)))
+        elif content[:1] == '"':
+            target[name] = values.decode(content)
+        elif _BARE.fullmatch(content):
+            target[name] = content
+        else:
+            raise ValueError
+    return document
+
+
+def _fields(node: yaml.Node | None, budget: list[int]) -> Fields:
+    fields: Fields = {}
+    for name, (_, value) in yamltext.fields(node, "an entry").items():
+        _spend(budget, value)
+        if name in _JSON_FIELDS:
+            fields[name] = values.encode(_json(value, budget))
+        elif name in _LIST_FIELDS:
+            fields[name] = _items(value, name, budget)
+        elif isinstance(value, yaml.ScalarNode) and not yamltext.is_null(value):
+            fields[name] = value.value
+    return fields
+
+
+def _items(node: yaml.Node | None, name: str, budget: list[int]) -> list[Fields]:
+    if node is None or yamltext.is_null(node):
+        return []
+    if not isinstance(node, yaml.SequenceNode):
+        raise yamltext.fault(node, f"`{name}` must be a list")
+    return [_fields(item, budget) for item in node.value]
+
+
+def _json(node: yaml.Node, budget: list[int]) -> Any:
+    _spend(budget, node)
+    if isinstance(node, yaml.MappingNode):
+        return {name: _json(v, budget) for name, (_, v) in yamltext.fields(node, "a value").items()}
+    if isinstance(node, yaml.SequenceNode):
+        return [_json(item, budget) for item in node.value]
+    kind = node.tag.rpartition(":")[2]
+    if kind in ("str", "timestamp", "value", "merge"):
+        return node.value
+    if kind in ("int", "float") and (":" in node.value or re.fullmatch(r"[-+]?0\d+", node.value)):
+        raise yamltext.fault(node, f"{node.value} could be text or a number: put it in quotes")
+    try:
+        return yaml.constructor.SafeConstructor().construct_object(node)
+    except (yaml.YAMLError, ValueError, KeyError):
+        raise yamltext.fault(node, f"{node.value!r:.40} is not a JSON value") from None
+
+
+def _spend(budget: list[int], node: yaml.Node) -> None:
+    """Aliases can make a small file stand for an enormous value."""
+    budget[0] -= 1
+    if budget[0] < 0:
+        raise InvalidInput(f"line {node.start_mark.line + 1}: aliases repeat too much")

@@ -1,0 +1,76 @@
+"""A few bytes of memory that every process using the store shares. None of it must last."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+from enum import IntEnum
+
+from agentambit import disk
+
+_SIZE = 128
+_JOURNAL = struct.Struct("<8xQQ")
+_AUDIT = struct.Struct("<24x10sQ")
+_BOOT = slice(48, 96)
+
+
+class Phase(IntEnum):
+    """Where the holder of the write lock is. Anything but IDLE, once it is free, is a crash."""
+
+    IDLE = 0
+    JOURNALLING = 1
+    APPLYING = 2
+
+
+class SharedState:
+    def __init__(self, path: str) -> None:
+        fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | disk.BINARY, 0o666)
+        try:
+            if os.fstat(fd).st_size < _SIZE:
+                disk.write_all(fd, bytes(_SIZE))  # real blocks, or a full disk would be a SIGBUS
+            self.memory = mmap.mmap(fd, _SIZE)
+        finally:
+            os.close(fd)
+
+    @property
+    def phase(self) -> int:
+        return self.memory[0]
+
+    @phase.setter
+    def phase(self, phase: int) -> None:
+        self.memory[0] = phase
+
+    @property
+    def journal(self) -> tuple[int, int]:
+        """The journal's epoch, and where its next frame goes."""
+        return _JOURNAL.unpack_from(self.memory)
+
+    @journal.setter
+    def journal(self, position: tuple[int, int]) -> None:
+        self.memory[8:24] = _JOURNAL.pack(*position)[8:]
+
+    @property
+    def audit(self) -> tuple[bytes, int]:
+        """The day whose file takes new events, and that file's size after the last of them."""
+        return _AUDIT.unpack_from(self.memory)
+
+    def set_audit(self, day: bytes, size: int) -> None:
+        self.memory[24:42] = _AUDIT.pack(day, size)[24:]
+
+    @property
+    def same_boot(self) -> bool:
+        """Whether the machine is known not to have restarted since `note_boot`."""
+        boot = _boot_id()
+        return boot is not None and self.memory[_BOOT] == boot
+
+    def note_boot(self) -> None:
+        self.memory[_BOOT] = _boot_id() or bytes(48)
+
+
+def _boot_id() -> bytes | None:
+    try:
+        with open("/proc/sys/kernel/random/boot_id", "rb") as file:
+            return file.read(48).ljust(48)
+    except OSError:
+        return None
