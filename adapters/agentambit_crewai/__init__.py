@@ -1,0 +1,1 @@
+"""Agent Ambit for CrewAI."""

@@ -1,0 +1,57 @@
+"""Policy-checked memory for teams of AI agents."""
+
+from agentambit.agent import Agent
+from agentambit.entry import Claim, Dispute, Entry, Page, Receipt
+from agentambit.errors import (
+    AmbitError,
+    Blocked,
+    Damaged,
+    InvalidInput,
+    Unavailable,
+    VersionConflict,
+)
+from agentambit.identity import acting_as
+from agentambit.model import (
+    Approval,
+    Event,
+    Filter,
+    Kind,
+    Op,
+    Outcome,
+    Party,
+    Reason,
+    Status,
+    Violation,
+    ViolationType,
+)
+from agentambit.workspace import Workspace
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Agent",
+    "AmbitError",
+    "Approval",
+    "Blocked",
+    "Claim",
+    "Damaged",
+    "Dispute",
+    "Entry",
+    "Event",
+    "Filter",
+    "InvalidInput",
+    "Kind",
+    "Op",
+    "Outcome",
+    "Page",
+    "Party",
+    "Reason",
+    "Receipt",
+    "Status",
+    "Unavailable",
+    "VersionConflict",
+    "Violation",
+    "ViolationType",
+    "Workspace",
+    "acting_as",
+]

@@ -1,0 +1,33 @@
+"""Carrying notices from a store, deep inside a call, up to whatever can show them to a model."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+log = logging.getLogger("agentambit")
+_collected: ContextVar[list[str] | None] = ContextVar("agentambit.notices", default=None)
+
+
+@contextmanager
+def collect_notices() -> Iterator[list[str]]:
+    """Gather what `tell` is given inside the block, also in tasks and copied contexts."""
+    notices: list[str] = []
+    token = _collected.set(notices)
+    try:
+        yield notices
+    finally:
+        _collected.reset(token)
+
+
+def tell(notice: str | None) -> None:
+    """Pass a notice to the enclosing `collect_notices`, or log it if there is none."""
+    if notice is None:
+        return
+    notices = _collected.get()
+    if notices is None:
+        log.warning("%s", notice)
+    elif notice not in notices:
+        notices.append(notice)

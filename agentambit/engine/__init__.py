@@ -1,0 +1,105 @@
+"""The engine joins the configuration, the clock, the policy and the store.
+
+It remembers nothing between requests. A refusal is an answer, committed before any handle
+raises it, so its record survives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from agentambit import requests as ask
+from agentambit.config import Config, parse
+from agentambit.engine import approvals, expiry, layers, oversight, reads, writes
+from agentambit.engine.context import Clock, Context
+from agentambit.errors import AmbitError, Unavailable
+from agentambit.model import Violation
+from agentambit.requests import Answer, Failure, Request
+from agentambit.rulebook import Rulebook
+from agentambit.stores import open_store
+
+
+class Runner(Protocol):
+    """What a workspace sends requests to: an engine in this process, or one behind a server."""
+
+    location: str
+    listeners: list[Callable[[Violation], object]]
+
+    def run(self, request: Request[Answer]) -> Answer: ...
+
+    def close(self) -> None: ...
+
+
+def _describe(context: Context, _: ask.Describe) -> Config:
+    config = context.rulebook.current()
+    return replace(config, storage=replace(config.storage, dsn=None))
+
+
+_OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
+    ask.Read: reads.read,
+    ask.Commit: writes.commit,
+    ask.Listing: layers.listing,
+    ask.Changes: layers.changes,
+    ask.Annotate: layers.annotate,
+    ask.Report: layers.report,
+    ask.AssertScope: layers.assert_scope,
+    ask.Expire: expiry.expire,
+    ask.CloseSession: expiry.close_session,
+    ask.Sweep: expiry.sweep,
+    ask.RequestApproval: approvals.request,
+    ask.FindApproval: approvals.find,
+    ask.Approvals: approvals.listing,
+    ask.Decide: approvals.decide,
+    ask.OwnViolations: oversight.own_violations,
+    ask.Violations: oversight.violations,
+    ask.Events: oversight.events,
+    ask.Disputes: oversight.disputes,
+    ask.Check: oversight.check,
+    ask.Describe: _describe,
+    ask.Declare: lambda context, r: context.rulebook.declare(r.namespace, r.options, r.mode),
+    ask.Scopes: lambda context, r: tuple(sorted(context.store.scopes(r.namespace))),
+    ask.FindViolation: lambda context, r: context.store.violation(r.id),
+    ask.AuditEnd: lambda context, _: context.store.audit_end(),
+    ask.Now: lambda context, _: context.now(),
+}
+REQUEST_TYPES = tuple(_OPERATIONS)
+
+
+class Engine:
+    def __init__(self, path: Path, clock: Clock | None = None) -> None:
+        file, config = parse.locate(path)
+        root = parse.root_of(file, config)
+        store = open_store(root, config)
+        try:
+            self.context = Context(Rulebook(file, config, store), store, clock)
+        except BaseException:
+            store.close()
+            raise
+        self.location = str(file.parent.resolve())
+        self.listeners = self.context.listeners
+        self._operations = _OPERATIONS
+
+    def run(self, request: Request[Answer]) -> Answer:
+        operation = self._operations.get(type(request))
+        if operation is None:
+            raise Unavailable(f"the workspace at {self.location} has been closed")
+        answer: Answer = operation(self.context, request)
+        return answer
+
+    def execute(self, requests: Iterable[Request[Any]]) -> list[Any]:
+        """Answer each request in turn, with a `Failure` for any that raises."""
+        answers = []
+        for request in requests:
+            try:
+                answers.append(self.run(request))
+            except AmbitError as error:
+                answers.append(Failure(type(error).__name__, str(error)))
+        return answers
+
+    def close(self) -> None:
+        self._operations = {}
+        self.context.store.close()

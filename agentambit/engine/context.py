@@ -1,0 +1,170 @@
+"""What every operation works with: the policy in force, the clock and the store."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from agentambit.config import Policy, Rule
+from agentambit.errors import InvalidInput
+from agentambit.model import (
+    Address,
+    Event,
+    Identity,
+    Op,
+    Outcome,
+    Party,
+    Reason,
+    Record,
+    Role,
+    Version,
+    Violation,
+    ViolationType,
+)
+from agentambit.names import RESERVED, Scope, digest, new_id
+from agentambit.policy import disclosure
+from agentambit.policy.scope import Standing, standing
+from agentambit.requests import Caller
+from agentambit.rulebook import Rulebook
+from agentambit.stores import Batch, Decide, Store
+from agentambit.values import NOTHING, Json
+
+T = TypeVar("T")
+Clock = Callable[[], datetime]
+log = logging.getLogger("agentambit")
+
+STATE_RULE = Rule(Policy.SHARED, contention_window_sec=0)
+"""The rule of every reserved namespace."""
+
+
+class Context:
+    def __init__(self, rulebook: Rulebook, store: Store, clock: Clock | None) -> None:
+        self.rulebook = rulebook
+        self.store = store
+        self.now: Clock = store.now if clock is None else lambda: _in_utc(clock())
+        self.listeners: list[Callable[[Violation], object]] = []
+
+    def rule(self, namespace: str) -> Rule:
+        return STATE_RULE if namespace[:1] == RESERVED else self.rulebook.rule(namespace)
+
+    def standing(self, namespace: str, caller: Caller) -> Standing:
+        if namespace[:1] != RESERVED:
+            return standing(namespace, self.rulebook.rule(namespace), caller)
+        if not caller.operator:
+            raise InvalidInput(f"namespace {namespace!r} is reserved for Ambit's own state")
+        return standing(namespace, STATE_RULE, caller)
+
+    def audit(self, event: Event) -> None:
+        # Ambit's own bookkeeping is left out, or reading the audit would add to it for ever.
+        if event.namespace[0] != RESERVED:
+            self.store.audit(event)
+
+    def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
+        """Commit what `decide` returns, then tell the listeners of its new violations."""
+
+        def audited(records: dict[Address, Record | None]) -> tuple[Batch, tuple[Batch, T]]:
+            batch, answer = decide(records)
+            batch.events = [
+                e for e in batch.events if e.namespace[0] != RESERVED or e.op is Op.DECIDE
+            ]
+            return batch, (batch, answer)
+
+        batch, answer = self.store.transact(addresses, audited)
+        if batch.violations:
+            new = {event.violation for event in batch.events}
+            for violation in batch.violations:
+                if violation.id in new:
+                    notify(self.listeners, violation)
+        return answer
+
+    def record(self, who: Standing, violation: Violation, event: Event) -> Violation:
+        """Store a violation unless its id is known already. Returns what the caller may see."""
+
+        def once(_: object) -> tuple[Batch, Violation]:
+            if known := self.store.violation(violation.id):
+                return Batch(events=[event]), known
+            linked = replace(event, violation=violation.id)
+            return Batch(events=[linked], violations=[violation]), violation
+
+        if known := self.store.violation(violation.id):
+            self.audit(event)
+        else:
+            known = self.transact([Address(who.namespace, who.scope, violation.key or "")], once)
+        return disclosure.redacted(who, known)
+
+    def refuse_outsider(self, who: Standing, op: Op, key: str | None = None) -> Violation:
+        now = self.now()
+        refusal = outsider_violation(who, op, key, now)
+        return self.record(who, refusal, event(who, op, Outcome.BLOCKED, key, now))
+
+
+def notify(listeners: Sequence[Callable[[Violation], object]], violation: Violation) -> None:
+    for listener in listeners:
+        try:
+            listener(violation)
+        except Exception:
+            log.exception("an on_violation callback failed")
+
+
+def _in_utc(time: datetime) -> datetime:
+    if not isinstance(time, datetime) or time.utcoffset() is None:
+        raise InvalidInput("the clock must return a datetime that has a time zone")
+    return time.astimezone(UTC)
+
+
+def event(
+    who: Standing,
+    op: Op,
+    outcome: Outcome,
+    key: str | None,
+    now: datetime,
+    version: int | None = None,
+    **details: Any,
+) -> Event:
+    by = who.caller
+    return Event(
+        new_id(), now, op, outcome, who.namespace, key,
+        by.agent_id, by.session_id, by.project_id, by.user_id, by.branch,
+        who.scope, version, **details,
+    )  # fmt: skip
+
+
+def violation(
+    who: Standing,
+    kind: ViolationType,
+    reason: Reason,
+    action: Outcome,
+    key: str | None,
+    now: datetime,
+    parties: Sequence[Party],
+    same_as: tuple[object, ...] | None = None,
+) -> Violation:
+    """Violations of one kind and action with equal `same_as` get one id, and are stored once."""
+    identity = digest(who.namespace, str(kind), str(action), same_as or new_id())
+    policy, agent = str(who.rule.policy), who.caller.agent_id
+    return Violation(
+        identity, kind, reason, action, now, who.namespace, key, policy, agent, tuple(parties)
+    )
+
+
+def outsider_violation(who: Standing, op: Op, key: str | None, now: datetime) -> Violation:
+    role = Role.READER if op in (Op.READ, Op.LIST, Op.ASSERT) else Role.WRITER
+    parties = [party(who.caller, role, now, who.scope)]
+    return violation(
+        who, ViolationType.ACCESS, Reason.NOT_A_MEMBER, Outcome.BLOCKED, key, now, parties
+    )
+
+
+def party(who: Identity, role: Role, now: datetime, scope: Scope, **details: Any) -> Party:
+    return Party(*who.ids, role=role, at=now, scope=scope, **details)
+
+
+def author(version: Version, scope: Scope, value: Json = NOTHING, path: str | None = None) -> Party:
+    return party(
+        version, Role.WRITER, version.written_at, scope,
+        version=version.version, json=value, path=path,
+    )  # fmt: skip

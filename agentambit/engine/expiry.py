@@ -1,0 +1,150 @@
+"""Ending entries: on request, when a session closes, and in the sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from agentambit.config import Dimension, OnExpire, Rule
+from agentambit.engine.context import Context, event
+from agentambit.model import Address, Archived, Op, Outcome, Record
+from agentambit.names import MAX_KEY, RESERVED, Scope, check_name, scope_ids
+from agentambit.policy import lifecycle
+from agentambit.policy.scope import Standing, id_of
+from agentambit.requests import Caller, CloseSession, Expire, Sweep, Swept, Touched
+from agentambit.stores import Batch, Change
+
+T = TypeVar("T")
+Records = Mapping[Address, Record | None]
+_SWEEPER = Caller("ambit", operator=True)
+
+
+def in_batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    """Long jobs commit a little at a time, so that live writers get their turn."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def dispose(
+    context: Context, batch: Batch, rule: Rule, record: Record | None, now: datetime
+) -> bool:
+    """If the record has expired, add its archiving to the batch and return True."""
+    if record is None or record.retired or not lifecycle.expired(rule, record, now):
+        return False
+    namespace, scope, key = record.address
+    number = record.head.version
+    keep = rule.on_expire is not OnExpire.DELETE and namespace[0] != RESERVED
+    if keep:
+        versions = tuple(context.store.versions(record.address, 0, number))
+        batch.archived.append(Archived(record, versions, now))
+    who = Standing(namespace, rule, _SWEEPER, True, scope)
+    batch.events.append(event(who, Op.ARCHIVE if keep else Op.ERASE, Outcome.OK, key, now, number))
+    return True
+
+
+def expire(context: Context, request: Expire) -> Touched:
+    who = context.standing(request.namespace, request.caller)
+    if not who.member:
+        return Touched(violation=context.refuse_outsider(who, Op.EXPIRE))
+    for key in request.keys:
+        check_name("the key", key, MAX_KEY)
+    return Touched(tuple(_expire(context, who, request.keys)))
+
+
+def _expire(context: Context, who: Standing, keys: Mapping[str, int | None]) -> list[str]:
+    def decide(stored: Records) -> tuple[Batch, list[str]]:
+        now, batch, ended = context.now(), Batch(), {}
+        for address, found in stored.items():
+            record = lifecycle.visible(who.rule, found, now)
+            if record is not None and keys[address.key] in (None, record.head.version):
+                # Dated no later than its last write, so a clock that steps back cannot revive it.
+                ends = min(now, record.head.written_at, record.created_at)
+                batch.changes.append(Change(replace(record, expires_at=ends)))
+                ended[address.key] = record.head.version
+        if ended:
+            batch.events.append(event(who, Op.EXPIRE, Outcome.OK, None, now, versions=ended))
+        return batch, list(ended)
+
+    addresses = (Address(who.namespace, who.scope, key) for key in keys)
+    return [key for some in in_batches(addresses) for key in context.transact(some, decide)]
+
+
+def close_session(context: Context, request: CloseSession) -> int:
+    ended = 0
+    for namespace, rule in context.rulebook.current().namespaces.items():
+        if Dimension.SESSION not in rule.dimensions:
+            continue
+        for scope in _session_scopes(context, namespace, rule, request):
+            who = Standing(namespace, rule, request.caller, True, scope)
+            records = context.store.walk(namespace, scope)
+            keys = {r.address.key: None for r in records if isinstance(r, Record)}
+            ended += len(_expire(context, who, keys))
+    return ended
+
+
+def _session_scopes(
+    context: Context, namespace: str, rule: Rule, request: CloseSession
+) -> list[Scope]:
+    caller = request.caller
+    if not caller.operator:
+        ids = replace(caller, project_id=caller.project_id or rule.default_project)
+        ids = replace(ids, user_id=caller.user_id or rule.default_user)
+        if any(id_of(ids, by) is None for by in rule.scope_by):
+            return []
+        who = context.standing(namespace, caller)
+        return [who.scope] if who.member else []
+    # Equal session ids in two projects are two sessions, so the project always has to match.
+    wanted = {
+        Dimension.PROJECT: caller.project_id or rule.default_project,
+        Dimension.SESSION: caller.session_id,
+    }
+    if caller.user_id is not None:
+        wanted[Dimension.USER] = caller.user_id
+    if not request.any_agent:
+        wanted[Dimension.AGENT] = caller.agent_id
+    return [
+        scope
+        for scope in context.store.scopes(namespace)
+        if all(scope_ids(scope).get(by, name) == name for by, name in wanted.items())
+    ]
+
+
+def sweep(context: Context, request: Sweep) -> Swept:
+    swept = Swept()
+    declared = context.rulebook.current().namespaces
+    for namespace in context.store.namespaces():
+        if namespace not in declared and namespace[0] != RESERVED:
+            continue
+        rule, now = context.rule(namespace), context.now()
+        due = [
+            record.address
+            for record in context.store.walk(namespace)
+            if isinstance(record, Record)
+            and not record.retired
+            and lifecycle.expired(rule, record, now)
+        ]
+        count = len(due)
+        if not request.dry_run:
+            retire = partial(_retire, context, rule)
+            count = sum(context.transact(some, retire) for some in in_batches(due, 100))
+        if namespace[0] == RESERVED:
+            continue
+        if rule.on_expire is OnExpire.DELETE:
+            swept.deleted += count
+        else:
+            swept.archived += count
+    return swept
+
+
+def _retire(context: Context, rule: Rule, stored: Records) -> tuple[Batch, int]:
+    now, batch = context.now(), Batch()
+    for record in stored.values():
+        if record is not None and dispose(context, batch, rule, record, now):
+            batch.changes.append(Change(lifecycle.retired(record, now), reset=True))
+    return batch, len(batch.changes)

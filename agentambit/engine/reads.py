@@ -1,0 +1,124 @@
+"""Reading one key."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from agentambit.engine.context import Context, author, event, party, violation
+from agentambit.model import Address, Op, Outcome, Reason, Record, Role, Version, ViolationType
+from agentambit.names import split_path
+from agentambit.policy import lifecycle, reading
+from agentambit.policy.scope import Standing
+from agentambit.requests import Found, Read, View
+
+
+def read(context: Context, request: Read) -> Found:
+    namespace, key = split_path(request.path)
+    who = context.standing(namespace, request.caller)
+    if not who.member:
+        if reading.can_bleed(who) and not request.own_scope_only:
+            return _absent(context, who, request, key, None, context.now())
+        return Found(Outcome.BLOCKED, violation=context.refuse_outsider(who, Op.READ, key))
+
+    stored = context.store.load(Address(namespace, who.scope, key))
+    now = context.now()
+    record = lifecycle.visible(who.rule, stored, now)
+    if record is None or not (record.head.value or request.view is View.HISTORY):
+        return _absent(context, who, request, key, stored.head.version if stored else 0, now)
+    if record.earlier_claims and reading.withheld(who, record):
+        return _refuse_disputed(context, who, record, now)
+
+    number = record.head.version
+    if request.view is View.VALUE:
+        context.audit(event(who, Op.READ, Outcome.OK, key, now, number, told=record.disputed))
+        mark = reading.mark_after_read(record, request.mark, number - 1)
+        return Found(Outcome.OK, record, mark, (), None, who.rule.on_spill)
+    after, versions = _versions(context, record, request)
+    context.audit(
+        event(
+            who,
+            Op.READ,
+            Outcome.OK,
+            key,
+            now,
+            number,
+            first_version=after + 1,
+            told=record.disputed,
+        )
+        if versions
+        else event(who, Op.READ, Outcome.MISS, key, now)
+    )
+    mark = reading.mark_after_read(record, request.mark, after)
+    return Found(Outcome.OK, record, mark, versions, None, who.rule.on_spill)
+
+
+def _versions(context: Context, record: Record, request: Read) -> tuple[int, tuple[Version, ...]]:
+    after = max(request.after, record.cleared if request.view is View.ITEMS else 0)
+    number = record.head.version
+    if request.view is View.VALUE or after >= number:
+        return after, ()
+    return after, tuple(context.store.versions(record.address, after, number))
+
+
+def _absent(
+    context: Context, who: Standing, request: Read, key: str, mark: int | None, now: datetime
+) -> Found:
+    """The reader has no value of its own: a miss, or a bleed if another scope has one."""
+    holder = None
+    if reading.can_bleed(who) and not request.own_scope_only:
+        holder = context.store.newest_holder(who.namespace, key, now)
+        holder = lifecycle.live(who.rule, holder, now)
+    if who.member and (holder is None or holder.address.scope == who.scope):
+        context.audit(event(who, Op.READ, Outcome.MISS, key, now))
+        return Found(Outcome.MISS, None, mark)
+
+    outcome = reading.bleed_outcome(who)
+    audited = event(who, Op.READ, outcome, key, now)
+    if outcome is Outcome.LOGGED:
+        context.audit(audited)
+        return Found(outcome, None, mark)
+
+    found = Found(outcome, None, mark)
+    if holder is not None and outcome is Outcome.OBSERVED:
+        after, versions = _versions(context, holder, request)
+        found.record = reading.observed_record(holder, who)
+        found.versions = tuple(map(reading.observed_version, versions))
+        audited = replace(
+            audited,
+            scope=holder.address.scope,
+            version=holder.head.version,
+            first_version=after + 1 if versions else None,
+            told=holder.disputed,
+        )
+    owners = [author(holder.head, holder.address.scope)] if holder else []
+    bleed = violation(
+        who,
+        ViolationType.BLEED,
+        Reason.OUT_OF_SCOPE if who.member else Reason.NOT_A_MEMBER,
+        outcome,
+        key,
+        now,
+        [*owners, party(who.caller, Role.READER, now, who.scope)],
+        same_as=(who.caller.ids, key, holder and holder.address.scope),
+    )
+    found.violation = context.record(who, bleed, audited)
+    return found
+
+
+def _refuse_disputed(context: Context, who: Standing, record: Record, now: datetime) -> Found:
+    key = record.address.key
+    claimants = [author(claim, who.scope) for claim in record.claims]
+    refusal = violation(
+        who,
+        ViolationType.CONTENTION,
+        Reason.DISPUTED,
+        Outcome.BLOCKED,
+        key,
+        now,
+        [*claimants, party(who.caller, Role.READER, now, who.scope)],
+        same_as=(who.caller.ids, who.scope, key, record.head.version),
+    )
+    audited = event(who, Op.READ, Outcome.BLOCKED, key, now, record.head.version, told=True)
+    return Found(Outcome.BLOCKED, violation=context.record(who, refusal, audited))

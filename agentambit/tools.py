@@ -1,0 +1,190 @@
+"""The memory tools that models get, defined once. Adapters and the MCP server only wrap them.
+
+A tool's first parameter is the caller's handle, which the host supplies. No argument that a
+model fills in can name an identity.
+"""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta
+
+from agentambit import describe
+from agentambit.agent import Agent
+from agentambit.entry import Entry, Receipt
+from agentambit.errors import AmbitError, Blocked, InvalidInput, Unavailable, VersionConflict
+from agentambit.model import Outcome, ViolationType
+from agentambit.values import encode, quote
+
+_MAX_LISTED = 200
+_MAX_VERSIONS = 20
+
+
+class Toolbox(NamedTuple):
+    """What the host gives a tool."""
+
+    agent: Agent
+    namespace: str | None = None
+    """Where a path goes that does not start with a declared namespace."""
+    declared: Callable[[], typing.Collection[str]] = tuple
+
+    def path(self, path: str) -> str:
+        if self.namespace is None:
+            return path
+        first, slash, _ = path.partition("/")
+        return path if slash and first in self.declared() else f"{self.namespace}/{path}"
+
+
+class ToolResult(NamedTuple):
+    text: str
+    is_error: bool = False
+
+
+class Tool:
+    """A function `(box, **arguments) -> str`, with its name, description and JSON schema."""
+
+    def __init__(self, function: Callable[..., str]) -> None:
+        self.function = function
+        self.name = function.__name__
+        self.description = inspect.getdoc(function) or ""
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        """The parameters that a model fills in."""
+        whole = inspect.signature(self.function, eval_str=True)
+        return whole.replace(parameters=list(whole.parameters.values())[1:])
+
+    @cached_property
+    def _arguments(self) -> type[msgspec.Struct]:
+        fields = [
+            (p.name, p.annotation) if p.default is p.empty else (p.name, p.annotation, p.default)
+            for p in self.signature.parameters.values()
+        ]
+        return msgspec.defstruct(self.name, fields, forbid_unknown_fields=True)
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The JSON schema of the arguments."""
+        schema: dict[str, Any] = msgspec.json.schema_components([self._arguments])[1][self.name]
+        return schema
+
+    def call(self, box: Callable[[], Toolbox], arguments: Mapping[str, Any]) -> ToolResult:
+        """Run it. Refusals, outages and bad arguments become errors that a model can act on."""
+        try:
+            try:
+                checked = msgspec.convert(dict(arguments), self._arguments, strict=False)
+            except msgspec.ValidationError as error:
+                raise InvalidInput(str(error)) from None
+            return ToolResult(self.function(box(), **msgspec.structs.asdict(checked)))
+        except AmbitError as error:
+            return ToolResult(explain(error), is_error=True)
+
+
+def explain(error: AmbitError) -> str:
+    """An error in words for a model. It never passes for success."""
+    if isinstance(error, Blocked | VersionConflict):
+        lines = [f"REFUSED, and nothing was changed: {error}."]
+        if error.missed:
+            lines.append("You had not seen:")
+            lines += [f"- {_version_line(entry)}" for entry in error.missed[-5:]]
+            lines.append("Take that into account, and then decide again.")
+        return "\n".join(lines)
+    if isinstance(error, Unavailable):
+        return "ERROR: memory is unavailable right now, so this call did not succeed. Try later."
+    if isinstance(error, InvalidInput):
+        return f"ERROR, and nothing was changed: {error}"
+    return "ERROR: this entry is damaged and cannot be read. A person has to repair it."
+
+
+def outcome_of(receipt: Receipt, path: str) -> str:
+    """What a write did, in words for the model that made it."""
+    if receipt.outcome is Outcome.HELD:
+        return f"NOT SAVED YET: the change to {quote(path)} is waiting for a person's approval."
+    text = f"Saved {quote(path)} as version {receipt.version}."
+    if receipt.violation is None:
+        return text
+    clashed = receipt.violation.type is ViolationType.CONTENTION
+    return f"{text}\n{'DISPUTED' if clashed else 'WARNING'}: {describe.line(receipt.violation)}."
+
+
+def _version_line(entry: Entry) -> str:
+    what = "deleted it" if entry.deleted else f"wrote {quote(encode(entry.value), 500)}"
+    when = f"{entry.written_at:%Y-%m-%d %H:%M:%S} UTC"
+    return f"version {entry.version}: {quote(entry.agent_id, 80)} {what} at {when}"
+
+
+Path = Annotated[str, Meta(description="Which memory, such as 'market-state/btc-thesis'.")]
+Value = Annotated[
+    str | int | float | bool | list[Any] | dict[str, Any],
+    Meta(description="Text, or any other JSON value."),
+]
+
+
+def ambit_get(box: Toolbox, path: Path) -> str:
+    """Read one memory. The result says who wrote it, and whether agents disagree about it."""
+    entry = box.agent.read(box.path(path))
+    if entry is None:
+        return f"Nothing is stored at {quote(path)}."
+    value = bytes(encode(entry.value)).decode()
+    text = f"{value}\n(version {entry.version}, written by {quote(entry.agent_id, 80)})"
+    return f"{text}\n{entry.notice}" if entry.notice else text
+
+
+def ambit_set(box: Toolbox, path: Path, value: Value) -> str:
+    """Store a memory. Read it first if someone else may have written it."""
+    return outcome_of(box.agent.set(box.path(path), value), path)
+
+
+def ambit_list(
+    box: Toolbox,
+    path: Annotated[
+        str, Meta(description="A namespace, or the start of a path. Empty lists the default.")
+    ] = "",
+) -> str:
+    """List the paths of the memories that you can read."""
+    declared = box.declared()
+    if not path and box.namespace is None:
+        return f"Name a namespace to list: {', '.join(map(quote, declared))}"
+    whole = f"{path}/" if path in declared or (box.namespace is None and "/" not in path) else path
+    namespace, _, prefix = box.path(whole).partition("/")
+    keys = box.agent.keys(namespace, prefix)
+    lines = [quote(f"{namespace}/{key}", 1300) for key in keys[:_MAX_LISTED]]
+    if len(keys) > _MAX_LISTED:
+        lines.append(f"({len(keys) - _MAX_LISTED} more: give a longer path to narrow the list)")
+    return "\n".join(lines) or "Nothing is stored there."
+
+
+def ambit_history(box: Toolbox, path: Path) -> str:
+    """Show who wrote what to one memory, newest first."""
+    versions = box.agent.history(box.path(path))
+    if not versions:
+        return f"Nothing is stored at {quote(path)}."
+    lines = [_version_line(entry) for entry in versions[:_MAX_VERSIONS]]
+    if len(versions) > _MAX_VERSIONS:
+        lines.append(f"({len(versions) - _MAX_VERSIONS} older versions are not shown)")
+    return "\n".join(filter(None, [*lines, versions[0].notice]))
+
+
+def ambit_resolve(
+    box: Toolbox,
+    path: Path,
+    value: Value,
+    reason: Annotated[str, Meta(description="Why this value is the right one.")] = "",
+) -> str:
+    """Settle a disagreement about a memory by storing the value that should stand."""
+    return outcome_of(box.agent.resolve(box.path(path), value, reason), path)
+
+
+MEMORY_TOOLS = (
+    Tool(ambit_get),
+    Tool(ambit_set),
+    Tool(ambit_list),
+    Tool(ambit_history),
+    Tool(ambit_resolve),
+)

@@ -1,0 +1,246 @@
+"""A workspace: where handles come from, and the operator's view of what they did."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from agentambit import requests as ask
+from agentambit.agent import Agent, commit
+from agentambit.config import Config, Rule, parse
+from agentambit.engine import Engine, Runner
+from agentambit.engine.context import Clock
+from agentambit.engine.oversight import hours_before
+from agentambit.entry import Entry, Receipt, current_entry
+from agentambit.errors import InvalidInput, Unavailable
+from agentambit.identity import acting, fresh_session
+from agentambit.marks import Marks
+from agentambit.model import Approval, Event, Filter, Status, Violation
+from agentambit.names import Scope
+from agentambit.requests import Caller, Mode, Write
+
+Location = str | os.PathLike[str]
+_EVERYTHING = Filter()
+
+
+def is_url(location: object) -> bool:
+    return isinstance(location, str) and location.lower().startswith(("http://", "https://"))
+
+
+def find_workspace() -> str | None:
+    """`AMBIT_WORKSPACE`, else the nearest folder at or above this one with an `ambit.yaml`."""
+    if named := os.environ.get("AMBIT_WORKSPACE"):
+        return named
+    nearest = parse.nearest(Path.cwd())
+    return str(nearest) if nearest else None
+
+
+class Workspace:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self._marks = Marks()
+
+    @classmethod
+    def init(
+        cls,
+        path: Location,
+        backend: str = "file",
+        *,
+        dsn: str | None = None,
+        clock: Clock | None = None,
+    ) -> Self:
+        """Create a workspace and open it. An existing one is opened as it is."""
+        from agentambit.scaffold import create
+
+        create(Path(path), backend, dsn)
+        return cls(Engine(Path(path), clock))
+
+    @classmethod
+    def open(
+        cls, path: Location | None = None, clock: Clock | None = None, *, token: str | None = None
+    ) -> Self:
+        """Open a folder, an `ambit.yaml` or a server's URL; by default, the nearest workspace."""
+        location = path or find_workspace()
+        if location is None:
+            raise Unavailable(
+                "no ambit.yaml in this folder or above it: run `ambit init` or set AMBIT_WORKSPACE"
+            )
+        if is_url(location):
+            raise InvalidInput("remote workspaces are not available")
+        return cls(Engine(Path(location), clock))
+
+    def __repr__(self) -> str:
+        return f"<Workspace {self.location}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.runner.close()
+
+    @property
+    def location(self) -> str:
+        """The folder that holds `ambit.yaml`, or the server's URL."""
+        return self.runner.location
+
+    @property
+    def config(self) -> Config:
+        """The configuration in force."""
+        return self.runner.run(ask.Describe())
+
+    def now(self) -> datetime:
+        return self.runner.run(ask.Now())
+
+    def declare(self, namespace: str, *, mode: Mode = Mode.MERGE, **options: Any) -> Rule:
+        """Create a namespace in `ambit.yaml`, or set these options on it. `None` unsets one."""
+        return self.runner.run(ask.Declare(namespace, parse.rule_options(options), mode))
+
+    # Handles
+
+    def agent(
+        self,
+        agent_id: str,
+        session_id: str | None = None,
+        project_id: str | None = None,
+        user_id: str | None = None,
+        *,
+        branch: str | None = None,
+    ) -> Agent:
+        """A handle. Ids left out come from `acting_as`, and a missing session is a fresh one.
+
+        Handles with equal ids and `branch` are one writer, and share what they have read.
+        """
+        around = acting()
+        caller = Caller(
+            agent_id,
+            session_id or around.session_id or fresh_session(agent_id),
+            around.project_id if project_id in (None, "") else project_id,
+            around.user_id if user_id in (None, "") else user_id,
+            branch or None,
+        )
+        return Agent(self.runner, self._marks, caller)
+
+    def operator(self, name: str = "operator", scope: Scope | None = None, **ids: Any) -> Agent:
+        """A handle for people and jobs: a member everywhere, working in `scope` if given.
+
+        It alone reaches the reserved namespaces, whose names start with `_` and need no declaring.
+        """
+        caller = replace(self.agent(name, **ids).caller, operator=True, scope=scope)
+        return Agent(self.runner, self._marks, caller)
+
+    def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:
+        """Land writes that handles have staged, together or not at all."""
+        return commit(self.runner.run, self._marks, writes, request_id)
+
+    # The operator's view
+
+    def violations(
+        self, namespace: str | None = None, since_hours: float | None = None
+    ) -> list[Violation]:
+        """Oldest first."""
+        return list(self.iter_violations(self._filter(namespace, None, since_hours)))
+
+    def audit(
+        self,
+        namespace: str | None = None,
+        agent_id: str | None = None,
+        since_hours: float | None = None,
+    ) -> list[Event]:
+        """Oldest first. `events` streams the same."""
+        return list(self.events(matching=self._filter(namespace, agent_id, since_hours)))
+
+    def _filter(self, namespace: str | None, agent_id: str | None, hours: float | None) -> Filter:
+        namespaces = None if namespace is None else frozenset({self.known(namespace)})
+        since = None if hours is None else hours_before(self.now(), hours)
+        return Filter(namespaces, agent_id=agent_id, since=since)
+
+    def known(self, namespace: str) -> str:
+        """Refuse a namespace that is neither declared nor in the audit: it would match nothing."""
+        config = self.config
+        if namespace not in config.namespaces:
+            probe = ask.Events(Filter(frozenset({namespace})), limit=1)
+            if not self.runner.run(probe).events:
+                config.rule(namespace)
+        return namespace
+
+    def events(self, after: str | None = None, matching: Filter = _EVERYTHING) -> Iterator[Event]:
+        """The audit in order. Resuming after an event's `.cursor` never skips a late commit."""
+        while True:
+            page = self.runner.run(ask.Events(matching, after))
+            yield from page.events
+            if not page.more:
+                return
+            after = page.events[-1].cursor
+
+    def audit_end(self) -> str:
+        """The cursor from which `events` returns only what happens next."""
+        return self.runner.run(ask.AuditEnd())
+
+    def iter_violations(self, matching: Filter = _EVERYTHING) -> Iterator[Violation]:
+        after = None
+        while True:
+            page = self.runner.run(ask.Violations(matching, after))
+            yield from page.violations
+            if (after := page.next) is None:
+                return
+
+    def violation(self, violation_id: str) -> Violation | None:
+        return self.runner.run(ask.FindViolation(violation_id))
+
+    def on_violation(self, callback: Callable[[Violation], object]) -> None:
+        """Call back once each violation made through this object is committed."""
+        self.runner.listeners.append(callback)
+
+    def disputes(self, namespace: str | None = None) -> list[Entry]:
+        """The entries with an open dispute, in every scope."""
+        return [current_entry(record) for record in self.runner.run(ask.Disputes(namespace))]
+
+    def scopes(self, namespace: str) -> list[Scope]:
+        """The scopes that hold entries, each of which `operator` can work in."""
+        return list(self.runner.run(ask.Scopes(namespace)))
+
+    def approvals(self, status: Status | None = Status.PENDING) -> list[Approval]:
+        return list(self.runner.run(ask.Approvals(status)))
+
+    def decide(
+        self,
+        approval_id: str,
+        *,
+        approve: bool,
+        by: str,
+        note: str | None = None,
+        over: Mapping[str, int] | None = None,
+    ) -> Approval:
+        """Approve or reject, once.
+
+        If a held key has changed since, the approval comes back still pending, with what the key
+        holds now. To overwrite that, decide again with `over={path: that version}`.
+        """
+        return self.runner.run(ask.Decide(approval_id, approve, by, note or None, dict(over or {})))
+
+    def close_session(
+        self,
+        session_id: str,
+        project_id: str | None = None,
+        user_id: str | None = None,
+        agent_id: str | None = None,
+    ) -> int:
+        """End a project's session, for every agent and user unless one is named."""
+        caller = Caller(agent_id or "operator", session_id, project_id, user_id, operator=True)
+        return self.runner.run(ask.CloseSession(caller, any_agent=agent_id is None))
+
+    def sweep(self, *, dry_run: bool = False) -> ask.Swept:
+        """Move expired entries to the archive, or delete them under `on_expire: delete`."""
+        return self.runner.run(ask.Sweep(dry_run))
+
+    def check(self) -> ask.Checked:
+        """Examine the stored data, and rebuild what can be rebuilt from it."""
+        return self.runner.run(ask.Check())

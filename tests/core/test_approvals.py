@@ -1,0 +1,85 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from agentambit import InvalidInput
+
+PATH = "flags/deploy"
+
+
+@pytest.fixture
+def held(ws):
+    ws.declare("flags", policy="shared", on_contention="hold")
+    ws.agent("warren").set(PATH, "go")
+    return ws.agent("qin").set(PATH, "stop")
+
+
+def test_a_held_write_waits_and_readers_are_told(ws, held):
+    entry = ws.agent("tony").read(PATH)
+    assert (bool(held), held.violation.action) == (False, "held")
+    assert (entry.value, entry.pending) == ("go", (held.approval_id,))
+    assert "waiting for a person's approval" in entry.notice
+    assert [approval.id for approval in ws.approvals()] == [held.approval_id]
+
+
+@pytest.mark.parametrize(
+    ("approve", "value", "author"), [(True, "stop", "qin"), (False, "go", "warren")]
+)
+def test_a_decision_is_attributed_and_takes_effect_once(ws, held, approve, value, author):
+    def decide(_):
+        try:
+            return ws.decide(held.approval_id, approve=approve, by="lead", note="Looks good")
+        except InvalidInput as error:
+            assert "already" in str(error)
+
+    with ThreadPoolExecutor(4) as pool:
+        (decided,) = filter(None, pool.map(decide, range(4)))
+    entry = ws.agent("tony").read(PATH)
+    assert (entry.value, entry.agent_id, entry.version, entry.notice) == (
+        value,
+        author,
+        1 + approve,
+        None,
+    )
+    assert (decided.decided_by, decided.note) == ("lead", "Looks good")
+    assert ws.agent("qin").approval(held.approval_id).status == (
+        "approved" if approve else "rejected"
+    )
+    assert [event.op for event in ws.audit(agent_id="lead")] == ["decide"]
+    assert ws.approvals() == []
+
+
+def test_a_key_that_changed_meanwhile_is_shown_and_not_overwritten(ws, held):
+    ws.agent("warren").set(PATH, "go now")
+    shown = ws.decide(held.approval_id, approve=True, by="lead")
+    (write,) = shown.writes
+    assert (shown.status, write.overtaken, bytes(write.current.value)) == (
+        "pending",
+        True,
+        b'"go now"',
+    )
+    assert ws.decide(held.approval_id, approve=True, by="lead", over={PATH: 1}).status == "pending"
+    assert ws.decide(held.approval_id, approve=True, by="lead", over={PATH: 2}).status == "approved"
+    assert ws.agent("tony").get(PATH) == "stop"
+
+
+def test_a_held_commit_lands_whole(ws, held):
+    tony = ws.agent("tony")
+    receipts = tony.set_many({"flags/reason": "tests fail", PATH: "wait"})
+    assert (any(receipts), tony.get("flags/reason")) == (False, None)
+    ws.decide(receipts[0].approval_id, approve=True, by="lead")
+    assert (tony.get("flags/reason"), tony.get(PATH)) == ("tests fail", "wait")
+    assert tony.read(PATH).pending == (held.approval_id,)
+
+
+def test_an_agent_asks_and_waits_and_nobody_else_can_look(ws):
+    inbox = ws.agent("inbox", project_id="alpha")
+    asked = inbox.request_approval("Send the email?")
+    assert inbox.approval(asked.id, wait_sec=0.05).status == "pending"
+    for other in (ws.agent("ops", project_id="alpha"), ws.agent("inbox", project_id="beta")):
+        with pytest.raises(InvalidInput, match="no approval"):
+            other.approval(asked.id)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(inbox.approval, asked.id, wait_sec=30)
+        ws.decide(asked.id, approve=True, by="lead")
+        assert waiting.result().status == "approved"
