@@ -1,0 +1,83 @@
+"""The `ambit` command. It uses the public API alone, so it works on every store and on a server."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from agentambit import __version__
+from agentambit.cli.exits import reporting_failures
+from agentambit.cli.options import workspace_options
+from agentambit.errors import InvalidInput, suggestion
+
+START, MEMORY, OVERSEE = "Start here", "Read and write", "Oversee"
+CONNECT, MAINTAIN = "Connect", "Maintain"
+
+# Name: its `module:function` in this package, its section of the help, and its line there.
+# A module is imported only when one of its commands runs.
+COMMANDS = {
+    "demo": ("demo:demo", START, "See two memory failures caught, in a throwaway workspace."),
+    "init": ("setup:init", START, "Create a workspace."),
+    "namespace": ("namespaces:namespace", START, "Create, list, show and change namespaces."),
+    "set": ("entries:set_", MEMORY, "Store a value."),
+    "get": ("entries:get", MEMORY, "Print a value, with a notice if it is disputed."),
+    "list": ("entries:list_", MEMORY, "List an agent's entries in a namespace."),
+    "history": ("entries:history", MEMORY, "List every version of a key."),
+    "delete": ("entries:delete", MEMORY, "Remove a value, keeping its history."),
+    "resolve": ("entries:resolve", MEMORY, "Settle a dispute."),
+    "agreed": ("disputes:agreed", MEMORY, "Exit 0 only if the agents agree on a value."),
+    "disputes": ("disputes:disputes", OVERSEE, "Show what agents disagree on."),
+    "violations": ("records:violations", OVERSEE, "Show broken rules."),
+    "watch": ("records:watch", OVERSEE, "Show violations as they happen."),
+    "approvals": ("approvals:approvals", OVERSEE, "Approve or reject what waits for a person."),
+    "audit": ("records:audit", OVERSEE, "List every read and write."),
+    "query": ("records:query", OVERSEE, "Filter and count events or violations."),
+    "check": ("upkeep:check", MAINTAIN, "Validate the configuration and the stored data."),
+    "sweep": ("upkeep:sweep", MAINTAIN, "Archive expired entries."),
+    "session": ("upkeep:session", MAINTAIN, "Close a session."),
+    "completion": ("setup:completion", MAINTAIN, "Print the script for shell completion."),
+}
+
+
+class _Ambit(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with reporting_failures():
+            # On Windows click would expand wildcards and variables inside values.
+            kwargs.update(standalone_mode=False, windows_expand_args=False)
+            raise SystemExit(super().main(*args, **kwargs))
+
+    def invoke(self, ctx: click.Context) -> None:
+        with reporting_failures():  # or click would turn a closed pipe into "not found"
+            super().invoke(ctx)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            hint = suggestion(cmd_name, COMMANDS) or "; see `ambit --help`"
+            raise InvalidInput(f"there is no command {cmd_name!r:.60}{hint}")
+        module, _, function = COMMANDS[cmd_name][0].partition(":")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), function)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for section in (START, MEMORY, OVERSEE, CONNECT, MAINTAIN):
+            rows = [
+                (n.ljust(width), line) for n, (_, at, line) in COMMANDS.items() if at == section
+            ]
+            if rows:
+                with formatter.section(section):
+                    formatter.write_dl(rows)
+
+
+@click.group("ambit", cls=_Ambit, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="ambit %(version)s")
+@workspace_options
+def main() -> None:
+    """Policy-checked memory for teams of AI agents."""

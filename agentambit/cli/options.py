@@ -1,0 +1,118 @@
+"""What commands share: the workspace, who is acting, and common options."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import click
+
+from agentambit import Agent, InvalidInput, Workspace
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_Decorator = Callable[[_Command], _Command]
+
+
+def together(*options: Callable[[Any], Any]) -> _Decorator[_Command]:
+    """Several options as one decorator."""
+
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value == "":  # an unset shell variable must not select another workspace or scope
+        raise click.BadParameter("it is empty")
+    if value is not None:
+        ctx.meta[f"ambit.{option.name}"] = value
+
+
+def _remembered(flag: str, metavar: str, text: str, **settings: Any) -> Callable[[Any], Any]:
+    """An option that is read with `given`, so it may stand before or after a subcommand."""
+    return click.option(
+        flag, metavar=metavar, help=text, expose_value=False, callback=_remember, **settings
+    )
+
+
+def given(name: str) -> str | None:
+    """`--workspace`, `--token`, `--agent` and so on, else `AMBIT_WORKSPACE` and so on."""
+    typed: str | None = click.get_current_context().meta.get(f"ambit.{name}")
+    return typed or os.environ.get(f"AMBIT_{name.upper()}") or None
+
+
+def workspace_options(command: _Command) -> _Command:
+    """Add `--workspace` and `--token`, for `open_workspace`."""
+    return together(
+        _remembered("--workspace", "PATH|URL", "[AMBIT_WORKSPACE, else the nearest ambit.yaml]"),
+        _remembered("--token", "TOKEN", "For a server.  [AMBIT_TOKEN]"),
+    )(command)
+
+
+def identity_options(command: _Command) -> _Command:
+    """Add `--agent`, `--session`, `--project` and `--user`, for `acting_agent`."""
+    return together(
+        _remembered("--agent", "ID", "Who is acting.  [AMBIT_AGENT]"),
+        _remembered("--session", "ID", "In which session.  [AMBIT_SESSION]"),
+        _remembered("--project", "ID", "For which project.  [AMBIT_PROJECT]"),
+        _remembered("--user", "ID", "For which user.  [AMBIT_USER]"),
+    )(command)
+
+
+def json_option(command: _Command) -> _Command:
+    """Add `--json`, passed as `as_json`."""
+    return click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")(command)
+
+
+def open_workspace() -> Workspace:
+    """The workspace that the options name. It closes when the command ends."""
+    workspace = Workspace.open(given("workspace"), token=given("token"))
+    return click.get_current_context().with_resource(workspace)
+
+
+def acting_agent(ws: Workspace, namespace: str | None = None, *, operator: bool = False) -> Agent:
+    """The handle that the options name, or an operator's with those ids.
+
+    A made-up session would be a scope that no later command can reach, so where `namespace` is
+    scoped by session one must be named.
+    """
+    name = given("agent") or (os_user() if operator else None)
+    if name is None:
+        raise InvalidInput("name the agent with --agent or AMBIT_AGENT")
+    ids: dict[str, Any] = {f"{by}_id": given(by) for by in ("session", "project", "user")}
+    agent = ws.operator(name, **ids) if operator else ws.agent(name, **ids)
+    if namespace is not None and not (given("agent") and given("session")):
+        for by in ws.config.rule(namespace).dimensions:
+            if by in ("agent", "session") and not given(by):
+                raise InvalidInput(f"namespace {namespace!r} is scoped by {by}: add --{by}")
+    return agent
+
+
+def os_user() -> str:
+    """The person at the keyboard, to whom a decision is attributed."""
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "operator"
+
+
+def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+    from agentambit.query import parse_time
+
+    try:
+        return None if text is None else parse_time(text, datetime.now(UTC))
+    except InvalidInput as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def time_option(flag: str = "--since") -> _Decorator[_Command]:
+    """Add `--since` or `--until`, passed as a datetime."""
+    text = "7 (days), 7d, 24h or 30m ago, or an ISO date (UTC unless it says otherwise)."
+    return click.option(flag, metavar="WHEN", callback=_moment, help=text)
