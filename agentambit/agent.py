@@ -81,6 +81,8 @@ class Agent:
 
     def _read(self, path: str, view: View, after: int = 0, own_scope_only: bool = False) -> Found:
         caller, marks = self.caller, self._marks
+        if type(path) is not str:
+            split_path(path)
         found = self._run(
             ask.Read(caller, path, marks.get((caller, path)), view, after, own_scope_only)
         )
@@ -88,6 +90,9 @@ class Agent:
             marks.note(caller, path, found.mark)
         if found.violation is not None:
             _raise_if_blocked(found.violation)
+        if found.on_spill and found.record:
+            given = (*found.record.claims, *found.versions)
+            marks.guarded.note(caller, found.record.address, given)
         return found
 
     def keys(self, namespace: str, prefix: str = "") -> list[str]:
@@ -126,6 +131,8 @@ class Agent:
         for record in () if peek else listed.records:
             if record.head.kind is not Kind.APPEND:  # a log's last item is not the log
                 self._marks.note(self.caller, record.address.path, record.head.version)
+            if listed.on_spill:
+                self._marks.guarded.note(self.caller, record.address, record.claims)
         entries = [current_entry(record) for record in listed.records]
         return Page(entries, listed.next, listed.withheld, listed.damaged)
 
@@ -208,11 +215,13 @@ class Agent:
         annotations: Mapping[str, Any] | None = None,
     ) -> Write:
         """Prepare a write for `commit`. `annotations` replace the entry's."""
-        split_path(path)
+        namespace, key = split_path(path)
+        json = NOTHING if kind is Kind.DELETE else values.encode(value)
+        guarded = self._marks.guarded
         return Write(
             self.caller,
             path,
-            NOTHING if kind is Kind.DELETE else values.encode(value),
+            json,
             kind,
             self._marks.get((self.caller, path)),
             expected_version,
@@ -220,6 +229,8 @@ class Agent:
             keep_ttl,
             reason or None,
             NOTHING if annotations is None else values.encode(dict(annotations)),
+            None,
+            guarded.sources(self.caller, namespace, key, json) if guarded.readers and json else (),
         )
 
     def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:
@@ -321,6 +332,8 @@ def commit(
     for write, answer in zip(writes, answers, strict=True):
         if answer.mark is not None:
             marks.note(write.caller, write.path, answer.mark)
+        if answer.guarded is not None:
+            marks.guarded.note(write.caller, answer.guarded, answer.missed)
     if answers and answers[0].outcome in (Outcome.BLOCKED, Outcome.CONFLICT):
         raise _refusal(writes, answers)
     if answers and answers[0].outcome is Outcome.HELD:

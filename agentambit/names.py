@@ -6,7 +6,6 @@ import itertools
 import os
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from urllib.parse import unquote
 
 from agentambit.errors import InvalidInput
@@ -35,7 +34,6 @@ def check_name(what: str, name: object, limit: int = MAX_ID) -> None:
         raise InvalidInput(f"{what} {name!r:.60} holds a NUL or a lone surrogate")
 
 
-@lru_cache(maxsize=16_384)
 def split_path(path: str) -> tuple[str, str]:
     """Split `namespace/key` at its first slash."""
     if not isinstance(path, str):
@@ -43,8 +41,9 @@ def split_path(path: str) -> tuple[str, str]:
     namespace, _, key = path.partition("/")
     if not namespace or not key:
         raise InvalidInput(f"a path is written namespace/key, and {path!r:.60} is not")
-    check_name("the namespace", namespace)
-    check_name("the key", key, MAX_KEY)
+    if len(path) > MAX_ID or not path.isprintable():
+        check_name("the namespace", namespace)
+        check_name("the key", key, MAX_KEY)
     return namespace, key
 
 

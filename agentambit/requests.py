@@ -215,6 +215,8 @@ class Written(Struct, omit_defaults=True, gc=False):
     mark: int | None = None
     violation: Violation | None = None
     missed: tuple[Version, ...] = ()
+    guarded: Address | None = None
+    """Where `missed` comes from, if that namespace has `on_spill`."""
 
 
 class Commit(Request[tuple[Written, ...]], gc=False):

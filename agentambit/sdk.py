@@ -24,7 +24,7 @@ from agentambit.entry import Entry, Page, Receipt
 from agentambit.errors import InvalidInput, Unavailable
 from agentambit.identity import acting, fresh_session
 from agentambit.model import Kind, Violation
-from agentambit.names import new_id
+from agentambit.names import new_id, split_path
 from agentambit.requests import Answer, Caller, Request, Write
 from agentambit.spool import Spool
 from agentambit.values import decode, encode
@@ -190,20 +190,24 @@ class Ambit:
         except Unavailable:
             return fallback
 
+    def _read(self, path: str, fallback: T, call: Callable[[Agent], T]) -> T:
+        split_path(path)  # a mistake raises even during an outage
+        return self._or(fallback, call)
+
     def _write(self, path: str, value: Any, kind: Kind, *args: Any, **options: Any) -> Receipt:
         return self.commit([self._agent().stage(path, value, kind, *args, **options)])[0]
 
     def get(self, path: str, default: Any = None) -> Any:
-        return self._or(default, lambda agent: agent.get(path, default))
+        return self._read(path, default, lambda agent: agent.get(path, default))
 
     def read(self, path: str) -> Entry | None:
-        return self._or(None, lambda agent: agent.read(path))
+        return self._read(path, None, lambda agent: agent.read(path))
 
     def items(self, path: str, after: int = 0) -> list[Entry]:
-        return self._or([], lambda agent: agent.items(path, after))
+        return self._read(path, [], lambda agent: agent.items(path, after))
 
     def history(self, path: str) -> list[Entry]:
-        return self._or([], lambda agent: agent.history(path))
+        return self._read(path, [], lambda agent: agent.history(path))
 
     def keys(self, namespace: str, prefix: str = "") -> list[str]:
         return self._or([], lambda agent: agent.keys(namespace, prefix))

@@ -17,7 +17,7 @@ from agentambit.engine import Engine, Runner
 from agentambit.engine.context import Clock
 from agentambit.engine.oversight import hours_before
 from agentambit.entry import Entry, Receipt, current_entry
-from agentambit.errors import InvalidInput, Unavailable
+from agentambit.errors import Unavailable
 from agentambit.identity import acting, fresh_session
 from agentambit.marks import Marks
 from agentambit.model import Approval, Event, Filter, Status, Violation
@@ -71,7 +71,9 @@ class Workspace:
                 "no ambit.yaml in this folder or above it: run `ambit init` or set AMBIT_WORKSPACE"
             )
         if is_url(location):
-            raise InvalidInput("remote workspaces are not available")
+            from agentambit.remote import Remote
+
+            return cls(Remote(str(location), token or os.environ.get("AMBIT_TOKEN")))
         return cls(Engine(Path(location), clock))
 
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from agentambit.names import RESERVED, check_name
 
 MAX_BYTES = 4 * 1024 * 1024
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_MISTYPED = re.compile("^-|[;“”‘’\u00a0\u200b，]")
 
 
 class _Fault(InvalidInput):
@@ -172,7 +174,22 @@ def _section_or_option(shape: types.Type, name: str, title: yaml.Node, node: yam
     if not all(isinstance(item, yaml.ScalarNode) for item in items):
         raise _Fault(f"`{name}` takes a plain value, not a nested block")
     texts = [item.value for item in items]
+    if isinstance(shape, types.VarTupleType) or name.startswith("default_"):
+        _check_typing(name, node, items)
     return _option(shape, texts if isinstance(node, yaml.SequenceNode) else texts[0], name)
+
+
+def _check_typing(name: str, node: yaml.Node, items: list[yaml.ScalarNode]) -> None:
+    """Refuse unquoted names that are more likely a slip of the keyboard than meant."""
+    for item in items:
+        if not item.style and _MISTYPED.search(item.value):
+            raise _Fault(
+                f"`{name}` holds {item.value!r:.60}: separate names with commas, put a space "
+                "after a list's dash, and use straight quotes around a name that is really so"
+            )
+        spaced = " " in item.value and "," not in item.value
+        if name == "agents" and item is node and spaced and not item.style:
+            raise _Fault("`agents` could be one name or several: write [one name] or [a, b]")
 
 
 def _option(shape: types.Type, value: object, name: str) -> Any:

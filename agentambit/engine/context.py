@@ -25,7 +25,7 @@ from agentambit.model import (
     Violation,
     ViolationType,
 )
-from agentambit.names import RESERVED, Scope, digest, new_id
+from agentambit.names import RESERVED, Scope, check_name, digest, new_id
 from agentambit.policy import disclosure
 from agentambit.policy.scope import Standing, standing
 from agentambit.requests import Caller
@@ -52,6 +52,8 @@ class Context:
         return STATE_RULE if namespace[:1] == RESERVED else self.rulebook.rule(namespace)
 
     def standing(self, namespace: str, caller: Caller) -> Standing:
+        if type(namespace) is not str:
+            check_name("the namespace", namespace)
         if namespace[:1] != RESERVED:
             return standing(namespace, self.rulebook.rule(namespace), caller)
         if not caller.operator:

@@ -223,7 +223,8 @@ def _handed_back(
     if outcome is not Outcome.CONFLICT:
         missed = tuple(version for version in missed if version.ids != step.who.caller.ids)
     mark = reading.mark_after_read(record, step.write.mark, after)
-    return Written(outcome, number, mark and min(mark, number), None, missed)
+    guarded = step.address if step.who.rule.on_spill else None
+    return Written(outcome, number, mark and min(mark, number), None, missed, guarded)
 
 
 def _audit(
