@@ -1,0 +1,29 @@
+"""The whole server. A feature is a function that adds its routes, files or jobs to it."""
+
+from __future__ import annotations
+
+from agentambit.server import approvals, mcp, memory, openapi, protocol
+from agentambit.server.endpoints import Access
+from agentambit.server.routing import MAX_REQUEST_BYTES, Server
+from agentambit.workspace import Workspace
+
+FEATURES = (
+    protocol.add_to,
+    memory.add_to,
+    approvals.add_to,
+    mcp.add_to,
+    openapi.add_to,
+)
+
+
+def create_server(workspace: Workspace, max_request_bytes: int = MAX_REQUEST_BYTES) -> Server:
+    server = Server(workspace, max_request_bytes)
+    for add_to in FEATURES:
+        add_to(server)
+    server.route("GET", "/healthz", health, Access.PUBLIC)
+    return server
+
+
+async def health() -> dict[str, str]:
+    """Say that the process is up, and nothing about the workspace."""
+    return {"status": "ok"}

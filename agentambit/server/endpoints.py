@@ -1,0 +1,102 @@
+"""One route: who may call it, and how a request becomes its handler's arguments."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, NamedTuple, get_type_hints
+from urllib.parse import parse_qsl, unquote
+
+import msgspec
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.requests import Request
+
+from agentambit import wire
+from agentambit.errors import InvalidInput
+from agentambit.server.failures import TooLarge
+from agentambit.server.gate import Bearer
+from agentambit.workspace import Workspace
+
+
+class Access(Enum):
+    OPERATOR = "an operator's token"
+    AGENT = "an agent's or an operator's token"
+    PUBLIC = "no token"
+
+
+class Call(NamedTuple):
+    request: Request
+    bearer: Bearer
+
+    @property
+    def workspace(self) -> Workspace:
+        """The workspace, confined to what the token allows."""
+        return self.bearer.workspace
+
+
+class _Rest(PathConvertor):
+    """`{name:rest}` is the remainder of a path. Unlike `path`, it keeps line breaks."""
+
+    regex = r"[\s\S]*"
+
+
+register_url_convertor("rest", _Rest())
+
+
+class Endpoint:
+    """A handler asks for what it needs by name: `call`, `query`, `body` and the path's parts.
+
+    `query` and `body` are checked against their annotations, which also describe the route in
+    OpenAPI. The result is sent as JSON, unless it is a response or another ASGI app. A plain
+    function runs in the thread pool, and a coroutine on the event loop.
+    """
+
+    def __init__(self, method: str, path: str, handler: Callable[..., Any], access: Access):
+        self.method = method
+        self.path = path
+        self.handler = handler
+        self.access = access
+        self.hints = get_type_hints(handler, include_extras=True)
+        self.is_async = inspect.iscoroutinefunction(handler)
+        self._body = msgspec.json.Decoder(self.hints["body"]) if "body" in self.hints else None
+
+    async def read(self, request: Request, limit: int) -> bytes:
+        """The body, if the handler takes one. An oversized one is refused before it is held."""
+        _check_size(int(request.headers.get("content-length", 0)), limit)
+        if self._body is None:
+            return b""
+        chunks, size = [], 0
+        async for chunk in request.stream():
+            size += len(chunk)
+            _check_size(size, limit)
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+    def arguments(self, request: Request, bearer: Bearer | None, body: bytes) -> dict[str, Any]:
+        arguments: dict[str, Any] = dict(request.path_params)
+        try:
+            # Starlette replaces bad bytes, which would let two spellings reach one key.
+            if arguments:
+                unquote(request.scope["raw_path"].decode(), errors="strict")
+            if "query" in self.hints:
+                arguments["query"] = self._query(request.scope["query_string"].decode())
+        except (UnicodeError, msgspec.ValidationError) as error:
+            raise InvalidInput(f"the URL cannot be read: {error!s:.300}") from None
+        if self._body is not None:
+            arguments["body"] = wire.decode(self._body.decode, body)
+        if bearer is not None and "call" in self.hints:
+            arguments["call"] = Call(request, bearer)
+        return arguments
+
+    def _query(self, text: str) -> Any:
+        pairs = parse_qsl(text, keep_blank_values=True, errors="strict") if text else ()
+        given = dict(pairs)
+        if len(given) != len(pairs):
+            raise InvalidInput("the URL gives a parameter twice")
+        return msgspec.convert(given, self.hints["query"], strict=False)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(f"the request is larger than this server's limit of {limit:,} bytes")

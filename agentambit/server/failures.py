@@ -1,0 +1,83 @@
+"""Errors as HTTP: one JSON shape, and a status for each kind."""
+
+from __future__ import annotations
+
+import logging
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from agentambit import wire
+from agentambit.entry import Entry
+from agentambit.errors import AmbitError, Blocked, InvalidInput, VersionConflict
+from agentambit.model import Approval, Violation
+
+log = logging.getLogger("agentambit")
+
+
+class Unauthorized(InvalidInput):
+    """No token, or one that this workspace does not know."""
+
+
+class Forbidden(InvalidInput):
+    """A good token that does not allow this."""
+
+
+class NotFound(InvalidInput):
+    pass
+
+
+class TooLarge(InvalidInput):
+    pass
+
+
+class NotDecided(InvalidInput):
+    """A decision came too late: someone else made it, or a held key has changed."""
+
+    def __init__(self, message: str, approval: Approval) -> None:
+        super().__init__(message)
+        self.approval = approval
+
+
+class Error(Struct, omit_defaults=True):
+    """Why a request failed. `error` names the kind, such as `Blocked` or `VersionConflict`."""
+
+    error: str
+    message: str
+    violation: Violation | None = None
+    missed: list[Entry] = []
+    version: int | None = None
+    approval: Approval | None = None
+
+
+_STATUSES: dict[type, int] = {
+    InvalidInput: 400,
+    Unauthorized: 401,
+    Forbidden: 403,
+    Blocked: 403,
+    NotFound: 404,
+    VersionConflict: 409,
+    NotDecided: 409,
+    TooLarge: 413,
+    AmbitError: 503,
+}
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+def json_response(content: object, status: int = 200) -> Response:
+    return Response(wire.encode(content), status, _HEADERS, "application/json")
+
+
+def error_response(error: AmbitError, to_operator: bool) -> Response:
+    status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
+    name, message = type(error).__name__, str(error)
+    if status == 503:
+        log.error("%s", message)
+        if not to_operator:  # a store's own words name files, hosts and other scopes
+            message = f"the server's store is {name.lower()}; its log has the details"
+    details = {field: getattr(error, field, None) for field in Error.__struct_fields__[2:]}
+    present = {field: detail for field, detail in details.items() if detail is not None}
+    response = json_response(Error(name, message, **present), status)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,46 @@
+"""`POST /run`: the engine's own requests, which is what `Workspace.open(url)` speaks."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import Any
+
+from agentambit import wire
+from agentambit.model import Violation
+from agentambit.server.endpoints import Access, Call
+from agentambit.server.routing import Server
+
+_recorded: ContextVar[list[Violation] | None] = ContextVar("agentambit.recorded", default=None)
+
+
+def add_to(server: Server) -> None:
+    server.workspace.on_violation(_note)
+    server.route("POST", wire.PATH, run, Access.AGENT)
+
+
+def run(call: Call, body: wire.AnyRequest) -> wire.Reply[Any]:
+    """Answer one of the engine's requests, named by `do`.
+
+    A refusal by the policy is an answer like any other, with its `outcome` and `violation`.
+    """
+    recorded: list[Violation] = []
+    outer = _recorded.set(recorded)
+    try:
+        answer = call.workspace.runner.run(wire.vetted(body))
+    finally:
+        _recorded.reset(outer)
+    if recorded and not call.bearer.token.operator:
+        recorded = _as_shown_in(answer, recorded)
+    return wire.Reply(answer, tuple(recorded))
+
+
+def _note(violation: Violation) -> None:
+    if (recorded := _recorded.get()) is not None:
+        recorded.append(violation)
+
+
+def _as_shown_in(answer: object, recorded: list[Violation]) -> list[Violation]:
+    """An agent gets the redacted copies that its answer holds, never the record itself."""
+    shown: dict[str, Violation] = {}
+    wire.rewritten(answer, {Violation: lambda found: shown.setdefault(found.id, found)})
+    return [shown[violation.id] for violation in recorded if violation.id in shown]

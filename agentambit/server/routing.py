@@ -1,0 +1,189 @@
+"""The server that features add to: routes, static files, background jobs and timings."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple, TypeVar
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agentambit.errors import AmbitError
+from agentambit.server.endpoints import Access, Endpoint
+from agentambit.server.failures import Error, Forbidden, error_response, json_response
+from agentambit.server.gate import Bearer, Gate, secret_in
+from agentambit.workspace import Workspace
+
+T = TypeVar("T")
+log = logging.getLogger("agentambit")
+
+MAX_REQUEST_BYTES = 32 * 1024 * 1024
+_THREADS = 40
+_JOB_GRACE_SEC = 5
+
+
+class Timing(NamedTuple):
+    """One answered request. `route` is the pattern, so it never holds a key."""
+
+    method: str
+    route: str
+    status: int
+    seconds: float
+
+
+class Server:
+    """An ASGI app. Every route goes through `route`, so none can forget the token."""
+
+    def __init__(self, workspace: Workspace, max_request_bytes: int = MAX_REQUEST_BYTES) -> None:
+        self.workspace = workspace
+        self.max_request_bytes = max_request_bytes
+        self.gate = Gate(workspace)
+        self.endpoints: list[Endpoint] = []
+        self.static_paths: set[str] = set()
+        self.timers: list[Callable[[Timing], object]] = []
+        """Called on the event loop after each request, so they must be quick."""
+        self.lifespans: list[Callable[[], AbstractAsyncContextManager[Any]]] = []
+        """Entered when the server starts, and left when it stops."""
+        self.stopping = threading.Event()
+        self._pool = ThreadPoolExecutor(_THREADS, "ambit-request")
+        self.app = Starlette(lifespan=self._lifespan, exception_handlers={HTTPException: _no_route})
+        self.app.router.redirect_slashes = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.app(scope, receive, send)
+
+    def route(
+        self, method: str, path: str, handler: Callable[..., Any], access: Access = Access.OPERATOR
+    ) -> None:
+        """Add a route. `Endpoint` says what a handler looks like."""
+        endpoint = Endpoint(method, path, handler, access)
+        self.endpoints.append(endpoint)
+        self.app.routes.append(Route(path, _Guarded(self, endpoint), methods=[method]))
+
+    def static(self, folder: Path, headers: Mapping[str, str] | None = None) -> None:
+        """Serve a folder's files to anyone, with its `index.html` at `/`."""
+        files = StaticFiles(directory=folder, html=True)
+
+        async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+            response = await files.get_response(files.get_path(scope), scope)
+            response.headers.update({"Cache-Control": "no-cache", **(headers or {})})
+            await response(scope, receive, send)
+
+        async def static_file() -> ASGIApp:
+            return serve
+
+        names = [file.relative_to(folder).as_posix() for file in folder.rglob("*.*")]
+        for name in [*names, ""] if "index.html" in names else names:
+            self.static_paths.add(f"/{name}")
+            self.route("GET", f"/{name}", static_file, Access.PUBLIC)
+
+    def every(self, seconds: float, job: Callable[[], object]) -> None:
+        """Run a job at the start and then after each pause, in a thread of its own.
+
+        A failure is logged and the job runs again. A long one should watch `stopping`.
+        """
+
+        def repeat() -> None:
+            while not self.stopping.is_set():
+                try:
+                    job()
+                except AmbitError as error:
+                    log.error("a background job failed: %s", error)
+                except Exception:
+                    log.exception("a background job failed")
+                self.stopping.wait(seconds)
+
+        @asynccontextmanager
+        async def running() -> AsyncIterator[None]:
+            thread = threading.Thread(target=repeat, name="ambit-job", daemon=True)
+            thread.start()
+            try:
+                yield
+            finally:
+                await self.in_thread(thread.join, _JOB_GRACE_SEC)
+
+        self.lifespans.append(running)
+
+    def in_thread(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        """For a coroutine that has to touch the workspace."""
+        return asyncio.get_running_loop().run_in_executor(self._pool, function, *arguments)
+
+    @asynccontextmanager
+    async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.callback(self._pool.shutdown, wait=False)
+            try:
+                for lifespan in self.lifespans:
+                    await stack.enter_async_context(lifespan())
+                yield
+            finally:
+                self.stopping.set()
+
+
+class _Guarded:
+    """An endpoint behind its checks. The token comes first: a stranger's body is never read."""
+
+    def __init__(self, server: Server, endpoint: Endpoint) -> None:
+        self._server = server
+        self._endpoint = endpoint
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, status = perf_counter(), 0
+
+        async def noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            response = await self._respond(Request(scope, receive))
+        except ClientDisconnect:
+            return
+        await response(scope, receive, noting_status)
+        for timer in self._server.timers:
+            timer(Timing(scope["method"], self._endpoint.path, status, perf_counter() - started))
+
+    async def _respond(self, request: Request) -> ASGIApp:
+        server, endpoint = self._server, self._endpoint
+        bearer = None
+        try:
+            if endpoint.access is not Access.PUBLIC:
+                secret = secret_in(request.headers.get("authorization", ""))
+                gate = server.gate
+                bearer = gate.recall(secret) or await server.in_thread(gate.look_up, secret)
+                if endpoint.access is Access.OPERATOR and not bearer.token.operator:
+                    raise Forbidden("this needs an operator's token")
+            body = await endpoint.read(request, server.max_request_bytes)
+            if endpoint.is_async:
+                return _sendable(
+                    await endpoint.handler(**endpoint.arguments(request, bearer, body))
+                )
+            return await server.in_thread(self._handle, request, bearer, body)
+        except AmbitError as error:
+            return error_response(error, bearer is not None and bearer.token.operator)
+
+    def _handle(self, request: Request, bearer: Bearer | None, body: bytes) -> ASGIApp:
+        return _sendable(self._endpoint.handler(**self._endpoint.arguments(request, bearer, body)))
+
+
+def _sendable(result: object) -> ASGIApp:
+    return result if callable(result) else json_response(result)
+
+
+async def _no_route(_: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    response = json_response(Error("NoRoute", error.detail), error.status_code)
+    response.headers.update(error.headers or {})
+    return response
