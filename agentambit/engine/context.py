@@ -125,13 +125,17 @@ def event(
     key: str | None,
     now: datetime,
     version: int | None = None,
-    **details: Any,
+    told: bool = False,
+    first_version: int | None = None,
+    versions: dict[str, int] | None = None,
+    violation: str | None = None,
+    request: str | None = None,
 ) -> Event:
-    by = who.caller
+    namespace, _, by, _, scope = who
     return Event(
-        new_id(), now, op, outcome, who.namespace, key,
+        new_id(), now, op, outcome, namespace, key,
         by.agent_id, by.session_id, by.project_id, by.user_id, by.branch,
-        who.scope, version, **details,
+        scope, version, first_version, told, versions, (), violation, request,
     )  # fmt: skip
 
 

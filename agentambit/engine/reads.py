@@ -32,7 +32,7 @@ def read(context: Context, request: Read) -> Found:
 
     number = record.head.version
     if request.view is View.VALUE:
-        context.audit(event(who, Op.READ, Outcome.OK, key, now, number, told=record.disputed))
+        context.audit(event(who, Op.READ, Outcome.OK, key, now, number, record.disputed))
         mark = reading.mark_after_read(record, request.mark, number - 1)
         return Found(Outcome.OK, record, mark, (), None, who.rule.on_spill)
     after, versions = _versions(context, record, request)

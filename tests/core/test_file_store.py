@@ -322,3 +322,34 @@ def test_violation_files_can_live_elsewhere_and_carry_illuminators_fields(tmp_pa
         violation.id,
     )
     assert "|" not in fields["summary"]
+
+
+@pytest.mark.parametrize("leftover", [b'{"id":"torn","at":"20', b"\0" * 50])
+def test_a_torn_audit_line_leaves_a_file_of_whole_events(ws, data, clock, leftover):
+    ws.agent("warren").set(PATH, 1)
+    ws.close()
+    with (data / "audit/2026-06-26.jsonl").open("ab") as audit:
+        audit.write(leftover)
+    with Workspace.open(ws.location, clock) as reopened:
+        reopened.agent("qin").get(PATH)
+        assert reopened.check().problems == ()
+    lines = (data / "audit/2026-06-26.jsonl").read_text().splitlines()
+    assert [json.loads(line)["agent_id"] for line in lines] == ["warren", "qin"]
+
+
+def test_an_event_written_as_the_day_turns_is_not_skipped(ws, clock, monkeypatch):
+    ws.agent("warren").set(PATH, 1)
+    write, followed = os.write, []
+
+    def write_after_midnight(fd, text):
+        monkeypatch.setattr(os, "write", write)
+        clock.advance(days=1)
+        ws.agent("tony").get(PATH)
+        followed.extend(ws.events())
+        return write(fd, text)
+
+    monkeypatch.setattr(os, "write", write_after_midnight)
+    ws.agent("qin").get(PATH)
+    followed.extend(ws.events(after=followed[-1].cursor))
+    assert [event.agent_id for event in followed] == ["warren", "tony", "qin"]
+    assert followed == ws.audit()

@@ -6,11 +6,13 @@ and a day with an offset is a cursor.
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 import re
 from collections.abc import Collection, Iterator
 from datetime import date
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 import msgspec
@@ -21,7 +23,7 @@ from agentambit.errors import InvalidInput
 from agentambit.locks import FileLock
 from agentambit.model import Event, Filter, Problem
 from agentambit.stores.files.layout import Layout, children
-from agentambit.stores.files.shared_state import SharedState
+from agentambit.stores.files.shared_state import AUDIT_DAY, SharedState
 
 log = logging.getLogger("agentambit")
 Position = tuple[str, int]
@@ -38,17 +40,14 @@ def render(event: Event) -> tuple[bytes, bytes]:
     return date.isoformat(event.at).encode(), _encode(event) + b"\n"
 
 
-def _id_of(line: bytes) -> bytes:
-    return line.rpartition(b"\0")[2].partition(b'",')[0]
-
-
 class AuditLog:
+    """Appends take no lock, since the kernel keeps them whole. Opening a day's file does."""
+
     def __init__(self, layout: Layout, state: SharedState, timeout: float) -> None:
         self._folder = layout.audit
-        self._state = state
+        self._memory = state.memory
         self._lock = FileLock(Path(layout.run, "audit.lock"), timeout, fair=False)
-        self._fd = -1
-        self._day = b""
+        self._open: tuple[bytes, _Descriptor] | None = None
 
     def path(self, day: str) -> str:
         return f"{self._folder}/{day}.jsonl"
@@ -60,38 +59,48 @@ class AuditLog:
     def resume(self) -> None:
         """Trust the files over the shared state, which a restart or a checkout outdates."""
         with self._lock:
-            self._state.set_audit(max(self.days(), default=_START).encode(), 0)
+            self._memory[AUDIT_DAY] = max(self.days(), default=_START).encode()
 
     def append(self, day: bytes, lines: bytes) -> None:
-        with self._lock:
-            newest, expected = self._state.audit
-            if day < newest:
-                day = newest
-            status = os.fstat(self._fd) if day == self._day else None
-            if status is not None and status.st_size == expected and status.st_nlink:
-                size = expected
-            else:
-                day, size = self._reopen(day)
-            disk.write_all(self._fd, lines)
-            self._state.set_audit(day, size + len(lines))
+        opened = self._open
+        # A file with no link left was replaced by a checkout.
+        if (
+            opened is None
+            or not day <= opened[0] == self._memory[AUDIT_DAY]
+            or not os.fstat(opened[1].fd).st_nlink
+        ):
+            opened = self._reopen(day)
+        if os.write(opened[1].fd, lines) < len(lines):
+            self._open = None
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.path(opened[0].decode()))
+        if opened[0] != self._memory[AUDIT_DAY]:
+            # The day turned during the write, and a follower may have left that file already.
+            path = self.path(opened[0].decode())
+            with open(path, "rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as text:
+                _blank(path, text.rfind(lines), len(lines))
+            self.append(day, lines)
 
-    def _reopen(self, day: bytes) -> tuple[bytes, int]:
-        """A new day, a file replaced by a checkout, or a line torn by a crash or a full disk."""
-        self.close()
-        day = max(day, max(self.days(), default=_START).encode())
-        self._state.set_audit(day, 0)
-        if not os.path.isdir(self._folder):
-            os.mkdir(self._folder)
-        path = self.path(day.decode())
-        self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | disk.BINARY, 0o666)
-        self._day = day
-        start, last = self._last_line(path)
-        if last and not last.endswith(b"\n"):
-            if _event_in(last) is None:
-                os.ftruncate(self._fd, start)
-            else:
-                disk.write_all(self._fd, b"\n")
-        return day, os.fstat(self._fd).st_size
+    def _reopen(self, day: bytes) -> tuple[bytes, _Descriptor]:
+        with self._lock:
+            day = max(day, self._memory[AUDIT_DAY], max(self.days(), default=_START).encode())
+            self._memory[AUDIT_DAY] = day
+            if not os.path.isdir(self._folder):
+                os.mkdir(self._folder)
+            path = self.path(day.decode())
+            descriptor = _Descriptor(path)
+            start, last = self._last_line(path)
+            if last.strip() and not last.endswith(b"\n"):
+                # Torn, or still being written. An append of ours waits for that write to end.
+                os.write(descriptor.fd, b" ")
+                with open(path, "rb") as file:
+                    file.seek(start)
+                    last = file.readline()
+                if _event_in(last) is None:
+                    _blank(path, start, len(last))
+                elif not last.endswith(b"\n"):
+                    os.write(descriptor.fd, b"\n")
+            self._open = day, descriptor
+            return day, descriptor
 
     @staticmethod
     def _last_line(path: str, end: int | None = None) -> tuple[int, bytes]:
@@ -108,7 +117,8 @@ class AuditLog:
 
     def position(self) -> Position:
         """A place that every later event comes after."""
-        day, size = self._state.audit
+        day, opened = self._memory[AUDIT_DAY], self._open
+        size = os.lseek(opened[1].fd, 0, os.SEEK_END) if opened and opened[0] == day else 0
         return day.decode(), size
 
     def end(self) -> str:
@@ -168,7 +178,7 @@ class AuditLog:
         event = _event_in(line)
         # A power cut or a checkout can shorten the file. Repeating events beats skipping them.
         unmoved = event is not None and event.id == event_id and start + len(line) == end
-        return day, end if unmoved else 0
+        return day, end if unmoved or line[: end - start].isspace() else 0
 
     def absent(self, lines: Collection[bytes], after: Position) -> list[bytes]:
         """Those of these lines, due at or after a position, that the files do not hold."""
@@ -199,20 +209,42 @@ class AuditLog:
             if _event_in(line) is None and _is_damage(line):
                 yield Problem(f"{self.path(day)}, line {number}", "is not an audit event")
 
-    def close(self) -> None:
-        fd, self._fd, self._day = self._fd, -1, b""
-        if fd >= 0:
-            os.close(fd)
 
-    __del__ = close
+class _Descriptor:
+    """Closes itself only when no thread is still writing to it."""
+
+    fd = -1
+
+    def __init__(self, path: str) -> None:
+        self.fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | disk.BINARY, 0o666)
+
+    def __del__(self) -> None:
+        if self.fd >= 0:
+            os.close(self.fd)
+
+
+def _blank(path: str, start: int, length: int) -> None:
+    """Void some text with spaces, which JSON ignores and which move no offset."""
+    with open(path, "r+b") as file:
+        file.seek(start)
+        file.write(b" " * length)
+
+
+def _last_event_text(line: bytes) -> bytes:
+    """A crash can leave zeros or half a line in front of an event."""
+    return line[max(0, line.rfind(b'{"id":"')) :]
+
+
+def _id_of(line: bytes) -> bytes:
+    return _last_event_text(line).partition(b'",')[0]
 
 
 def _event_in(line: bytes) -> Event | None:
     try:
-        # A power cut can leave zeros where unsynced lines were.
-        return _decode(line.rpartition(b"\0")[2] if b"\0" in line else line)
+        return _decode(line)
     except (msgspec.MsgspecError, UnicodeDecodeError):
-        return None
+        text = _last_event_text(line)
+        return _event_in(text) if text != line else None
 
 
 def _is_damage(line: bytes) -> bool:

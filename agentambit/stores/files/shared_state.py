@@ -11,8 +11,9 @@ from agentambit import disk
 
 _SIZE = 128
 _JOURNAL = struct.Struct("<8xQQ")
-_AUDIT = struct.Struct("<24x10sQ")
 _BOOT = slice(48, 96)
+AUDIT_DAY = slice(24, 34)
+"""The day whose file takes new events."""
 
 
 class Phase(IntEnum):
@@ -49,14 +50,6 @@ class SharedState:
     @journal.setter
     def journal(self, position: tuple[int, int]) -> None:
         self.memory[8:24] = _JOURNAL.pack(*position)[8:]
-
-    @property
-    def audit(self) -> tuple[bytes, int]:
-        """The day whose file takes new events, and that file's size after the last of them."""
-        return _AUDIT.unpack_from(self.memory)
-
-    def set_audit(self, day: bytes, size: int) -> None:
-        self.memory[24:42] = _AUDIT.pack(day, size)[24:]
 
     @property
     def same_boot(self) -> bool:
