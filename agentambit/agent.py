@@ -63,28 +63,42 @@ class Agent:
             log.warning("%s", warning)
         return values.decode(record.head.value)
 
-    def read(self, path: str, *, own_scope_only: bool = False) -> Entry | None:
+    def read(
+        self, path: str, *, own_scope_only: bool = False, per_user: bool = False
+    ) -> Entry | None:
         """The value with its author and any dispute.
 
         With `own_scope_only` a miss is never a bleed, which suits a key every scope starts without.
+        With `per_user` it is none when the copy is another user's in the same project.
         """
-        record = self._read(path, View.VALUE, 0, own_scope_only).record
+        record = self._read(path, View.VALUE, 0, own_scope_only, per_user).record
         return None if record is None else current_entry(record)
 
-    def items(self, path: str, after: int = 0, *, own_scope_only: bool = False) -> list[Entry]:
+    def items(
+        self, path: str, after: int = 0, *, own_scope_only: bool = False, per_user: bool = False
+    ) -> list[Entry]:
         """A log's entries since its last delete and after that version, oldest first."""
-        return _entries(self._read(path, View.ITEMS, after, own_scope_only))
+        return _entries(self._read(path, View.ITEMS, after, own_scope_only, per_user))
 
-    def history(self, path: str, *, own_scope_only: bool = False) -> list[Entry]:
+    def history(
+        self, path: str, *, own_scope_only: bool = False, per_user: bool = False
+    ) -> list[Entry]:
         """Every version, newest first."""
-        return _entries(self._read(path, View.HISTORY, 0, own_scope_only))[::-1]
+        return _entries(self._read(path, View.HISTORY, 0, own_scope_only, per_user))[::-1]
 
-    def _read(self, path: str, view: View, after: int = 0, own_scope_only: bool = False) -> Found:
+    def _read(
+        self,
+        path: str,
+        view: View,
+        after: int = 0,
+        own_scope_only: bool = False,
+        per_user: bool = False,
+    ) -> Found:
         caller, marks = self.caller, self._marks
         if type(path) is not str:
             split_path(path)
         found = self._run(
-            ask.Read(caller, path, marks.get((caller, path)), view, after, own_scope_only)
+            ask.Read(caller, path, marks.get((caller, path)), view, after, own_scope_only, per_user)
         )
         if found.mark is not None:
             marks.note(caller, path, found.mark)

@@ -97,6 +97,8 @@ class Read(AgentRequest[Found], gc=False):
     after: int = 0
     own_scope_only: bool = False
     """A miss is just a miss, never a bleed."""
+    per_user: bool = False
+    """Each user is meant to have a copy, so another user's in the same project is no bleed."""
 
     def __post_init__(self) -> None:
         if self.after != 0:

@@ -40,6 +40,10 @@ class Toolbox(NamedTuple):
         first, slash, _ = path.partition("/")
         return path if slash and first in self.declared() else f"{self.namespace}/{path}"
 
+    def is_own(self, path: str) -> bool:
+        """Whether a path is in the host's namespace, where each end user starts out empty."""
+        return self.path(path).partition("/")[0] == self.namespace
+
 
 class ToolResult(NamedTuple):
     text: str
@@ -128,7 +132,7 @@ Value = Annotated[
 
 def ambit_get(box: Toolbox, path: Path) -> str:
     """Read one memory. The result says who wrote it, and whether agents disagree about it."""
-    entry = box.agent.read(box.path(path))
+    entry = box.agent.read(box.path(path), per_user=box.is_own(path))
     if entry is None:
         return f"Nothing is stored at {quote(path)}."
     value = bytes(encode(entry.value)).decode()
@@ -162,7 +166,7 @@ def ambit_list(
 
 def ambit_history(box: Toolbox, path: Path) -> str:
     """Show who wrote what to one memory, newest first."""
-    versions = box.agent.history(box.path(path))
+    versions = box.agent.history(box.path(path), per_user=box.is_own(path))
     if not versions:
         return f"Nothing is stored at {quote(path)}."
     lines = [_version_line(entry) for entry in versions[:_MAX_VERSIONS]]

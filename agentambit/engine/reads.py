@@ -70,7 +70,7 @@ def _absent(
     if reading.can_bleed(who) and not request.own_scope_only:
         holder = context.store.newest_holder(who.namespace, key, now)
         holder = lifecycle.live(who.rule, holder, now)
-    if who.member and (holder is None or holder.address.scope == who.scope):
+    if who.member and not (holder and reading.is_foreign(who, holder, request.per_user)):
         context.audit(event(who, Op.READ, Outcome.MISS, key, now))
         return Found(Outcome.MISS, None, mark)
 

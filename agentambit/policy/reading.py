@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from agentambit.config import OnBleed, OnContestedRead, Policy, Rule
+from agentambit.config import Dimension, OnBleed, OnContestedRead, Policy, Rule
 from agentambit.model import Kind, Outcome, Record, Version
+from agentambit.names import scope_ids
 from agentambit.policy.scope import Standing
 
 _OUTCOMES = {
@@ -18,6 +19,11 @@ _OUTCOMES = {
 
 def can_bleed(standing: Standing) -> bool:
     return standing.rule.policy is Policy.ISOLATED and not standing.caller.operator
+
+
+def is_foreign(standing: Standing, holder: Record, per_user: bool) -> bool:
+    own, other = scope_ids(standing.scope), scope_ids(holder.address.scope)
+    return any(own[by] != other.get(by) for by in own if not (per_user and by == Dimension.USER))
 
 
 def bleed_outcome(standing: Standing) -> Outcome:
