@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+from agentambit.entry import Receipt
+from agentambit.tools import outcome_of
+from agentambit.values import quote
 
 log = logging.getLogger("agentambit")
 _collected: ContextVar[list[str] | None] = ContextVar("agentambit.notices", default=None)
@@ -31,3 +35,15 @@ def tell(notice: str | None) -> None:
         log.warning("%s", notice)
     elif notice not in notices:
         notices.append(notice)
+
+
+def tell_outcome(receipt: Receipt, path: str) -> None:
+    """Tell a writer that its write clashed with another, or waits for a person."""
+    if receipt.violation is not None:
+        tell(outcome_of(receipt, path))
+
+
+def tell_withheld(namespace: str, keys: Iterable[str]) -> None:
+    """Tell a reader what a listing left out under `on_contested_read: block`."""
+    for key in keys:
+        tell(f"WITHHELD: agents disagree about {quote(f'{namespace}/{key}')}, so it is not shown.")

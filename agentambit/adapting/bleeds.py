@@ -1,0 +1,45 @@
+"""Bleeds that only an adapter can see, because no key was read: above all, in a search."""
+
+from __future__ import annotations
+
+from agentambit.adapting.binding import Binding
+from agentambit.agent import Agent
+from agentambit.config import OnBleed, Policy
+from agentambit.describe import line
+from agentambit.errors import Blocked
+from agentambit.model import Outcome, ViolationType
+from agentambit.names import Scope
+
+STRONG = 0.85
+"""A similarity from which a hit is about the same thing as the query."""
+
+
+class SimilarityBleeds:
+    """A search is a bleed when a foreign record would have been its best hit, and a strong one."""
+
+    def __init__(self, binding: Binding, strong: float = STRONG) -> None:
+        self._binding = binding
+        self.strong = strong
+
+    def watched(self, agent: Agent, namespace: str) -> bool:
+        """Whether to look at other scopes' records at all."""
+        rule = self._binding.standing(agent, namespace)[1]
+        return rule.policy is Policy.ISOLATED and rule.on_bleed is not OnBleed.LOG
+
+    def report(
+        self, agent: Agent, namespace: str, score: float | None, key: str, scope: Scope | None
+    ) -> None:
+        """Judge a search whose best hit was `key` of another `scope` (None if that is unknown).
+
+        It is recorded once a day for the reading scope, and raises under `on_bleed: block`.
+        """
+        if score is None or score < self.strong or not self.watched(agent, namespace):
+            return
+        reported = agent.report(
+            ViolationType.BLEED,
+            f"{namespace}/(search)",  # the foreign key is not the reader's to know
+            () if scope is None else [(key, scope)],
+            once=f"search {self._binding.workspace.now():%Y-%m-%d}",
+        )
+        if reported.outcome is Outcome.BLOCKED and reported.violation:
+            raise Blocked(line(reported.violation), reported.violation)
