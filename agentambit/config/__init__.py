@@ -13,6 +13,7 @@ FILE_NAME = "ambit.yaml"
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Seconds = Annotated[float, Meta(ge=0, le=3_153_600_000)]
+Hour = Annotated[int, Meta(ge=0, le=23)]
 Days = Annotated[float, Meta(gt=0, le=36_500)]
 
 
@@ -123,6 +124,35 @@ class ViolationFiles(Struct, frozen=True):
     illuminator_compatible: bool = False
 
 
+class Schedule(Struct, frozen=True):
+    """When `ambit serve` runs its daily jobs."""
+
+    enabled: bool = True
+    sleep_hour: Hour = 3
+    briefing_hour: Hour = 7
+    timezone: str = "UTC"
+    owner: Name | None = None
+
+
+class Webhook(Struct, frozen=True):
+    url: str
+    secret_env: Name
+    """The environment variable that holds the signing secret, which stays out of this file."""
+    include_values: bool = False
+
+
+class Peer(Struct, frozen=True):
+    """Another workspace that `--federated` asks."""
+
+    workspace: str
+    token_env: Name | None = None
+
+
+class Illuminator(Struct, frozen=True):
+    traces_dir: str | None = None
+    verdicts_dir: str | None = None
+
+
 class Config(Struct, frozen=True):
     """One `ambit.yaml`. Each rule already holds the lifecycle it inherits from `storage`."""
 
@@ -130,6 +160,10 @@ class Config(Struct, frozen=True):
     storage: Storage = Storage()
     namespaces: dict[str, Rule] = {}
     violations: ViolationFiles = ViolationFiles()
+    webhooks: dict[str, Webhook] = {}
+    illuminator: Illuminator = Illuminator()
+    federation: dict[str, Peer] = {}
+    schedule: Schedule = Schedule()
 
     def rule(self, namespace: str) -> Rule:
         try:

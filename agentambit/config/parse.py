@@ -13,7 +13,7 @@ from msgspec import inspect as types
 from msgspec.structs import replace
 
 from agentambit import yamltext
-from agentambit.config import FILE_NAME, ISOLATION_OPTIONS, Config, Dimension, Policy, Rule
+from agentambit.config import FILE_NAME, ISOLATION_OPTIONS, Config, Dimension, Peer, Policy, Rule
 from agentambit.errors import InvalidInput, Unavailable, suggestion
 from agentambit.names import RESERVED, check_name
 
@@ -150,11 +150,24 @@ def _struct(
             raise yamltext.fault(title, f"{what} needs `{field.name}`{_choices(field.type)}")
     if shape.cls is Rule and title is not None and (clash := _contradiction(given)):
         raise yamltext.fault(title, f"{what} {clash}")
+    if "timezone" in given and title is not None and not _is_time_zone(given["timezone"]):
+        raise yamltext.fault(title, f"{what} needs a `timezone` such as Europe/Oslo or UTC")
     return shape.cls(**given)
+
+
+def _is_time_zone(name: str) -> bool:
+    import zoneinfo
+
+    try:
+        return name == "UTC" or bool(zoneinfo.ZoneInfo(name))
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return False
 
 
 def _section_or_option(shape: types.Type, name: str, title: yaml.Node, node: yaml.Node) -> Any:
     if isinstance(shape, types.StructType):
+        if shape.cls is Peer and isinstance(node, yaml.ScalarNode) and not yamltext.is_null(node):
+            return Peer(node.value)
         return _struct(shape, node, f"`{name}`", title)
     if isinstance(shape, types.DictType):
         named = yamltext.fields(node, f"`{name}`")
