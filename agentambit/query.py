@@ -17,7 +17,7 @@ from agentambit.errors import InvalidInput, suggestion
 from agentambit.model import Event, Filter, Op, Role, Violation, ViolationType
 from agentambit.workspace import Workspace
 
-_AGO = re.compile(r"(\d{1,7}(?:\.\d+)?) ?([smhdw]?)")  # eight digits are a date
+_AGO = re.compile(r"(?!\d{8}$)(\d+(?:\.\d+)?) ?([smhdw]?)")  # eight digits are a date
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "": 86_400, "w": 604_800}
 _LONGEST_SEC = 1000 * 365 * 86_400
 
@@ -91,12 +91,15 @@ def fields(ws: Workspace, query: Query) -> dict[str, Field]:
     """What this query's matches can be counted by. A violation counts for the party that acted."""
     actor = "actor." if query.violations else ""
     ids = {by: attrgetter(f"{actor}{by}_id") for by in ("agent", "project", "session", "user")}
+    own: dict[str, Field]
     if query.violations:
-        named = {name: attrgetter(name) for name in ("policy", "type", "reason")}
-        return {**ids, **_PLACE_AND_TIME, "op": _op_of, "outcome": attrgetter("action"), **named}
-    policies = {name: rule.policy for name, rule in ws.config.namespaces.items()}
-    named = {name: attrgetter(name) for name in ("op", "outcome")}
-    return {**ids, **_PLACE_AND_TIME, **named, "policy": lambda e: policies.get(e.namespace)}
+        own = {name: attrgetter(name) for name in ("type", "reason", "action", "policy")}
+        own |= {"op": _op_of, "outcome": own["action"]}
+    else:
+        policies = {name: rule.policy for name, rule in ws.config.namespaces.items()}
+        own = {name: attrgetter(name) for name in ("op", "outcome")}
+        own["policy"] = lambda event: policies.get(event.namespace)
+    return {**ids, **_PLACE_AND_TIME, **own, "operation": own["op"]}
 
 
 def count_by(

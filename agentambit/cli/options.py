@@ -48,25 +48,37 @@ def given(name: str) -> str | None:
 
 def workspace_options(command: _Command) -> _Command:
     """Add `--workspace` and `--token`, for `open_workspace`."""
-    return together(
+    options: _Decorator[_Command] = together(
         _remembered("--workspace", "PATH|URL", "[AMBIT_WORKSPACE, else the nearest ambit.yaml]"),
         _remembered("--token", "TOKEN", "For a server.  [AMBIT_TOKEN]"),
-    )(command)
+    )
+    return options(command)
 
 
 def identity_options(command: _Command) -> _Command:
     """Add `--agent`, `--session`, `--project` and `--user`, for `acting_agent`."""
-    return together(
+    options: _Decorator[_Command] = together(
         _remembered("--agent", "ID", "Who is acting.  [AMBIT_AGENT]"),
         _remembered("--session", "ID", "In which session.  [AMBIT_SESSION]"),
         _remembered("--project", "ID", "For which project.  [AMBIT_PROJECT]"),
         _remembered("--user", "ID", "For which user.  [AMBIT_USER]"),
-    )(command)
+    )
+    return options(command)
 
 
 def json_option(command: _Command) -> _Command:
     """Add `--json`, passed as `as_json`."""
     return click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")(command)
+
+
+def comma_separated(
+    _: click.Context, __: click.Parameter, typed: tuple[str, ...]
+) -> tuple[str, ...]:
+    """The callback for a repeatable option whose values may also be joined by commas."""
+    words = dict.fromkeys(filter(None, (w.strip() for each in typed for w in each.split(","))))
+    if typed and not words:
+        raise click.BadParameter("it is empty")
+    return tuple(words)
 
 
 def open_workspace() -> Workspace:
@@ -87,7 +99,8 @@ def acting_agent(ws: Workspace, namespace: str | None = None, *, operator: bool 
     ids: dict[str, Any] = {f"{by}_id": given(by) for by in ("session", "project", "user")}
     agent = ws.operator(name, **ids) if operator else ws.agent(name, **ids)
     if namespace is not None and not (given("agent") and given("session")):
-        for by in ws.config.rule(namespace).dimensions:
+        rule = ws.config.namespaces.get(namespace)  # if unknown, the engine will say why
+        for by in rule.dimensions if rule else ():
             if by in ("agent", "session") and not given(by):
                 raise InvalidInput(f"namespace {namespace!r} is scoped by {by}: add --{by}")
     return agent

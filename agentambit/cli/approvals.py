@@ -1,0 +1,109 @@
+"""Decisions that wait for a person."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+
+import click
+
+from agentambit import Approval, Status
+from agentambit.cli.exits import Exit, fail
+from agentambit.cli.options import json_option, open_workspace, os_user, together, workspace_options
+from agentambit.cli.output import blocks, json_array, say, tell
+from agentambit.model import Version
+from agentambit.values import quote
+
+_listing = together(
+    click.option("--all", "decided_too", is_flag=True, help="Include those already decided."),
+    json_option,
+    workspace_options,
+)
+_decision = together(
+    click.argument("approval_id", metavar="ID"),
+    click.option("--note", help="Kept with the decision, and shown to the agent."),
+    click.option("--by", metavar="NAME", help="Who decides.  [default: your user name]"),
+    workspace_options,
+)
+
+
+@click.group(invoke_without_command=True)
+@_listing
+@click.pass_context
+def approvals(ctx: click.Context, decided_too: bool, as_json: bool) -> None:
+    """List the held writes and questions that wait for a person, or decide one."""
+    if ctx.invoked_subcommand is None:
+        ctx.forward(list_)
+
+
+@approvals.command("list")
+@_listing
+def list_(decided_too: bool, as_json: bool) -> None:
+    """List them, oldest first. This is the default."""
+    found = open_workspace().approvals(None if decided_too else Status.PENDING)
+    if as_json:
+        json_array(found)
+        return
+    blocks(map(_block, found), "Nothing is waiting for approval.")
+    if any(approval.status is Status.PENDING for approval in found):
+        tell("", "Decide with `ambit approvals approve ID` or `ambit approvals reject ID`.")
+
+
+def _versions(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -> dict[str, int]:
+    try:
+        return {path: int(n) for path, n in (each.rsplit("@", 1) for each in typed)}
+    except ValueError:
+        raise click.BadParameter("write it as namespace/key@version") from None
+
+
+@approvals.command()
+@click.option(
+    "--over",
+    multiple=True,
+    metavar="PATH@VERSION",
+    callback=_versions,
+    help="Accept overwriting this version of a key that changed while the write was held.",
+)
+@_decision
+def approve(approval_id: str, note: str | None, by: str | None, over: dict[str, int]) -> None:
+    """Approve. If a held key has changed meanwhile, show that and write nothing."""
+    ws = open_workspace()
+    approval = ws.decide(approval_id, approve=True, by=by or os_user(), note=note, over=over)
+    if approval.status is Status.PENDING:
+        tell(*_block(approval))
+        accepting = " ".join(
+            f"--over {shlex.quote(f'{write.address.path}@{write.current.version}')}"
+            for write in approval.writes
+            if write.overtaken and write.current
+        )
+        fail(Exit.REFUSED, f"not approved: it changed meanwhile. To overwrite, add {accepting}")
+    say(f"Approved {approval.id} as {approval.decided_by}")
+
+
+@approvals.command()
+@_decision
+def reject(approval_id: str, note: str | None, by: str | None) -> None:
+    """Reject. A held write is dropped."""
+    approval = open_workspace().decide(approval_id, approve=False, by=by or os_user(), note=note)
+    say(f"Rejected {approval.id} as {approval.decided_by}")
+
+
+def _block(approval: Approval) -> Iterator[str]:
+    yield f"APPROVAL {approval.id} [{approval.status}]"
+    yield f"  asked by: {approval.agent_id} @ {approval.requested_at:%Y-%m-%d %H:%M:%S}"
+    yield f"  request: {approval.text}"
+    for write in approval.writes:
+        scope = write.address.scope
+        yield f"  {write.address.path}" + (f" ({scope})" if scope else "")
+        if now := write.current:
+            changed = " ← changed since the request" if write.overtaken else ""
+            yield f"    now: {_value(now)} by {now.agent_id} (version {now.version}){changed}"
+        yield f"    proposed: {_value(write.attempt)}"
+    if approval.decided_by:
+        yield f"  decided by: {approval.decided_by} @ {approval.decided_at:%Y-%m-%d %H:%M:%S}"
+    if approval.note:
+        yield f"  note: {approval.note}"
+
+
+def _value(version: Version) -> str:
+    return quote(version.value, 2000) if version.value else "(deleted)"

@@ -1,0 +1,76 @@
+"""What agents disagree on, and a gate that opens once they agree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import click
+
+from agentambit import Entry
+from agentambit.cli.entries import tell_notice
+from agentambit.cli.exits import Exit, fail
+from agentambit.cli.options import (
+    acting_agent,
+    comma_separated,
+    given,
+    identity_options,
+    json_option,
+    open_workspace,
+    workspace_options,
+)
+from agentambit.cli.output import blocks, json_array, say_value, tell
+from agentambit.names import split_path
+from agentambit.values import encode, quote
+
+
+@click.command()
+@click.option("--namespace", metavar="NAME", help="Only in this namespace.")
+@json_option
+@workspace_options
+def disputes(namespace: str | None, as_json: bool) -> None:
+    """Show every open dispute, with each agent's claim."""
+    entries = open_workspace().disputes(namespace)
+    if as_json:
+        json_array(entries)
+        return
+    blocks(map(_block, entries), "No open disputes.")
+    if entries:
+        tell("", "Settle one with `ambit resolve PATH VALUE --operator --reason WHY`.")
+
+
+def _block(entry: Entry) -> Iterator[str]:
+    yield f"DISPUTE {entry.path}" + (f" ({entry.scope})" if entry.scope else "")
+    for claim in entry.dispute.claims if entry.dispute else ():
+        yield (
+            f"  {claim.agent_id} @ {claim.written_at:%Y-%m-%d %H:%M:%S} "
+            f"(version {claim.version}) → {quote(encode(claim.value))}"
+        )
+
+
+@click.command()
+@click.argument("path")
+@click.option(
+    "--agents",
+    multiple=True,
+    metavar="A,B",
+    callback=comma_separated,
+    help="Each of these must have the value as its latest write.",
+)
+@identity_options
+@workspace_options
+def agreed(path: str, agents: tuple[str, ...]) -> None:
+    """Print the value at PATH and exit 0, only if there is one and nobody disputes it.
+
+    Otherwise say why and exit 1. Without --agent, this reads as an operator.
+    """
+    namespace, _ = split_path(path)
+    reader = acting_agent(open_workspace(), namespace, operator=given("agent") is None)
+    entry = reader.read(path, own_scope_only=True)
+    if entry is None:
+        fail(Exit.NOT_FOUND, f"not agreed: there is no value at {quote(path)}")
+    tell_notice(entry)
+    if entry.dispute:
+        fail(Exit.NOT_FOUND, f"not agreed: {quote(path)} is disputed")
+    if silent := [quote(name) for name in agents if name not in entry.claimed_by]:
+        fail(Exit.NOT_FOUND, f"not agreed: no claim to this value from {', '.join(silent)}")
+    say_value(entry.value)

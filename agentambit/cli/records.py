@@ -1,0 +1,236 @@
+"""The operator's view of the audit and the violations."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from enum import StrEnum
+from itertools import islice
+from operator import attrgetter
+from typing import Any
+
+import click
+from msgspec.structs import asdict
+
+from agentambit import Event, Filter, InvalidInput, Op, Outcome, Violation, ViolationType, describe
+from agentambit.cli.options import (
+    comma_separated,
+    json_option,
+    open_workspace,
+    time_option,
+    together,
+    workspace_options,
+)
+from agentambit.cli.output import (
+    blocks,
+    csv_table,
+    json_array,
+    json_text,
+    progress,
+    say,
+    table,
+    tell,
+)
+from agentambit.config import Policy
+from agentambit.errors import suggestion
+from agentambit.query import Query, count_by, fields, parse_time
+
+_POLL_SEC = 0.2
+_IDS = ("agent_id", "project_id", "user_id", "session_id")
+_EVENT_COLUMNS = ("at", "op", "outcome", "namespace", "key", "version", *_IDS, "told", "violation")
+_VIOLATION_COLUMNS = ("at", "type", "reason", "action", "policy", "namespace", "key", "id")
+
+
+def _any_of(*names: str, among: type[StrEnum]) -> Callable[[Any], Any]:
+    def chosen(ctx: click.Context, option: click.Parameter, typed: tuple[str, ...]) -> object:
+        choices = {choice.value: choice for choice in among}
+        words = [word.lower() for word in comma_separated(ctx, option, typed)]
+        for word in words:
+            if word not in choices:
+                raise click.BadParameter(
+                    f"{word!r}{suggestion(word, choices)}; choose from {', '.join(choices)}"
+                )
+        return frozenset(choices[word] for word in words) or None
+
+    text = f"Any of: {', '.join(among)}."
+    return click.option(*names, multiple=True, metavar="A,B", callback=chosen, help=text)
+
+
+def _hours_ago(_: click.Context, __: click.Parameter, hours: str | None) -> datetime | None:
+    try:
+        return None if hours is None else parse_time(f"{hours}h", datetime.now(UTC))
+    except InvalidInput:
+        raise click.BadParameter(f"{hours!r:.40} is not a number, 0 or more") from None
+
+
+_filters = together(
+    click.option("--namespace", "namespaces", multiple=True, metavar="NAME", help="Repeatable."),
+    click.option("--key", metavar="KEY", help="Without its namespace."),
+    *(click.option(f"--{name.removesuffix('_id')}", name, metavar="ID") for name in _IDS),
+    _any_of("--op", "--operation", "ops", among=Op),
+    _any_of("--outcome", "--action", "outcomes", among=Outcome),
+    click.option("--policy", type=click.Choice(Policy, case_sensitive=False)),
+)
+_types = _any_of("--type", "types", among=ViolationType)
+_period_and_format = together(
+    time_option("--since"),
+    click.option("--since-hours", metavar="N", callback=_hours_ago, help="The same as --since Nh."),
+    time_option("--until"),
+    click.option("--limit", type=click.IntRange(0, 2**62), metavar="N", help="The first N rows."),
+    json_option,
+    click.option("--csv", "as_csv", is_flag=True, help="Print CSV."),
+    workspace_options,
+)
+
+
+@click.command()
+@_filters
+@_types
+@_period_and_format
+def violations(**options: Any) -> None:
+    """Show violations, oldest first. An id matches any party to one."""
+    _answer(violations=True, **options)
+
+
+@click.command()
+@_filters
+@_period_and_format
+def audit(**options: Any) -> None:
+    """List every read and write, oldest first. The audit holds no values."""
+    _answer(**options)
+
+
+@click.command()
+@click.option("--violations", is_flag=True, help="Ask about violations instead of events.")
+@click.option(
+    "--group-by",
+    multiple=True,
+    metavar="A,B",
+    callback=comma_separated,
+    help="Count by agent, project, session, user, namespace, key, op, outcome, policy, day or "
+    "hour; violations also by type and reason.",
+)
+@_filters
+@_types
+@_period_and_format
+def query(**options: Any) -> None:
+    """Filter the audit or the violations, and count them.
+
+    \b
+    Who wrote to market-state most often in the last 30 days without contention?
+      ambit query --namespace market-state --op write --outcome ok --since 30d --group-by agent
+    """
+    _answer(**options)
+
+
+@click.command()
+@_filters
+@_types
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object per line.")
+@workspace_options
+def watch(as_json: bool, **filters: Any) -> None:
+    """Show violations as they happen, in any process, until Ctrl-C."""
+    question = _question(violations=True, **filters)
+    ws = open_workspace()
+    for namespace in question.matching.namespaces or ():
+        ws.known(namespace)
+    cursor: str | None = ws.audit_end()
+    tell(f"Watching {ws.location} for violations. Ctrl-C stops.")
+    shown = None
+    while True:
+        for event in ws.events(after=cursor):
+            cursor = event.cursor
+            if event.violation is None or event.violation == shown:  # one commit, several events
+                continue
+            shown = event.violation
+            if (found := ws.violation(shown)) and question.admits(found):
+                say(*([json_text(found)] if as_json else [*describe.block(found), ""]))
+                sys.stdout.flush()
+        time.sleep(_POLL_SEC)
+
+
+def _question(
+    namespaces: tuple[str, ...],
+    policy: Policy | None,
+    violations: bool = False,
+    types: frozenset[ViolationType] | None = None,
+    since: datetime | None = None,
+    since_hours: datetime | None = None,
+    **filters: Any,
+) -> Query:
+    if since and since_hours:
+        raise InvalidInput("use --since or --since-hours, not both")
+    matching = Filter(frozenset(namespaces) or None, since=since or since_hours, **filters)
+    return Query(matching, violations, policy, types)
+
+
+def _answer(
+    as_json: bool, as_csv: bool, limit: int | None, group_by: tuple[str, ...] = (), **filters: Any
+) -> None:
+    if as_json and as_csv:
+        raise InvalidInput("use --json or --csv, not both")
+    question = _question(**filters)
+    ws = open_workspace()
+    matches: Iterator[Any] = question.run(ws)
+    # A spinner would get between rows on a screen, so it is for counts and for files.
+    if group_by or (not sys.stdout.isatty() and sys.stdout.seekable()):
+        matches = progress(matches, "Reading")
+    if group_by:
+        groups = count_by(group_by, fields(ws, question), matches)[:limit]
+        _print_groups((*group_by, "count"), groups, as_json, as_csv)
+    elif question.violations:
+        _print_violations(islice(matches, limit), as_json, as_csv)
+    else:
+        _print_events(islice(matches, limit), as_json, as_csv)
+
+
+def _print_groups(
+    headers: tuple[str, ...], groups: list[dict[str, object]], as_json: bool, as_csv: bool
+) -> None:
+    rows = (list(group.values()) for group in groups)
+    if as_json:
+        json_array(groups)
+    elif as_csv:
+        csv_table(headers, rows)
+    else:
+        table(headers, rows, "Nothing matches.")
+
+
+def _print_events(events: Iterable[Event], as_json: bool, as_csv: bool) -> None:
+    if as_json:
+        json_array(map(asdict, events))
+    elif as_csv:
+        csv_table(_EVENT_COLUMNS, map(attrgetter(*_EVENT_COLUMNS), events))
+    else:
+        ids = attrgetter(*_IDS)
+        rows = ((e.at, e.op, e.outcome, _path(e), e.version, *ids(e)) for e in events)
+        headers = ("time (utc)", "op", "outcome", "path", "version")
+        table((*headers, *(name.removesuffix("_id") for name in _IDS)), rows, "No events.")
+
+
+def _path(event: Event) -> str:
+    return event.namespace if event.key is None else f"{event.namespace}/{event.key}"
+
+
+def _print_violations(found: Iterable[Violation], as_json: bool, as_csv: bool) -> None:
+    hints: dict[str | None, None] = {}
+
+    def block(violation: Violation) -> list[str]:
+        hints[describe.hint(violation)] = None
+        return describe.block(violation)
+
+    if as_json:
+        json_array(found)
+    elif as_csv:
+        own, ids = attrgetter(*_VIOLATION_COLUMNS), attrgetter(*_IDS)
+        rows = (
+            (*own(v), *ids(v.actor), ", ".join(party.agent_id for party in v.parties[:-1]))
+            for v in found
+        )
+        csv_table((*_VIOLATION_COLUMNS, *_IDS, "other_agents"), rows)
+    else:
+        blocks(map(block, found), "No violations.")
+        for hint in filter(None, hints):
+            tell("", hint)
