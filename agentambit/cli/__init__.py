@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -46,6 +48,7 @@ COMMANDS = {
 
 class _Ambit(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        atexit.register(gc.freeze)  # a last collection would take a tenth of a short command's time
         with reporting_failures():
             # On Windows click would expand wildcards and variables inside values.
             kwargs.update(standalone_mode=False, windows_expand_args=False)

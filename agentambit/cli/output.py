@@ -111,7 +111,8 @@ _FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[ "]*[-=+@])')
 
 def _csv_cell(value: object) -> object:
     if isinstance(value, str):
-        return _FORMULA_START.sub("'", printable(value))
+        text = printable(value)
+        return text if text[:1].isalnum() and ";" not in text else _FORMULA_START.sub("'", text)
     return value.isoformat() if isinstance(value, datetime) else value
 
 

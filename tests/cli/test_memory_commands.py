@@ -120,6 +120,7 @@ def test_list_goes_through_every_page(ambit, team):
         ("audit --since yesterday", "7d"),
         ("audit --since 1d --until 2d", "ends before"),
         ("audit --namespace markte", "did you mean 'market'"),
+        ("audit --agent ''", "empty"),
         ("violations --since-hours -1", "--since-hours"),
         ("query --op wrte", "did you mean 'write'"),
         ("query --group-by agnt", "did you mean 'agent'"),
