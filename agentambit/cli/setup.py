@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import click
@@ -30,7 +31,7 @@ def init(backend: Backend, dsn: str | None) -> None:
     location = given("workspace") or "."
     if is_url(location):
         raise InvalidInput("a workspace is created in a folder, not at a URL")
-    folder = Path(location).expanduser()
+    folder = Path(os.path.expanduser(location))
     existed = (folder / FILE_NAME).exists()
     with Workspace.init(folder, backend.value, dsn=dsn) as ws:
         home = Path(ws.location)
