@@ -1,1 +1,22 @@
-"""Agent Ambit for CrewAI."""
+"""Policy-checked memory for CrewAI crews and Flows."""
+
+from importlib.util import find_spec
+
+from agentambit.errors import missing_extra
+
+if find_spec("crewai") is None:
+    raise ImportError(missing_extra("crewai", "agentambit_crewai"))
+
+from agentambit_crewai.flows import AmbitFlowPersistence
+from agentambit_crewai.installing import install, uninstall
+from agentambit_crewai.storage import AmbitStorage
+from agentambit_crewai.tools import as_crewai_tools, memory_tools
+
+__all__ = [
+    "AmbitFlowPersistence",
+    "AmbitStorage",
+    "as_crewai_tools",
+    "install",
+    "memory_tools",
+    "uninstall",
+]

@@ -1,0 +1,178 @@
+"""One scope's vectors in memory, ranked exactly and scored as CrewAI's LanceDB backend scores."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from crewai.memory.storage.backend import EmbeddingDimensionMismatchError
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from agentambit_crewai.records import Link, Vector
+
+_ROW_BYTES = 1000
+_LEAD = 8
+"""The first eighth of each vector is also kept apart, to rule out far ones without the rest."""
+_ROUNDING = 1e-4
+
+
+class Row(Struct, gc=False):
+    """What filters need to know of a memory. Its text is always read from the workspace."""
+
+    key: str
+    version: int
+    author: str
+    folder: str
+    categories: list[str]
+    metadata: dict[str, Any]
+    created_at: datetime
+    private: bool
+    similar: dict[str, Link]
+    ends: datetime | None
+
+
+Wanted = Callable[[Row], bool]
+Hit = tuple[Row, float]
+
+
+class _Matrix:
+    """Vectors by position, with their squared lengths."""
+
+    def __init__(self, width: int, count: int) -> None:
+        self.vectors = np.zeros((count, width), np.float32)
+        self.squares = np.zeros(count, np.float32)
+
+    def put(self, position: int, vector: Vector) -> None:
+        if position == len(self.squares):
+            more = position // 2 + 1
+            self.vectors = np.pad(self.vectors, ((0, more), (0, 0)))
+            self.squares = np.pad(self.squares, (0, more))
+        self.vectors[position] = vector
+        self.squares[position] = vector @ vector
+
+    def distances(self, query: Vector, count: int) -> Vector:
+        """Squared, and lowered by the most that rounding can have added."""
+        lengths = self.squares[:count] + query @ query
+        return np.asarray(
+            lengths * (1 - _ROUNDING) - 2 * (self.vectors[:count] @ query), np.float32
+        )
+
+
+class Index:
+    """Not safe across threads: its owner holds a lock."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.puts = 0
+        self._positions: dict[str, int] = {}
+        self._linked_from: defaultdict[str, set[str]] = defaultdict(set)
+        self._ranked: tuple[bytes, int, NDArray[np.intp], Vector] | None = None
+        self._widen(0)
+
+    def _widen(self, width: int) -> None:
+        self.width = width
+        self._whole = _Matrix(width, len(self.rows))
+        self._lead = _Matrix(width // _LEAD, len(self.rows))
+
+    @property
+    def bytes(self) -> int:
+        arrays = self._whole.vectors.nbytes + self._lead.vectors.nbytes
+        return arrays + _ROW_BYTES * (len(self.rows) + 1)
+
+    def row(self, key: str) -> Row | None:
+        position = self._positions.get(key)
+        return None if position is None else self.rows[position]
+
+    def put(self, row: Row, vector: Vector) -> None:
+        """A memory without a fitting vector sits at the origin, as it does in LanceDB."""
+        self.drop(row.key)
+        if len(vector) and not self.width:
+            self._widen(len(vector))
+        self.rows.append(row)
+        fitting = vector if len(vector) == self.width else np.zeros(self.width, np.float32)
+        self._place(len(self.rows) - 1, fitting)
+        for other in row.similar:
+            self._linked_from[other].add(row.key)
+        self.puts += 1
+
+    def drop(self, key: str) -> None:
+        if (position := self._positions.pop(key, None)) is None:
+            return
+        for other in self.rows[position].similar:
+            self._linked_from[other].discard(key)
+            if not self._linked_from[other]:
+                del self._linked_from[other]
+        last = self.rows.pop()
+        if last.key != key:
+            self.rows[position] = last
+            self._place(position, self._whole.vectors[len(self.rows)])
+        if not self.rows:
+            self._widen(0)
+        self._ranked = None
+
+    def _place(self, position: int, vector: Vector) -> None:
+        self._positions[self.rows[position].key] = position
+        self._whole.put(position, vector)
+        self._lead.put(position, vector[: self.width // _LEAD])
+
+    def partners(self, row: Row) -> Iterator[tuple[Row, Link]]:
+        """The memories paired with this one. A pair ends when either side changes."""
+        for key, link in row.similar.items():
+            if (other := self.row(key)) and other.version == link.version:
+                yield other, link
+        for key in sorted(self._linked_from.get(row.key, ())):
+            other = self.rows[self._positions[key]]
+            if (link := other.similar[row.key]).version == row.version:
+                yield other, link
+
+    def require_width(self, width: int) -> None:
+        if self.width and width != self.width:
+            raise EmbeddingDimensionMismatchError(self.width, width)
+
+    def nearest(self, query: Vector, wanted: Wanted, limit: int) -> list[Hit]:
+        self.require_width(len(query))
+        if not self.width or limit <= 0:
+            return []
+        order, floors = self._ranking(query)
+        candidates = (each for each in map(int, order) if wanted(self.rows[each]))
+        best = list(islice(candidates, limit))
+        if len(best) == limit:
+            # The quick distances are only floors, so a later candidate may yet be nearer.
+            worst = self._exact(query, best).max()
+            reach = int(np.searchsorted(floors[order], worst, "right"))
+            best = [each for each in order[:reach].tolist() if wanted(self.rows[each])]
+        return self._scored(query, best)[:limit]
+
+    def _ranking(self, query: Vector) -> tuple[NDArray[np.intp], Vector]:
+        """The last is kept, because one recall repeats its query for every folder."""
+        asked = query.tobytes(), self.puts
+        if self._ranked is None or self._ranked[:2] != asked:
+            floors = self._whole.distances(query, len(self.rows))
+            self._ranked = *asked, np.argsort(floors), floors
+        return self._ranked[2:]
+
+    def above(self, query: Vector, wanted: Wanted, score: float) -> list[Hit]:
+        """Every wanted memory that scores at least this much, best first."""
+        if not self.width or len(query) != self.width:
+            return []
+        reach, count = 1 / score - 1, len(self.rows)
+        close = self._lead.distances(query[: self.width // _LEAD], count) <= reach
+        if np.count_nonzero(close) > count // _LEAD:
+            close = self._whole.distances(query, count) <= reach
+        found = [each for each in np.flatnonzero(close).tolist() if wanted(self.rows[each])]
+        return [hit for hit in self._scored(query, found) if hit[1] >= score]
+
+    def _exact(self, query: Vector, positions: list[int]) -> Vector:
+        gaps = self._whole.vectors[positions] - query
+        distances: Vector = np.einsum("ij,ij->i", gaps, gaps)
+        return distances
+
+    def _scored(self, query: Vector, positions: list[int]) -> list[Hit]:
+        distances = self._exact(query, positions).tolist()
+        hits = [(self.rows[at], 1 / (1 + d)) for at, d in zip(positions, distances, strict=True)]
+        return sorted(hits, key=lambda hit: (-hit[1], hit[0].created_at, hit[0].key))

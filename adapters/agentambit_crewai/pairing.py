@@ -1,0 +1,101 @@
+"""Two agents' near-identical memories: finding them on save, and naming both on recall."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from crewai.memory.types import MemoryRecord
+
+from agentambit import Blocked, Entry, Outcome, ViolationType, describe
+from agentambit.adapting import APP, EXTERNAL, Recent
+from agentambit.names import digest
+from agentambit.requests import Caller
+from agentambit.values import quote
+from agentambit_crewai.index import Row
+from agentambit_crewai.records import Link, Stored, Vector
+from agentambit_crewai.visit import Visit
+
+log = logging.getLogger("agentambit")
+
+Judge = Callable[[str, str], bool]
+"""Given an earlier memory's text and a new one's, says whether they conflict."""
+
+MOST_PARTNERS = 5
+_NO_AGENT = frozenset({APP, EXTERNAL})
+
+
+class Pairing:
+    def __init__(self, similarity: float, judge: Judge | None) -> None:
+        self._similarity, self._judge = similarity, judge
+        self._consulted: Recent[tuple[Caller, str], int] = Recent(100_000)
+
+    def note_read(self, visit: Visit, entries: Iterable[Entry]) -> None:
+        """An agent that looked a memory up knows of it. One that was merely handed it may not."""
+        if not (visit.by_app or visit.call.automatic or visit.call.save):
+            for entry in entries:
+                self._consulted.put((visit.agent.caller, entry.key), entry.version)
+
+    def near(self, visit: Visit, vector: Vector, within: str) -> list[Row]:
+        """Other agents' memories that are nearly the same, nearest first."""
+        if visit.by_app:
+            return []
+
+        def wanted(row: Row) -> bool:
+            foreign = row.author not in _NO_AGENT and not visit.owns(row)
+            return foreign and not row.private and row.folder.startswith(within)
+
+        with visit.cache.index() as index:
+            return [row for row, _ in index.above(vector, wanted, self._similarity)]
+
+    def links(self, visit: Visit, record: MemoryRecord, near: Sequence[Row]) -> dict[str, Link]:
+        """Record any contention. Raises `Blocked` if the policy refuses this memory."""
+        others = visit.fetch((row.key for row in near), peek=True).values()
+        differing = [
+            each for each in others if each.value.content.split() != record.content.split()
+        ]
+        rivals = [each for each in differing[:MOST_PARTNERS] if self._conflict(each, record)]
+        unread = [each for each in rivals if not self._informed(visit, each.entry)]
+        if unread and self._report(visit, record, unread) is Outcome.LOGGED:
+            return {}
+        return {each.entry.key: Link(each.entry.version, each in unread) for each in rivals}
+
+    def _conflict(self, earlier: Stored, record: MemoryRecord) -> bool:
+        try:
+            return self._judge is None or bool(self._judge(earlier.value.content, record.content))
+        except Exception:
+            log.exception("the judge failed, so the two memories are taken to conflict")
+            return True
+
+    def _informed(self, visit: Visit, entry: Entry) -> bool:
+        seen = self._consulted.get((visit.agent.caller, entry.key))
+        return visit.cache.rule.trust_informed_writes and seen == entry.version
+
+    def _report(self, visit: Visit, record: MemoryRecord, rivals: Collection[Stored]) -> Outcome:
+        claims = {(each.entry.agent_id, each.value.content) for each in rivals}
+        reported = visit.agent.report(
+            ViolationType.CONTENTION,
+            visit.path(record.id),
+            [(each.entry.key, None) for each in rivals],
+            value={"content": record.content},
+            # The same for both sides of a race, and for each of CrewAI's retries of a tool.
+            once=digest(sorted({*claims, (visit.agent.agent_id, record.content)})),
+        )
+        if reported.violation and reported.outcome is Outcome.BLOCKED:
+            missed = [each.entry for each in rivals]
+            raise Blocked(describe.line(reported.violation), reported.violation, missed)
+        return reported.outcome
+
+
+def notice(memories: Iterable[Stored]) -> str:
+    """Similarity cannot tell a paraphrase from a contradiction, so neither is claimed."""
+    lines = [
+        f"  - {quote(each.entry.agent_id, 80)} wrote {quote(each.value.content, 500)} "
+        f"at {each.entry.written_at:%Y-%m-%d %H:%M:%S} UTC"
+        for each in sorted(memories, key=lambda each: each.entry.written_at)
+    ]
+    heading = (
+        "SIMILAR: different agents saved these closely related memories. "
+        "They may agree or conflict, so compare them before you rely on one."
+    )
+    return "\n".join([heading, *lines])

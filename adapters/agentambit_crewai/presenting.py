@@ -1,0 +1,47 @@
+"""The copies of memories that CrewAI is handed, with what their reader should be told."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from crewai.memory.types import MemoryRecord
+
+from agentambit.config import OnContestedRead
+from agentambit_crewai.pairing import MOST_PARTNERS, notice
+from agentambit_crewai.records import NOTICE, Stored
+from agentambit_crewai.visit import Visit
+
+WITHHELD = "WITHHELD: agents may disagree about this memory, and nobody has settled it."
+
+
+def present(visit: Visit, found: Mapping[str, Stored], within: str) -> list[MemoryRecord]:
+    """A notice quotes only memories in the folder `within`, which the reader could recall too."""
+    with visit.cache.index() as index:
+        pairs = {key: list(index.partners(row)) for key in found if (row := index.row(key))}
+    withheld = set()
+    if visit.cache.rule.on_contested_read is OnContestedRead.BLOCK:
+        withheld = {key for key, pair in pairs.items() if any(link.contested for _, link in pair)}
+        pairs = {}
+    partners = {
+        key: [row.key for row, _ in pair if row.folder.startswith(within)][:MOST_PARTNERS]
+        for key, pair in pairs.items()
+    }
+    unread = {other for others in partners.values() for other in others} - found.keys()
+    known = {**found, **(visit.fetch(sorted(unread)) if unread else {})}
+
+    records = []
+    for key, stored in found.items():
+        record = stored.record()
+        others = [known[other] for other in partners.get(key, ()) if other in known]
+        notices = filter(None, [stored.entry.notice, notice([stored, *others]) if others else None])
+        if key in withheld:
+            record.content, record.metadata = WITHHELD, {}
+        elif told := "\n".join(notices):
+            record.metadata = {**record.metadata, NOTICE: told}
+        records.append(record)
+    return records
+
+
+def as_hit(text: str, path: str) -> tuple[MemoryRecord, float]:
+    """Deep recall swallows a backend's errors, so the only way to a model is as the best hit."""
+    return MemoryRecord(id="ambit-notice", content=text, scope=path, importance=1), 1.0

@@ -1,0 +1,124 @@
+"""Where searches are answered. By default that is here, from the vectors kept with the entries."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple, Protocol
+
+from agentambit import Agent, Receipt
+from agentambit.adapting import Binding, SimilarityBleeds
+from agentambit.names import Scope, scope_ids
+from agentambit.requests import Write
+from agentambit_crewai.caches import CACHE_BYTES, Caches
+from agentambit_crewai.index import Wanted
+from agentambit_crewai.records import Stored, Vector
+from agentambit_crewai.visit import Visit
+
+Scored = list[tuple[Stored, float]]
+_MOST_FOREIGN_SCOPES = 32
+
+
+class Query(NamedTuple):
+    vector: Vector
+    within: str
+    """The folder that `wanted` keeps to."""
+    wanted: Wanted
+    limit: int
+    min_score: float
+
+
+class Ranking(Protocol):
+    """Writes pass through it too, so that whatever answers searches can keep up."""
+
+    @property
+    def width(self) -> int:
+        """The length that every scope's vectors must have, or 0 if each may choose."""
+
+    def settle(self, visit: Visit, keys: Iterable[str] | None = None) -> None:
+        """Take in changes made outside Ambit, to these memories or to any."""
+
+    def commit(self, agent: Agent, writes: Sequence[Write]) -> list[Receipt]: ...
+
+    def rescore(self, visit: Visit, key: str, notes: Mapping[str, Any]) -> None: ...
+
+    def search(self, visit: Visit, query: Query) -> Scored: ...
+
+    def close(self) -> None: ...
+
+
+def nearest(visit: Visit, query: Query) -> Scored:
+    """The hits count as read. One that has gone meanwhile is replaced by the next best."""
+    while True:
+        with visit.cache.index() as index:
+            hits = index.nearest(query.vector, query.wanted, query.limit)
+        hits = [hit for hit in hits if hit[1] >= query.min_score]
+        found = visit.fetch(row.key for row, _ in hits)
+        stale = [
+            row.key
+            for row, _ in hits
+            if row.key not in found or found[row.key].entry.version != row.version
+        ]
+        if not stale:
+            return [(found[row.key], score) for row, score in hits]
+        visit.cache.reload(visit.agent, stale)
+
+
+class OwnRanking:
+    width = 0
+
+    def __init__(self, binding: Binding, caches: Caches) -> None:
+        self._binding, self._caches = binding, caches
+        self._bleeds = SimilarityBleeds(binding)
+        self._projects: dict[str | None, dict[Scope, None]] = {}
+        self._listed_until = 0.0
+
+    def settle(self, visit: Visit, keys: Iterable[str] | None = None) -> None:
+        """There is no other copy to agree with."""
+
+    def commit(self, agent: Agent, writes: Sequence[Write]) -> list[Receipt]:
+        receipts = agent.commit(writes)
+        scope = self._binding.standing(agent, self._binding.namespace)[0]
+        self._projects.setdefault(scope_ids(scope).get("project"), {})[scope] = None
+        return receipts
+
+    def rescore(self, visit: Visit, key: str, notes: Mapping[str, Any]) -> None:
+        visit.agent.annotate(visit.namespace, {key: notes})
+
+    def search(self, visit: Visit, query: Query) -> Scored:
+        hits = nearest(visit, query)
+        if query.limit > 0 and self._bleeds.watched(visit.agent, visit.namespace):
+            self._look_for_bleed(visit, query, hits[0][1] if hits else query.min_score)
+        return hits
+
+    def close(self) -> None:
+        """The workspace is shared, and every write is already safe."""
+
+    def _look_for_bleed(self, visit: Visit, query: Query, own_best: float) -> None:
+        floor, room = max(own_best, self._bleeds.strong), CACHE_BYTES // 2
+        rivals = []
+        for scope in self._other_projects(visit):
+            looker = self._binding.workspace.operator("ambit", scope)
+            cache = self._caches.current(looker, visit.namespace, scope, visit.cache.rule)
+            with cache.index() as index:
+                hits = index.above(query.vector, query.wanted, floor)
+            rivals += [(score, row.key, scope) for row, score in hits if not row.private]
+            if (room := room - cache.bytes) < 0:
+                break
+        if rivals and (best := max(rivals))[0] > own_best:
+            self._bleeds.report(visit.agent, visit.namespace, *best)
+
+    def _other_projects(self, visit: Visit) -> list[Scope]:
+        """Users of one project are expected to say the same things, so they are not compared."""
+        if not self._binding.is_operator:
+            return []
+        if (started := time.monotonic()) > self._listed_until:
+            projects: dict[str | None, dict[Scope, None]] = {}
+            for scope in self._binding.scopes(visit.namespace):
+                projects.setdefault(scope_ids(scope).get("project"), {})[scope] = None
+            took = time.monotonic() - started
+            self._projects, self._listed_until = projects, started + max(1, 100 * took)
+        own = scope_ids(visit.scope).get("project")
+        others = (list(scopes) for name, scopes in list(self._projects.items()) if name != own)
+        return list(islice(chain.from_iterable(others), _MOST_FOREIGN_SCOPES))

@@ -1,0 +1,139 @@
+"""A CrewAI record as an Ambit entry: what it says is the value, and its scores are annotations."""
+
+from __future__ import annotations
+
+import base64
+import logging
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from crewai.memory.types import MemoryRecord
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from agentambit import Entry, InvalidInput
+
+log = logging.getLogger("agentambit")
+
+Vector = NDArray[np.float32]
+NOTICE = "AMBIT NOTICE"
+"""The metadata key under which a recalled copy carries a notice. CrewAI puts it in the prompt."""
+_PACKED = np.dtype("<f4")
+
+
+class Value(Struct, omit_defaults=True):
+    content: str
+    scope: str
+    created_at: datetime
+    categories: list[str] = []
+    metadata: dict[str, Any] = {}
+    source: str | None = None
+    private: bool = False
+
+
+class Link(Struct, frozen=True):
+    """To the version of another agent's memory that this one is nearly the same as."""
+
+    version: int
+    contested: bool
+
+
+class Notes(Struct, omit_defaults=True):
+    importance: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    last_accessed: datetime | None = None
+    vector: bytes = b""
+    similar: dict[str, Link] = {}
+
+
+class Stored(Struct):
+    """An entry that holds a record."""
+
+    entry: Entry
+    value: Value
+    notes: Notes
+
+    @property
+    def vector(self) -> Vector:
+        packed = self.notes.vector
+        return np.frombuffer(packed, _PACKED, len(packed) // _PACKED.itemsize)
+
+    def record(self) -> MemoryRecord:
+        value, notes = self.value, self.notes
+        return MemoryRecord.model_construct(
+            id=self.entry.key,
+            importance=notes.importance,
+            last_accessed=notes.last_accessed or value.created_at,
+            embedding=self.vector.tolist() or None,
+            **msgspec.structs.asdict(value),
+        )
+
+
+def parse(entry: Entry) -> Stored | None:
+    try:
+        value, notes = (
+            msgspec.convert(entry.value, Value),
+            msgspec.convert(entry.annotations, Notes),
+        )
+    except msgspec.ValidationError as error:
+        log.warning("%r is not a CrewAI memory, and is left out: %s", entry.path, error)
+        return None
+    value.created_at = naive_utc(value.created_at)
+    return Stored(entry, value, notes)
+
+
+def value_of(record: MemoryRecord) -> dict[str, Any]:
+    optional = {
+        "categories": list(record.categories),
+        "metadata": {name: item for name, item in record.metadata.items() if name != NOTICE},
+        "source": record.source,
+        "private": record.private,
+    }
+    return {
+        "content": record.content,
+        "scope": record.scope,
+        "created_at": naive_utc(record.created_at).isoformat(),
+        **{name: item for name, item in optional.items() if item},
+    }
+
+
+def notes_of(record: MemoryRecord, vector: Vector) -> dict[str, Any]:
+    if not 0 <= record.importance <= 1:  # `Memory.update` does not check
+        raise InvalidInput(f"importance must lie between 0 and 1, not {record.importance}")
+    return {
+        "importance": record.importance,
+        "last_accessed": naive_utc(record.last_accessed).isoformat(),
+        "vector": base64.b64encode(vector.astype(_PACKED, copy=False).tobytes()).decode(),
+    }
+
+
+def vector_of(embedding: Sequence[float] | None) -> Vector:
+    vector = np.asarray(() if embedding is None else embedding, np.float32)
+    if vector.ndim != 1 or not np.isfinite(vector).all():
+        raise InvalidInput("an embedding must be a flat list of finite numbers")
+    return vector
+
+
+def naive_utc(time: datetime) -> datetime:
+    """CrewAI subtracts times from a naive `utcnow()`, so one with a zone would crash recall."""
+    return time if time.tzinfo is None else time.astimezone(UTC).replace(tzinfo=None)
+
+
+# CrewAI calls a record's place in its tree a scope. Here it is a folder: a scope is Ambit's.
+
+
+def folder(path: str | None) -> str:
+    """The form `/a/b/`, in which a prefix can only match whole names."""
+    return "/" + "".join(f"{name}/" for name in (path or "").split("/") if name)
+
+
+def as_path(place: str) -> str:
+    return place.rstrip("/") or "/"
+
+
+def team_folder(place: str) -> str:
+    """`memory=True` files an agent's memories in `<crew>/agent/<role>/`, and recalls `<crew>/`."""
+    return re.sub(r"(?s)(?<=/)agent/.+", "", place)

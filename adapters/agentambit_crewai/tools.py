@@ -1,0 +1,93 @@
+"""Ambit's tools for models, as CrewAI tools."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, get_args, get_origin
+
+from crewai.tools import BaseTool
+from crewai.tools.tool_failure import ToolFailure
+from pydantic import BaseModel, Field, PrivateAttr, create_model
+
+from agentambit.adapting import Binding, WorkspaceLike
+from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox
+from agentambit_crewai import namespaces
+from agentambit_crewai.runtime import KickoffId, current_call, id_source
+
+
+def never_cache(_arguments: object = None, _result: object = None) -> bool:
+    """A crew's tool cache would replay one agent's result to another, and skip repeated writes."""
+    return False
+
+
+class AmbitTool(BaseTool):
+    """One `agentambit.tools.Tool`, run as whichever agent calls it."""
+
+    _tool: Tool = PrivateAttr()
+    _box: Callable[[], Toolbox] = PrivateAttr()
+
+    def __init__(self, tool: Tool, box: Callable[[], Toolbox]) -> None:
+        super().__init__(
+            name=tool.name,
+            description=tool.description,
+            args_schema=_arguments(tool),
+            cache_function=never_cache,
+        )
+        self._tool, self._box = tool, box
+
+    def _run(self, **arguments: Any) -> str | ToolFailure:
+        result = self._tool.call(self._box, arguments)
+        return ToolFailure(message=result.text) if result.is_error else result.text
+
+    async def _arun(self, **arguments: Any) -> str | ToolFailure:
+        return await asyncio.to_thread(self._run, **arguments)
+
+
+def _arguments(tool: Tool) -> type[BaseModel]:
+    described = tool.schema.get("properties", {})
+    fields: dict[str, Any] = {}
+    for name, parameter in tool.signature.parameters.items():
+        kind = parameter.annotation
+        default = ... if parameter.default is parameter.empty else parameter.default
+        fields[name] = (
+            get_args(kind)[0] if get_origin(kind) is Annotated else kind,
+            Field(default, description=described[name].get("description")),
+        )
+    return create_model(tool.name, **fields)
+
+
+def as_crewai_tools(
+    tools: Iterable[Tool],
+    workspace: WorkspaceLike = None,
+    project_id: KickoffId = None,
+    user_id: KickoffId = None,
+    *,
+    namespace: str = namespaces.NOTES,
+) -> list[BaseTool]:
+    """Convert any Ambit tools. A path that starts with no declared namespace is in `namespace`."""
+    binding = Binding(namespace, workspace, id_source(project_id), id_source(user_id))
+
+    def within_reach() -> list[str]:
+        # Reading memories by key would get around their folders and their `private` flag.
+        declared = binding.declared()
+        return [name for name in declared if name == namespace or not namespaces.is_ours(name)]
+
+    def box() -> Toolbox:
+        return binding.toolbox(current_call().handle(binding))._replace(declared=within_reach)
+
+    return [AmbitTool(tool, box) for tool in tools]
+
+
+def memory_tools(
+    workspace: WorkspaceLike = None,
+    project_id: KickoffId = None,
+    user_id: KickoffId = None,
+    *,
+    namespace: str = namespaces.NOTES,
+) -> list[BaseTool]:
+    """`ambit_get`, `ambit_set`, `ambit_list`, `ambit_history` and `ambit_resolve`.
+
+    One list serves a whole crew: each call is attributed to the agent that makes it.
+    """
+    return as_crewai_tools(MEMORY_TOOLS, workspace, project_id, user_id, namespace=namespace)

@@ -1,0 +1,184 @@
+"""Saving, changing and removing memories, so that no agent loses one to another."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from uuid import uuid4
+
+import msgspec
+from crewai.memory.storage.backend import EmbeddingDimensionMismatchError
+from crewai.memory.types import MemoryRecord
+
+from agentambit import Blocked, Kind, Outcome, Receipt, VersionConflict, describe
+from agentambit.requests import Write
+from agentambit.values import encode, same
+from agentambit_crewai.index import Row, Wanted
+from agentambit_crewai.pairing import Pairing
+from agentambit_crewai.ranking import Ranking
+from agentambit_crewai.records import (
+    Link,
+    Stored,
+    folder,
+    notes_of,
+    team_folder,
+    value_of,
+    vector_of,
+)
+from agentambit_crewai.visit import Visit
+
+_DELETES_PER_COMMIT = 500
+
+
+class _Draft:
+    """A record on its way in. Making one checks it, so bad input stops a batch before it starts."""
+
+    def __init__(self, record: MemoryRecord, before: Stored | None) -> None:
+        self.record, self.before = record, before
+        self.vector = vector_of(record.embedding)
+        self.value = value_of(record)
+        self.json = encode(self.value)
+        self.notes = notes_of(record, self.vector)
+        self.near: list[Row] = []
+        self.links: dict[str, Link] = {}
+
+    @property
+    def changes_scores_only(self) -> bool:
+        entry = self.before.entry if self.before else None
+        return entry is not None and not entry.dispute and same(encode(entry.value), self.json)
+
+
+class Writer:
+    def __init__(self, visit: Visit, pairing: Pairing, ranking: Ranking, reach: str | None) -> None:
+        """`reach` is the folder that CrewAI searched before consolidating, if it did."""
+        self._visit, self._pairing, self._ranking, self._reach = visit, pairing, ranking, reach
+
+    def save(self, records: Sequence[MemoryRecord]) -> None:
+        """A memory that the policy refuses costs the rest of its batch nothing."""
+        visit = self._visit
+        with visit.cache.index() as index:
+            puts = index.puts
+            known = [record.id for record in records if index.row(record.id)]
+        stored = visit.fetch(known, peek=True)
+        drafts = [self._draft(record, stored.get(record.id)) for record in records]
+        self._require_one_width(drafts)
+
+        accepted, refusals = [], []
+        for draft in drafts:
+            if draft.changes_scores_only:
+                self._ranking.rescore(visit, draft.record.id, draft.notes)
+                continue
+            try:
+                draft.near = self._near(draft)
+                draft.links = self._pairing.links(visit, draft.record, draft.near)
+                accepted.append(draft)
+            except Blocked as refusal:
+                refusals.append(refusal)
+        receipts = self._land([self._stage(draft) for draft in accepted])
+        if not visit.by_app:
+            visit.cache.follow(visit.agent)
+            with visit.cache.index() as index:
+                raced = index.puts > puts + len(accepted)
+            if raced:
+                refusals += filter(None, map(self._after_race, accepted, receipts))
+        if refusals:
+            raise refusals[0]
+
+    def _draft(self, record: MemoryRecord, before: Stored | None) -> _Draft:
+        if before is None or self._visit.call.save is None:
+            return _Draft(record, before)
+        if before.entry.agent_id != self._visit.agent.agent_id:  # taken over since the search
+            return _Draft(record.model_copy(update={"id": str(uuid4())}), None)
+        # Consolidation builds its update without these two.
+        kept = {"source": before.value.source, "private": before.value.private}
+        return _Draft(record.model_copy(update=kept), before)
+
+    def _require_one_width(self, drafts: Sequence[_Draft]) -> None:
+        with self._visit.cache.index() as index:
+            widths = [self._ranking.width, index.width, *(len(draft.vector) for draft in drafts)]
+        distinct = list(dict.fromkeys(filter(None, widths)))
+        if len(distinct) > 1:
+            raise EmbeddingDimensionMismatchError(*distinct[:2])
+
+    def _near(self, draft: _Draft) -> list[Row]:
+        if draft.record.private:
+            return []
+        within = team_folder(self._reach or folder(draft.record.scope))
+        near = self._pairing.near(self._visit, draft.vector, within)
+        return [row for row in near if row.key != draft.record.id]
+
+    def _stage(self, draft: _Draft) -> Write:
+        visit = self._visit
+        notes = draft.notes | ({"similar": msgspec.to_builtins(draft.links)} if draft.links else {})
+        return visit.agent.stage(
+            visit.path(draft.record.id),
+            draft.value,
+            Kind.RESOLVE if visit.by_app and draft.before else Kind.SET,
+            keep_ttl=True,
+            annotations=notes,
+        )
+
+    def _after_race(self, draft: _Draft, receipt: Receipt) -> Blocked | None:
+        """Look again, for a teammate's memory that landed while this one was being checked."""
+        visit, key = self._visit, draft.record.id
+        weighed = {(row.key, row.version) for row in draft.near}
+        late = [row for row in self._near(draft) if (row.key, row.version) not in weighed]
+        try:
+            links = self._pairing.links(visit, draft.record, late)
+        except Blocked as refusal:
+            entry = draft.before.entry if draft.before else None
+            value, notes = (entry.value, entry.annotations) if entry else (None, None)
+            kind = Kind.SET if entry else Kind.DELETE
+            undo = visit.agent.stage(
+                visit.path(key), value, kind, receipt.version, keep_ttl=True, annotations=notes
+            )
+            self._land([undo])
+            return refusal
+        if links:
+            similar = msgspec.to_builtins(draft.links | links)
+            visit.agent.annotate(visit.namespace, {key: {"similar": similar}})
+        return None
+
+    def delete(self, wanted: Wanted, named: Collection[str] | None) -> int:
+        """An agent removes a teammate's memory only by naming it, and never in consolidation."""
+        visit = self._visit
+        consolidating = visit.call.save is not None
+        own_only = consolidating or (named is None and not visit.by_app)
+
+        def doomed(row: Row) -> bool:
+            if consolidating and (row.private or not row.folder.startswith(self._reach or "/")):
+                return False  # the model named an id that it was never shown
+            mine = not own_only or visit.owns(row)
+            return mine and (named is None or row.key in named) and wanted(row)
+
+        # With its version a delete is deliberate. Without, the policy asks what the agent has read.
+        deliberate = own_only or visit.by_app
+        deleted = 0
+        rows = visit.rows(doomed)
+        while rows:
+            some, rows = rows[:_DELETES_PER_COMMIT], rows[_DELETES_PER_COMMIT:]
+            try:
+                deleted += self.remove({r.key: r.version if deliberate else None for r in some})
+            except VersionConflict:
+                visit.cache.reload(visit.agent, [row.key for row in some])
+                rows = visit.rows(doomed)
+        return deleted
+
+    def remove(self, versions: dict[str, int | None]) -> int:
+        visit = self._visit
+        writes = [
+            visit.agent.stage(visit.path(key), None, Kind.DELETE, version)
+            for key, version in versions.items()
+        ]
+        return sum(map(bool, self._land(writes)))
+
+    def _land(self, writes: Sequence[Write]) -> list[Receipt]:
+        return require_landed(self._ranking.commit(self._visit.agent, writes)) if writes else []
+
+
+def require_landed(receipts: list[Receipt]) -> list[Receipt]:
+    """CrewAI reports any call that returns as done, so a held write has to raise."""
+    for receipt in receipts:
+        if receipt.violation and receipt.outcome is Outcome.HELD:
+            why = describe.line(receipt.violation)
+            raise Blocked(f"waiting for a person's approval: {why}", receipt.violation)
+    return receipts
