@@ -21,6 +21,7 @@ from agentambit.model import (
     Violation,
 )
 from agentambit.names import Scope
+from agentambit.stores import traces
 
 T = TypeVar("T")
 
@@ -140,11 +141,30 @@ def data_dir(root: Path, config: Config) -> Path:
     return root / Path(config.storage.data_dir).expanduser()
 
 
-def open_store(root: Path, config: Config) -> Store:
-    """Open the configured store, creating it if need be."""
-    from agentambit.errors import InvalidInput
+def open_store(root: Path, config: Config, *, migrating: bool = False) -> Store:
+    """Open the configured store, creating it if need be.
+
+    An empty one is refused while another backend holds the workspace's entries, unless
+    `migrating` says that it is about to receive them.
+    """
+    data, backend = data_dir(root, config), config.storage.backend
+    others = [] if migrating else traces.of_others(data, backend)
+    store = _store_class(backend)(root, config)
+    if others and not store.namespaces():
+        store.close()
+        raise traces.left_behind(data, backend, others[-1])
+    return store
+
+
+def _store_class(backend: Backend) -> Callable[[Path, Config], Store]:
+    if backend is Backend.SQLITE:
+        from agentambit.stores.sqlite import SqliteStore
+
+        return SqliteStore
+    if backend is Backend.POSTGRES:
+        from agentambit.stores.postgres import PostgresStore
+
+        return PostgresStore
     from agentambit.stores.files import FileStore
 
-    if config.storage.backend is not Backend.FILE:
-        raise InvalidInput(f"the {config.storage.backend} backend is not available")
-    return FileStore(root, config)
+    return FileStore

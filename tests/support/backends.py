@@ -6,7 +6,7 @@ import pytest
 
 from agentambit import Workspace
 
-STORES = ["file"]
+STORES = ["file", "sqlite"]
 BACKENDS = [*STORES]
 
 

@@ -1,0 +1,265 @@
+"""What the SQLite and PostgreSQL stores share: the same tables, and every query that reads them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from sys import maxunicode
+
+from agentambit.errors import Damaged
+from agentambit.model import Address, Archived, Event, Filter, Problem, Record, Version, Violation
+from agentambit.names import Scope
+from agentambit.stores import Unreadable
+from agentambit.stores.sql import rows as codec
+from agentambit.stores.sql.audit import Audit, needle
+from agentambit.stores.sql.database import PAGE, SMALL_BODY, Database, page_sizes, position_of
+from agentambit.stores.sql.rows import Row, micros
+
+_EARLIEST = -(2**62)
+
+
+class SqlStore(ABC):
+    """Long results are fetched a page at a time, each resuming after the last row seen."""
+
+    def __init__(self, database: Database) -> None:
+        self._rows = database.rows
+        self._dialect = dialect = database.dialect
+        self._audit = Audit(database)
+        self._small_body = SMALL_BODY.format(size=dialect.size)
+        self._in_scope = f"namespace = ?1 AND {dialect.scope('scope')} = {dialect.scope('?2')}"
+
+    @abstractmethod
+    def load(self, address: Address) -> Record | None: ...
+
+    @abstractmethod
+    def _version_rows(self, address: Address, after: int, upto: int) -> Sequence[Row]: ...
+
+    @abstractmethod
+    def _request_rows(self, request: str) -> Sequence[Row]: ...
+
+    @abstractmethod
+    def _settle(self) -> None:
+        """Give every event recorded so far its place in `ambit_events`."""
+
+    def fenced(self) -> str | None:
+        [(reason,)] = self._rows("SELECT fence FROM ambit_store")
+        return None if reason is None else str(reason, "utf-8")
+
+    # Records
+
+    def versions(self, address: Address, after: int, upto: int) -> Sequence[Version]:
+        path, parse = address.path, codec.parse_version
+        return [parse(body, path) for (body,) in self._version_rows(address, after, upto)]
+
+    def newest_holder(self, namespace: str, key: str, now: datetime) -> Record | None:
+        order = self._dialect.key
+        sql = (
+            f"SELECT body FROM ambit_records WHERE namespace = ?1 AND ({order('key')}) ="
+            f" ({order('?2')}) AND has_value AND scope <> ''"
+            " AND (expires_at IS NULL OR expires_at > ?3) ORDER BY written_at DESC LIMIT 1"
+        )
+        found = self._rows(sql, namespace, key, micros(now))
+        return codec.parse_record(found[0][0], f"{namespace}/{key}") if found else None
+
+    def scan(
+        self,
+        namespace: str,
+        scope: Scope,
+        prefix: str,
+        newest_first: bool,
+        after: tuple[datetime, str] | None,
+        expect: int | None,
+    ) -> Iterator[Record | Unreadable]:
+        if "\0" in prefix or prefix != prefix.encode(errors="replace").decode():
+            return  # no key holds a NUL or a lone surrogate
+        query = _Query(self._in_scope, namespace, scope)
+        key, time = self._dialect.key, "written_at"
+        if prefix:
+            narrowed = self._starting_with(query, "key", prefix)
+            # Planners cannot tell which index suits. An expression keeps them off the other one.
+            if not newest_first:
+                query = narrowed
+            elif self._is_few(narrowed):
+                query, time = narrowed, "written_at + 0"
+            else:
+                query = self._starting_with(query, "key || ''", prefix)
+        query = query.where("has_value")
+        last = after and (micros(after[0]), after[1])
+        order = f"{time}, {key('key')}" if newest_first else key("key")
+        sorting = _descending(order) if newest_first else order
+        for size in page_sizes(expect):
+            page = query
+            if last and newest_first:
+                page = query.where(f"({order}) < ({{0}}, {key('{1}')})", *last)
+            elif last:
+                page = query.where(f"({order}) > ({key('{0}')})", last[1])
+            found = self._page(page, sorting, size)
+            for record in self._records(namespace, found):
+                if isinstance(record, Unreadable) or record.head.value:
+                    yield record
+            if len(found) < size:
+                return
+            last = int(found[-1][2]), found[-1][1].decode()
+
+    def _starting_with(self, query: _Query, column: str, prefix: str) -> _Query:
+        key = self._dialect.key
+        query = query.where(f"({key(column)}) >= ({key('{0}')})", prefix)
+        beyond = _beyond(prefix)
+        return query.where(f"({key(column)}) < ({key('{0}')})", beyond) if beyond else query
+
+    def _is_few(self, query: _Query) -> bool:
+        sql = f"SELECT 1 FROM ambit_records WHERE {query.sql} LIMIT 1 OFFSET {PAGE}"
+        return not self._rows(sql, *query.values)
+
+    def walk(
+        self, namespace: str, scope: Scope | None = None, disputed: bool = False
+    ) -> Iterator[Record | Unreadable]:
+        place, key = self._dialect.scope, self._dialect.key
+        if scope is None:
+            query = _Query("namespace = ?1", namespace)
+            order, last = f"{place('scope')}, {key('key')}", f"{place('{0}')}, {key('{1}')}"
+        else:
+            query = _Query(self._in_scope, namespace, scope)
+            order, last = key("key"), key("{0}")
+        page = query = query.where("disputed") if disputed else query
+        for size in page_sizes():
+            found = self._page(page, order, size)
+            yield from self._records(namespace, found)
+            if len(found) < size:
+                return
+            names = [name.decode() for name in found[-1][0 if scope is None else 1 : 2]]
+            page = query.where(f"({order}) > ({last})", *names)
+
+    def _page(self, query: _Query, order: str, size: int) -> Sequence[Row]:
+        return self._rows(
+            f"SELECT scope, key, written_at, {self._small_body} FROM ambit_records"
+            f" WHERE {query.sql} ORDER BY {order} LIMIT ?{len(query.values) + 1}",
+            *query.values,
+            size,
+        )
+
+    def _records(self, namespace: str, found: Sequence[Row]) -> Iterator[Record | Unreadable]:
+        for scope, key, _, body in found:
+            try:
+                if body is not None:
+                    yield codec.parse_record(body, namespace)
+                elif record := self.load(Address(namespace, scope.decode(), key.decode())):
+                    yield record
+            except Damaged:
+                where = f"{namespace}/{key.decode()}" + (f" ({scope.decode()})" if scope else "")
+                yield Unreadable(key.decode(), Problem(where, "has a damaged row in the database"))
+
+    def namespaces(self) -> Sequence[str]:
+        names = [""]
+        sql = "SELECT namespace FROM ambit_records WHERE namespace > ?1 ORDER BY namespace LIMIT 1"
+        while found := self._rows(sql, names[-1]):
+            names.append(found[0][0].decode())
+        return names[1:]
+
+    def scopes(self, namespace: str) -> Iterator[Scope]:
+        place = self._dialect.scope
+        page = query = _Query("namespace = ?1 AND NOT retired", namespace)
+        for size in page_sizes(1):
+            found = self._rows(
+                f"SELECT scope FROM ambit_records WHERE {page.sql}"
+                f" ORDER BY {place('scope')} LIMIT {min(size, 64)}",
+                *page.values,
+            )
+            if not found:
+                return
+            yield from dict.fromkeys(scope.decode() for (scope,) in found)
+            page = query.where(f"{place('scope')} > {place('{0}')}", found[-1][0].decode())
+
+    def archived(self) -> Iterator[Archived]:
+        for _, name, body in self._numbered("ambit_archive", _Query("position > ?1", 0)):
+            yield codec.parse_archived(body, name)
+
+    def _numbered(self, table: str, query: _Query) -> Iterator[tuple[int, str, bytes]]:
+        """The position, id and body of rows. The query's first value is where to start after."""
+        after, *values = query.values
+        for size in page_sizes():
+            found = self._rows(
+                f"SELECT position, id, {self._small_body} FROM {table} WHERE {query.sql}"
+                f" ORDER BY position LIMIT {size}",
+                after,
+                *values,
+            )
+            for position, name, body in found:
+                after = int(position)
+                if body is None:
+                    [(body,)] = self._rows(f"SELECT body FROM {table} WHERE position = ?1", after)
+                yield after, name.decode(), body
+            if len(found) < size:
+                return
+
+    # The audit
+
+    def events(self, matching: Filter, after: str | None) -> Iterator[Event]:
+        self._settle()
+        return self._audit.events(matching, after)
+
+    def audit_end(self) -> str:
+        self._settle()
+        return str(self._audit.extent()[0])
+
+    def request_events(self, request: str) -> Sequence[Event]:
+        return [codec.parse_event(body, request) for (body,) in self._request_rows(request)]
+
+    def violations(self, matching: Filter, after: str | None) -> Iterator[tuple[str, Violation]]:
+        query = _Query(
+            f"position > ?1 AND at >= ?2 AND {self._dialect.find}(body, ?3) > 0",
+            position_of(after),
+            _EARLIEST if matching.since is None else micros(matching.since),
+            needle(Filter(matching.namespaces, matching.key, agent_id=matching.agent_id)),
+        )
+        for position, name, body in self._numbered("ambit_findings", query):
+            violation = codec.parse_violation(body, name)
+            if matching.admits_violation(violation):
+                yield str(position), violation
+
+    def violation(self, violation_id: str) -> Violation | None:
+        if not violation_id.isprintable():
+            return None
+        found = self._rows("SELECT body FROM ambit_findings WHERE id = ?1", violation_id)
+        return codec.parse_violation(found[0][0], violation_id) if found else None
+
+    def check(self) -> Iterator[Problem]:
+        self._settle()
+        yield from self._audit.check()
+        for table, parse in (
+            ("ambit_findings", codec.parse_violation),
+            ("ambit_archive", codec.parse_archived),
+        ):
+            for position, name, body in self._numbered(table, _Query("position > ?1", 0)):
+                try:
+                    parse(body, name)
+                except Damaged:
+                    yield Problem(f"{table}, position {position}", "is damaged")
+
+
+class _Query:
+    """A condition with the values of its parameters."""
+
+    def __init__(self, sql: str, *values: object) -> None:
+        self.sql = sql
+        self.values = values
+
+    def where(self, condition: str, *values: object) -> _Query:
+        """Add a condition, in which `{0}` and `{1}` stand for its own values."""
+        first = len(self.values) + 1
+        condition = condition.format(f"?{first}", f"?{first + 1}")
+        return _Query(f"{self.sql} AND {condition}", *self.values, *values)
+
+
+def _descending(order: str) -> str:
+    return ", ".join(f"{expression} DESC" for expression in order.split(", "))
+
+
+def _beyond(prefix: str) -> str | None:
+    """The first text after all that start with the prefix."""
+    stem = prefix.rstrip(chr(maxunicode))
+    if not stem:
+        return None
+    following = ord(stem[-1]) + 1
+    return stem[:-1] + chr(0xE000 if following == 0xD800 else following)

@@ -1,0 +1,91 @@
+"""Between structs and rows.
+
+Each row keeps its whole struct as JSON text in `body`, so values come back byte for byte and a
+new field needs no new column. The other columns exist only to be searched.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from agentambit.errors import Damaged
+from agentambit.model import Archived, Event, Record, Version, Violation
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+"""Text arrives as bytes, and a number as anything that `int` accepts."""
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MALFORMED = (msgspec.MsgspecError, UnicodeDecodeError, TypeError)
+_MICROSECOND = timedelta(microseconds=1)
+
+encode = msgspec.json.Encoder().encode
+decode_event = msgspec.json.Decoder(Event).decode
+
+
+def _parser(struct: type[T], what: str) -> Callable[[bytes, str], T]:
+    decode = msgspec.json.Decoder(struct).decode
+
+    def parse(body: bytes, name: str) -> T:
+        try:
+            return decode(body)
+        except MALFORMED:
+            raise Damaged(f"the database's row for {what} {name!r} is damaged") from None
+
+    return parse
+
+
+parse_record = _parser(Record, "the entry")
+parse_version = _parser(Version, "a version of")
+parse_event = _parser(Event, "an event of the request")
+parse_violation = _parser(Violation, "the violation")
+parse_archived = _parser(Archived, "the archived entry")
+
+
+def text(struct: object) -> str:
+    return encode(struct).decode()
+
+
+def micros(time: datetime) -> int:
+    return (time - EPOCH) // _MICROSECOND
+
+
+def fingerprint(*parts: object) -> str:
+    """A short stand-in for names that may be too long for an index."""
+    from hashlib import blake2b
+
+    return blake2b(encode(parts), digest_size=16).hexdigest()
+
+
+def record_row(record: Record) -> Row:
+    """namespace, scope, key, written_at, expires_at, has_value, disputed, retired, body"""
+    head, ends = record.head, record.expires_at
+    return (
+        *record.address,
+        micros(head.written_at),
+        ends and micros(ends),
+        bool(head.value),
+        record.disputed,
+        record.retired,
+        text(record),
+    )
+
+
+def event_row(event: Event) -> Row:
+    """request, body"""
+    return event.request, text(event if event.cursor is None else replace(event, cursor=None))
+
+
+def violation_row(violation: Violation) -> Row:
+    """id, at, body"""
+    return violation.id, micros(violation.at), text(violation)
+
+
+def archived_row(item: Archived) -> Row:
+    """id, body"""
+    return fingerprint(item.record.address, item.record.head.version), text(item)

@@ -1,0 +1,273 @@
+"""One SQLite file, shared by the processes of one machine."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from threading import get_ident
+from typing import Any
+from weakref import WeakSet
+
+from agentambit import disk
+from agentambit.config import Config, Permissions
+from agentambit.errors import Unavailable
+from agentambit.locks import FileLock
+from agentambit.model import Address, Event, Problem, Record
+from agentambit.stores import Batch, Decide, T, data_dir, traces
+from agentambit.stores.sql import SqlStore
+from agentambit.stores.sql import rows as codec
+from agentambit.stores.sql.audit import Block
+from agentambit.stores.sql.database import Dialect, check_format
+from agentambit.stores.sql.rows import Row
+from agentambit.stores.sql.upkeep import Upkeep
+from agentambit.stores.sqlite import schema
+from agentambit.stores.sqlite.commits import CommitQueue, Job
+from agentambit.stores.sqlite.connection import FAILURES, Connection
+from agentambit.stores.sqlite.inbox import Inbox
+
+_OLDEST_SQLITE = (3, 38)
+_FULL_INBOX = 4 << 20
+_open_stores: WeakSet[SqliteStore] = WeakSet()
+
+
+class SqliteStore(SqlStore):
+    now = staticmethod(partial(datetime.now, UTC))
+    dialect = Dialect(
+        scope=str,
+        key=str,
+        numbers="IN (SELECT value FROM json_each({}))".format,
+        find="instr",
+        size="length",
+    )
+
+    def __init__(self, root: Path, config: Config) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise Unavailable(f"this Python has SQLite {sqlite3.sqlite_version}; Ambit needs 3.38")
+        data, storage = data_dir(root, config), config.storage
+        named = storage.db_path
+        self._path = path = (
+            root / Path(named).expanduser() if named else data / "ambit.db"
+        ).resolve()
+        timeout = storage.lock_timeout_sec
+        mode = 0o600 if storage.permissions is Permissions.OWNER else 0o666
+        self._lock = FileLock(Path(f"{path}-write.lock"), timeout)
+        self._reader = Connection(path, storage, writes=False)
+        self._writer = Connection(path, storage, writes=True)
+        self._writing_thread: int | None = None
+        self._queue = CommitQueue(self._commit, timeout, self._writer.timed_out)
+        self._upkeep = Upkeep(self._keep_up, 0.2)
+        self._leave_trace: Callable[[], None] | None = partial(traces.leave, data, storage)
+        super().__init__(self)
+        with disk.as_unavailable():
+            disk.prepare_data_dir(data, storage.permissions)
+            if not path.parent.is_dir():
+                disk.make_folder(path.parent, storage.permissions)
+            self._create(mode)
+            check_format(self, str(path))
+            self._inode = path.stat().st_ino
+            self._inbox = Inbox(Path(f"{path}-reads"), mode, timeout)
+        # After a power cut the inbox may be shorter than the part that the database has taken.
+        self._empty_inbox()
+        _open_stores.add(self)
+
+    def _create(self, mode: int) -> None:
+        exists = "SELECT 1 FROM sqlite_master WHERE name = 'ambit_store'"
+        if self._path.exists() and self.rows(exists):
+            return
+        with self._lock, self._writer.turn:
+            with suppress(FileExistsError):
+                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, mode))
+                disk.sync_path(self._path.parent)
+            if not self._writer.rows(exists):
+                try:
+                    for sql in ("PRAGMA journal_mode = WAL", "BEGIN IMMEDIATE"):
+                        self._writer.rows(sql)
+                    for sql in (*schema.statements(), "COMMIT"):
+                        self._writer.rows(sql)
+                except BaseException:
+                    self._writer.close()
+                    raise
+
+    def rows(self, sql: str, *values: object) -> Sequence[Row]:
+        # A decision must see what the jobs before it in its group have written.
+        deciding = self._writing_thread == get_ident()
+        return (self._writer if deciding else self._reader).rows(sql, *values)
+
+    # Reading
+
+    def load(self, address: Address) -> Record | None:
+        found = self.rows(schema.LOAD, *address)
+        return codec.parse_record(found[0][0], address.key) if found else None
+
+    def _version_rows(self, address: Address, after: int, upto: int) -> Sequence[Row]:
+        return self.rows(schema.VERSIONS, *address, after, upto)
+
+    def _request_rows(self, request: str) -> Sequence[Row]:
+        sql = "SELECT body FROM ambit_events WHERE request = ?1 ORDER BY position"
+        return self.rows(sql, request)
+
+    # Writing
+
+    def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
+        answer: T = self._queue.run(
+            lambda: decide({address: self.load(address) for address in addresses})
+        )
+        self._upkeep.soon()
+        return answer
+
+    def _commit(self, jobs: Iterator[Job]) -> None:
+        def run_all(driver: sqlite3.Connection, fence: bytes | None) -> None:
+            if fence is not None:
+                raise Unavailable(fence.decode())
+            for job in jobs:
+                try:
+                    batch, job.answer = job.context.run(job.work)
+                    statements = _statements(batch)
+                except Exception as error:
+                    job.error = error
+                    if not driver.in_transaction:  # SQLite rolls back by itself on some failures
+                        raise
+                    continue
+                if batch.changes and self._leave_trace:
+                    self._leave_trace()
+                    self._leave_trace = None
+                for sql, rows in statements:
+                    if rows:
+                        driver.executemany(sql, rows)
+
+        with disk.as_unavailable(), self._lock:
+            self._write(run_all)
+
+    def _write(self, work: Callable[[sqlite3.Connection, bytes | None], Any] | None = None) -> None:
+        """One transaction, given the fence. It takes in the waiting reads first. Hold the lock."""
+        with self._writer.turn:
+            try:
+                if os.stat(self._path).st_ino != self._inode:
+                    raise Unavailable(f"{self._path} was replaced: open the workspace again")
+                driver = self._writer.driver
+                try:
+                    self._writing_thread = get_ident()
+                    driver.execute("BEGIN IMMEDIATE")
+                    fence, start, taken = driver.execute(schema.STATE).fetchone()
+                    if size := self._inbox.size():
+                        self._take_reads(driver, start, taken, size)
+                    if work is not None:
+                        work(driver, fence)
+                    driver.execute("COMMIT")
+                finally:
+                    self._writing_thread = None
+                    driver.rollback()
+            except FAILURES as error:
+                raise self._writer.explained(error) from error
+
+    def _take_reads(self, driver: sqlite3.Connection, start: bytes, taken: int, size: int) -> None:
+        present = self._inbox.start()
+        for events, end in self._inbox.after(taken if present == start else 0, size):
+            driver.execute(schema.ADD_READS, (events,))
+            driver.execute(schema.NOTE_TAKEN, (present, end))
+
+    def audit(self, event: Event) -> None:
+        inbox, line = self._inbox, codec.encode(event)
+        try:
+            with inbox.lock:
+                size = inbox.size()
+                # Fencing empties the inbox, so the first line after that is the one to stop.
+                if not size and (reason := self.fenced()) is not None:
+                    raise Unavailable(reason)
+                inbox.append(line)
+        except OSError as error:
+            raise disk.unavailable(error) from error
+        if size > _FULL_INBOX:
+            self._empty_inbox()
+        self._upkeep.soon()
+
+    def _settle(self) -> None:
+        self._empty_inbox()
+
+    def _empty_inbox(self) -> None:
+        with disk.as_unavailable():
+            if self._writing_thread == get_ident() or not self._inbox.size():
+                return
+            with self._lock:
+                size = self._inbox.size()
+                self._write()  # most of it, while reads carry on
+                with self._inbox.lock:
+                    if self._inbox.size() != size:
+                        self._write()
+                    self._inbox.empty()
+
+    # Upkeep
+
+    def fence(self, reason: str) -> None:
+        self._set_fence(reason)
+
+    def unfence(self) -> None:
+        self._set_fence(None)
+
+    def _set_fence(self, reason: str | None) -> None:
+        with disk.as_unavailable(), self._lock, self._inbox.lock:
+            self._write()
+            self._inbox.empty()
+            self._write(lambda driver, _: driver.execute(schema.SET_FENCE, (reason,)))
+
+    def _keep_up(self) -> None:
+        self._empty_inbox()
+        for block in self._audit.unindexed():
+            with disk.as_unavailable(), self._lock:
+                self._write(partial(_keep_index, block))
+
+    def check(self) -> Iterator[Problem]:
+        for (finding,) in self.rows("PRAGMA integrity_check"):
+            if finding != b"ok":
+                yield Problem(str(self._path), finding.decode(errors="replace"))
+        yield from super().check()
+
+    def scrub(self) -> None:
+        self._empty_inbox()
+        with disk.as_unavailable(), self._lock:
+            self._writer.rows("VACUUM")
+            if self._writer.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                raise self._writer.timed_out()
+
+    def close(self) -> None:
+        if self not in _open_stores:
+            return
+        _open_stores.discard(self)
+        self._upkeep.finish()
+        self._inbox.close()
+        self._reader.close()
+        self._writer.close()
+
+
+def _statements(batch: Batch) -> list[tuple[str, list[Any]]]:
+    changes = batch.changes
+    versions = [
+        (*change.record.address, version.version, codec.text(version))
+        for change in changes
+        for version in change.versions
+    ]
+    return [
+        (schema.DROP_VERSIONS, [change.record.address for change in changes if change.reset]),
+        (schema.PUT_RECORD, [codec.record_row(change.record) for change in changes]),
+        (schema.PUT_VERSION, versions),
+        (schema.ADD_EVENT, list(map(codec.event_row, batch.events))),
+        (schema.PUT_VIOLATION, list(map(codec.violation_row, batch.violations))),
+        (schema.PUT_ARCHIVED, list(map(codec.archived_row, batch.archived))),
+    ]
+
+
+def _keep_index(block: Block, driver: sqlite3.Connection, _: object) -> None:
+    driver.execute(schema.ADD_BLOCK, (block.number, block.latest))
+    driver.execute(schema.ADD_TERMS, (block.number, block.terms))
+
+
+@atexit.register
+def _close_all() -> None:
+    for store in list(_open_stores):
+        store.close()

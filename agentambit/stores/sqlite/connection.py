@@ -1,0 +1,111 @@
+"""A connection to the database file that threads share and no forked child inherits."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from threading import RLock
+from weakref import WeakSet
+
+from agentambit.config import Durability, Storage
+from agentambit.errors import AmbitError, Damaged, InvalidInput, Unavailable
+from agentambit.stores.sql.rows import Row
+
+FAILURES = (sqlite3.Error, UnicodeEncodeError, OverflowError)
+_connections: WeakSet[Connection] = WeakSet()
+_forking = RLock()
+
+
+class Connection:
+    """Opened on first use. Hold `turn` while using `driver`."""
+
+    def __init__(self, path: Path, storage: Storage, *, writes: bool) -> None:
+        self.turn = RLock()
+        self.writes = writes
+        self._path = path
+        self._storage = storage
+        self._driver: sqlite3.Connection | None = None
+        with _forking:
+            _connections.add(self)
+
+    @property
+    def driver(self) -> sqlite3.Connection:
+        return self._driver or self._connect()
+
+    def _connect(self) -> sqlite3.Connection:
+        driver = sqlite3.connect(
+            f"{self._path.as_uri()}?mode=rw",
+            timeout=min(self._storage.lock_timeout_sec, 86_400),
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
+        )
+        driver.text_factory = bytes
+        try:
+            durable = self._storage.durability is Durability.POWER
+            driver.executescript(
+                f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}; PRAGMA fullfsync = ON;"
+                "PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216;"
+                "PRAGMA cache_size = -16384"
+            )
+        except BaseException:
+            driver.close()
+            raise
+        self._driver = driver
+        return driver
+
+    def rows(self, sql: str, *values: object) -> Sequence[Row]:
+        with self.turn:
+            try:
+                return (self._driver or self._connect()).execute(sql, values).fetchall()
+            except FAILURES as error:
+                raise self.explained(error) from error
+
+    def explained(self, error: Exception) -> AmbitError:
+        if not isinstance(error, sqlite3.Error):
+            return InvalidInput(f"the database cannot hold that name or number: {error}")
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return Damaged(f"{self._path} is damaged: {error}")
+        if code == sqlite3.SQLITE_BUSY:
+            return self.timed_out()
+        return Unavailable(f"cannot use {self._path}: {error}")
+
+    def timed_out(self) -> Unavailable:
+        waited = self._storage.lock_timeout_sec
+        return Unavailable(
+            f"gave up after {waited:g}s waiting for {self._path}: whoever is using it may hang"
+        )
+
+    def close(self) -> None:
+        with self.turn:
+            driver, self._driver = self._driver, None
+            if driver is not None:
+                driver.close()
+
+    __del__ = close
+
+
+# SQLite keeps its record of file locks per process. A child would inherit the record without the
+# locks, even for new connections, and could lose commits. So every connection closes first.
+_paused: list[Connection] = []
+
+
+def _pause() -> None:
+    _forking.acquire()
+    for connection in sorted(_connections, key=lambda each: not each.writes):
+        connection.turn.acquire()
+        _paused.append(connection)
+        connection.close()
+
+
+def _resume() -> None:
+    while _paused:
+        _paused.pop().turn.release()
+    _forking.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_resume)

@@ -1,0 +1,98 @@
+"""Where the audit events of reads wait to enter the database: a file of JSON lines.
+
+Appending a line costs a tenth of a commit and never waits for a writer. The database notes how
+much it has taken, in the same transaction, so each event enters once whenever a crash comes.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from agentambit import disk, forks
+from agentambit.errors import Unavailable
+from agentambit.locks import FileLock
+
+_CHUNK = 1 << 20
+_START = 64
+"""This many bytes hold the first event's id, which tells one filling of the file from the next."""
+
+_check_json = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class Inbox:
+    """Hold `lock` to append or empty. Only the database's one writer takes from it."""
+
+    def __init__(self, path: Path, mode: int, timeout: float) -> None:
+        self.lock = FileLock(Path(f"{path}.lock"), timeout, fair=False)
+        self._path = path
+        self._appender = open(  # noqa: SIM115
+            path, "ab", 0, opener=lambda name, flags: os.open(name, flags, mode)
+        )
+        self._fd = self._appender.fileno()
+        self._reader: int | None = None
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        """A child would share its parent's place in the file."""
+        reader, self._reader = self._reader, None
+        if reader is not None:
+            os.close(reader)
+
+    def size(self) -> int:
+        status = os.fstat(self._fd)
+        if not status.st_nlink:
+            raise Unavailable(f"{self._path} was moved or removed: open the workspace again")
+        return status.st_size
+
+    def append(self, event: bytes) -> None:
+        # The first line break sets this line apart from one that a full disk cut short.
+        disk.write_all(self._fd, b"\n%b\n" % event)
+
+    def empty(self) -> None:
+        os.ftruncate(self._fd, 0)
+
+    def start(self) -> bytes:
+        return self._read(0, _START)
+
+    def after(self, offset: int, size: int) -> Iterator[tuple[bytes, int]]:
+        """JSON arrays of the whole events between two offsets, each with where it ends."""
+        span = _CHUNK
+        while offset < size:
+            chunk = self._read(offset, min(span, size - offset))
+            if whole := chunk.rfind(b"\n") + 1:
+                offset += whole
+                yield _as_array(chunk[:whole]), offset
+            elif len(chunk) < span:
+                return
+            else:
+                span *= 4
+
+    def _read(self, offset: int, count: int) -> bytes:
+        if self._reader is None:
+            self._reader = os.open(self._path, os.O_RDONLY | disk.BINARY)
+        os.lseek(self._reader, offset, os.SEEK_SET)
+        return os.read(self._reader, count)
+
+    def close(self) -> None:
+        self._fd = -1
+        self._appender.close()
+        self.after_fork()
+
+
+def _as_array(lines: bytes) -> bytes:
+    whole = b"[%b]" % lines.strip(b"\n").replace(b"\n\n", b",")
+    if _is_json(whole):
+        return whole
+    return b"[%b]" % b",".join(filter(_is_json, lines.split(b"\n")))
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        _check_json(text)
+    except (msgspec.MsgspecError, UnicodeDecodeError):
+        return False
+    return True
