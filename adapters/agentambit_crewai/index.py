@@ -19,6 +19,8 @@ _ROW_BYTES = 1000
 _LEAD = 8
 """The first eighth of each vector is also kept apart, to rule out far ones without the rest."""
 _ROUNDING = 1e-4
+_BLOCK = 16
+"""Rows per product. BLAS spreads a larger one over threads, which stalls on a busy machine."""
 
 
 class Row(Struct, gc=False):
@@ -40,16 +42,20 @@ Wanted = Callable[[Row], bool]
 Hit = tuple[Row, float]
 
 
+def _in_blocks(count: int) -> int:
+    return count + -count % _BLOCK
+
+
 class _Matrix:
     """Vectors by position, with their squared lengths."""
 
     def __init__(self, width: int, count: int) -> None:
-        self.vectors = np.zeros((count, width), np.float32)
-        self.squares = np.zeros(count, np.float32)
+        self.vectors = np.zeros((_in_blocks(count), width), np.float32)
+        self.squares = np.zeros(_in_blocks(count), np.float32)
 
     def put(self, position: int, vector: Vector) -> None:
         if position == len(self.squares):
-            more = position // 2 + 1
+            more = _in_blocks(position // 2 + 1)
             self.vectors = np.pad(self.vectors, ((0, more), (0, 0)))
             self.squares = np.pad(self.squares, (0, more))
         self.vectors[position] = vector
@@ -58,9 +64,9 @@ class _Matrix:
     def distances(self, query: Vector, count: int) -> Vector:
         """Squared, and lowered by the most that rounding can have added."""
         lengths = self.squares[:count] + query @ query
-        return np.asarray(
-            lengths * (1 - _ROUNDING) - 2 * (self.vectors[:count] @ query), np.float32
-        )
+        used = self.vectors[: _in_blocks(count)]
+        products = used.reshape(len(used) // _BLOCK, _BLOCK, len(query)) @ query
+        return np.asarray(lengths * (1 - _ROUNDING) - 2 * products.ravel()[:count], np.float32)
 
 
 class Index:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import base64
 import logging
 import re
+import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -106,15 +108,18 @@ def notes_of(record: MemoryRecord, vector: Vector) -> dict[str, Any]:
     return {
         "importance": record.importance,
         "last_accessed": naive_utc(record.last_accessed).isoformat(),
-        "vector": base64.b64encode(vector.astype(_PACKED, copy=False).tobytes()).decode(),
+        "vector": base64.b64encode(vector.tobytes()).decode(),
     }
 
 
 def vector_of(embedding: Sequence[float] | None) -> Vector:
-    vector = np.asarray(() if embedding is None else embedding, np.float32)
-    if vector.ndim != 1 or not np.isfinite(vector).all():
-        raise InvalidInput("an embedding must be a flat list of finite numbers")
-    return vector
+    numbers = () if embedding is None else embedding
+    with suppress(struct.error, OverflowError):
+        # Several times as fast as handing numpy the list.
+        vector = np.frombuffer(struct.pack(f"<{len(numbers)}f", *numbers), _PACKED)
+        if np.isfinite(vector).all():
+            return vector
+    raise InvalidInput("an embedding must be a flat list of finite numbers")
 
 
 def naive_utc(time: datetime) -> datetime:
