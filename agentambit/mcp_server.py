@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -51,7 +52,7 @@ def create_server(box_for: Callable[[Any], Toolbox]) -> Server[Any]:
     sdk: Any = Server
     about = {"name": "ambit", "version": __version__, "instructions": _INSTRUCTIONS}
     server: Server[Any]
-    if hasattr(Server, "call_tool"):
+    if hasattr(sdk, "call_tool"):
         server = sdk(**about)
         sdk.list_tools(server)(list_tools)
         sdk.call_tool(server, validate_input=False)(
@@ -78,7 +79,9 @@ def serve_stdio(box: Toolbox) -> None:
     server = create_server(lambda _: box)
 
     async def serve() -> None:
-        async with stdio_server() as (incoming, outgoing):
+        # Left to wrap standard output itself, version 1 closes it before the command has ended.
+        stdout = await anyio.open_file(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)
+        async with stdio_server(stdout=stdout) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     anyio.run(serve)

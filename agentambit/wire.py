@@ -6,6 +6,7 @@ All of it is derived from the request classes, so a new request needs no change 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import cache
@@ -32,6 +33,7 @@ else:
 
 Rewrites = Mapping[type, Callable[[Any], Any]]
 _UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
+_NOT_A_STRING = re.compile(r"Expected `str( \| null)?`, got `(?P<got>\w+)` - at `\$\.(?P<at>.+)`")
 encode = msgspec.json.Encoder().encode
 
 
@@ -57,6 +59,8 @@ def decode(decoder: Callable[[Any], Answer], text: bytes | Json) -> Answer:
     try:
         return decoder(text)
     except _UNREADABLE as error:
+        if wrong := _NOT_A_STRING.fullmatch(str(error)):  # worded as a local workspace words it
+            raise InvalidInput(f"{wrong['at']} must be a string, not {wrong['got']}") from None
         raise InvalidInput(f"the request cannot be read: {error!s:.300}") from None
 
 
@@ -125,7 +129,7 @@ def _number(number: float) -> float:
 
 
 def _write(write: Write) -> Write:
-    if write.annotations and memoryview(write.annotations)[:1] != b"{":
+    if write.annotations and not bytes(write.annotations).startswith(b"{"):
         raise InvalidInput("annotations must be a JSON object")
     return write
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import signal
 import sys
 
 import click
@@ -57,4 +58,6 @@ def serve(host: str, port: int, max_request_mib: int) -> None:
         if not listener.getsockname()[0].startswith(("127.", "::1")):
             tell("Other machines can reach this port. Put TLS in front, or tokens travel in clear.")
         sys.stdout.flush()
+        # uvicorn passes the signal on once it has stopped. Exiting closes the workspace cleanly.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         web_server(server).run([listener])

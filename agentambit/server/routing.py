@@ -58,7 +58,9 @@ class Server:
         """Entered when the server starts, and left when it stops."""
         self.stopping = threading.Event()
         self._pool = ThreadPoolExecutor(_THREADS, "ambit-request")
-        self.app = Starlette(lifespan=self._lifespan, exception_handlers={HTTPException: _no_route})
+        self.app = Starlette(
+            lifespan=self._lifespan, exception_handlers={HTTPException: self._no_route}
+        )
         self.app.router.redirect_slashes = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -120,6 +122,21 @@ class Server:
         """For a coroutine that has to touch the workspace."""
         return asyncio.get_running_loop().run_in_executor(self._pool, function, *arguments)
 
+    async def authenticate(self, request: Request) -> Bearer:
+        secret = secret_in(request.headers.get("authorization", ""))
+        return self.gate.recall(secret) or await self.in_thread(self.gate.look_up, secret)
+
+    async def _no_route(self, request: Request, error: Exception) -> Response:
+        """A stranger is not even told which routes exist."""
+        assert isinstance(error, HTTPException)
+        try:
+            await self.authenticate(request)
+        except AmbitError as refusal:
+            return error_response(refusal, to_operator=False)
+        response = json_response(Error("NoRoute", error.detail), error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+
     @asynccontextmanager
     async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
@@ -160,9 +177,7 @@ class _Guarded:
         bearer = None
         try:
             if endpoint.access is not Access.PUBLIC:
-                secret = secret_in(request.headers.get("authorization", ""))
-                gate = server.gate
-                bearer = gate.recall(secret) or await server.in_thread(gate.look_up, secret)
+                bearer = await server.authenticate(request)
                 if endpoint.access is Access.OPERATOR and not bearer.token.operator:
                     raise Forbidden("this needs an operator's token")
             body = await endpoint.read(request, server.max_request_bytes)
@@ -180,10 +195,3 @@ class _Guarded:
 
 def _sendable(result: object) -> ASGIApp:
     return result if callable(result) else json_response(result)
-
-
-async def _no_route(_: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    response = json_response(Error("NoRoute", error.detail), error.status_code)
-    response.headers.update(error.headers or {})
-    return response

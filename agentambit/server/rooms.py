@@ -1,0 +1,109 @@
+"""Rooms: list them, read and follow a record, and post to it. Some other process runs the seats."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Literal
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from agentambit.agent import Agent
+from agentambit.rooms import Door, Message, Missed, NoSuchRoom, RoomInfo, list_rooms
+from agentambit.rooms.keys import NAMESPACE, Keys, Watch
+from agentambit.server.endpoints import Access, Call
+from agentambit.server.failures import NotFound, json_response
+from agentambit.server.gate import Ids
+from agentambit.server.routing import Server
+
+
+def add_to(server: Server) -> None:
+    server.route("GET", "/rooms", read_rooms, Access.AGENT)
+    server.route("GET", "/rooms/{name}", read_room, Access.AGENT)
+    server.route("POST", "/rooms/{name}", post_message, Access.AGENT)
+
+
+class RecordQuery(Ids):
+    after: int = 0
+    cursor: str | None = None
+
+
+class RoomRecord(Struct):
+    """`room` is null when `cursor` showed that nothing has happened."""
+
+    room: RoomInfo | None
+    messages: list[Message]
+    cursor: str
+
+
+class NewMessage(Struct, forbid_unknown_fields=True):
+    """An agent gives the last number that it has read as `after`."""
+
+    text: str
+    to: str | None = None
+    kind: Literal["said", "event"] = "said"
+    after: int | None = None
+
+
+class Posted(Struct):
+    number: int
+
+
+def read_rooms(call: Call, query: Ids) -> list[RoomInfo]:
+    """List a project's rooms. An operator who names no project or agent gets every project's."""
+    ws = call.workspace
+    if NAMESPACE not in ws.config.namespaces:
+        return []
+    if call.bearer.token.operator and query == Ids():
+        readers = [ws.operator(call.bearer.token.name, scope) for scope in ws.scopes(NAMESPACE)]
+        return [room for reader in readers for room in list_rooms(reader)]
+    return list_rooms(_member(call, query))
+
+
+def read_room(call: Call, name: str, query: RecordQuery) -> RoomRecord:
+    """Read the messages after a number.
+
+    To follow a room, ask again with the newest number and the answer's `cursor`. While nothing
+    happens, that adds nothing to the audit.
+    """
+    with _door(call, name, query) as (door, member):
+        watch = Watch(member, query.cursor)
+        if query.cursor is not None and not watch.changed(Keys(name).record):
+            return RoomRecord(None, [], watch.cursor)
+        return RoomRecord(door.info(), door.read(query.after), watch.cursor)
+
+
+def post_message(
+    call: Call, name: str, query: Ids, body: NewMessage
+) -> Annotated[Response, Posted]:
+    """Speak or report an event, in the token's name.
+
+    If anything came after `after`, the answer is 409 and its `messages` are what was missed.
+    """
+    with _door(call, name, query) as (door, _):
+        send = door.say if body.kind == "said" else door.post
+        try:
+            return json_response(Posted(send(body.text, body.to, after=body.after)))
+        except Missed as missed:
+            refusal = {"error": "Missed", "message": str(missed), "messages": missed.messages}
+            return json_response(refusal, 409)
+
+
+def _member(call: Call, ids: Ids) -> Agent:
+    token = call.bearer.token
+    if token.operator and ids.agent is None:
+        named = {"session_id": ids.session, "project_id": ids.project, "user_id": ids.user}
+        return call.workspace.operator(token.name, None, **named)
+    return call.bearer.agent(ids)
+
+
+@contextmanager
+def _door(call: Call, name: str, ids: Ids) -> Iterator[tuple[Door, Agent]]:
+    member = _member(call, ids)
+    if NAMESPACE not in call.workspace.config.namespaces:
+        raise NotFound(f"there is no room {name!r:.60}")
+    try:
+        yield Door(member, name), member
+    except NoSuchRoom as error:
+        raise NotFound(str(error)) from None

@@ -1,0 +1,58 @@
+"""The SDK against a server that stops and starts again."""
+
+import pytest
+
+from agentambit import InvalidInput, Unavailable, Workspace, tokens
+from agentambit.sdk import Ambit
+from tests.support.server import serving
+
+
+def sdk(url, token, agent_id="warren"):
+    ambit = Ambit()
+    ambit.configure(agent_id, workspace=url, token=token)
+    return ambit
+
+
+def port_of(served):
+    return int(served.url.rpartition(":")[2])
+
+
+def log_of(team, path="market/log", **ids):
+    return [item.value for item in team.agent("warren", **ids).items(path, own_scope_only=True)]
+
+
+def test_writes_wait_out_an_outage_and_land_once(team):
+    token = tokens.create(team, "warren")
+    with serving(team) as served:
+        ambit = sdk(served.url, token)
+        assert ambit.append("market/log", "before")
+
+    with pytest.raises(Unavailable, match="cannot reach"):
+        Workspace.open(served.url, token=token)
+    assert not ambit.append("market/log", "during")
+    assert not sdk(served.url, token).append("market/log", "during, elsewhere")
+    assert ambit.get("market/log", "the default") == "the default"
+
+    with serving(team, port_of(served)):
+        assert sdk(served.url, token).append("market/log", "after")
+        assert sdk(served.url, token).get("market/log") == "after"
+    assert log_of(team) == ["before", "during", "during, elsewhere", "after"]
+
+
+def test_one_token_never_replays_what_another_spooled(team):
+    alpha, beta = (tokens.create(team, "warren", project_id=name) for name in ("alpha", "beta"))
+    with serving(team) as served:
+        pass
+    assert not sdk(served.url, alpha).append("notes/log", "alpha's")
+    with serving(team, port_of(served)):
+        sdk(served.url, tokens.create(team, "qin"), "qin").keys("notes")
+        assert sdk(served.url, beta).keys("notes") == []
+        assert sdk(served.url, alpha).keys("notes") == ["log"]
+    assert log_of(team, "notes/log", project_id="alpha") == ["alpha's"]
+
+
+def test_a_refused_token_raises_and_spools_nothing(served, tmp_path):
+    for ambit in (sdk(served.url, "wrong"), sdk(served.url, served.token("qin"))):
+        with pytest.raises(InvalidInput, match="token"):
+            ambit.set("market/a", 1)
+    assert list(tmp_path.glob("spool/*/*.json")) == []
