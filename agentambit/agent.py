@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from itertools import count
 from typing import Any
 
@@ -272,14 +273,19 @@ class Agent:
         plain = {key: dict(each) for key, each in annotations.items()}
         return _keys_of(self._run(ask.Annotate(self.caller, namespace, plain, ttl_sec)))
 
-    def expire(self, namespace: str, keys: Iterable[str] | Mapping[str, int]) -> list[str]:
-        """End entries now. Given versions, an entry that has moved on is spared."""
+    def expire(
+        self, namespace: str, keys: Iterable[str] | Mapping[str, int], *, sweep: bool = False
+    ) -> list[str]:
+        """End entries now. Given versions, an entry that has moved on is spared.
+
+        With `sweep` they go to the archive at once.
+        """
         if isinstance(keys, str):
             raise InvalidInput("expire takes a list of keys")
         versions: dict[str, int | None] = (
             dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys)
         )
-        return _keys_of(self._run(ask.Expire(self.caller, namespace, versions)))
+        return _keys_of(self._run(ask.Expire(self.caller, namespace, versions, sweep)))
 
     def report(
         self,
@@ -321,6 +327,14 @@ class Agent:
         """End this handle's entries in namespaces scoped by session. Returns how many."""
         return self._run(ask.CloseSession(self.caller))
 
+    def now(self) -> datetime:
+        """The workspace's time."""
+        return self._run(ask.Now())
+
+    def approvals(self) -> list[Approval]:
+        """All that this agent has asked for, oldest first."""
+        return list(self._run(ask.OwnApprovals(self.caller)))
+
     def request_approval(self, text: str) -> Approval:
         """Ask a person for a decision."""
         return self._run(ask.RequestApproval(self.caller, text))
@@ -353,7 +367,7 @@ def commit(
     if answers and answers[0].outcome is Outcome.HELD:
         cause = next(answer.violation for answer in answers if answer.violation)
         return [Receipt(None, cause, Outcome.HELD) for _ in answers]
-    return [Receipt(answer.version or None, answer.violation, answer.outcome) for answer in answers]
+    return [Receipt(a.version or None, a.violation, a.outcome, a.readers) for a in answers]
 
 
 def _refusal(writes: Sequence[Write], answers: Sequence[Written]) -> Exception:
@@ -387,6 +401,8 @@ def _keys_of(touched: ask.Touched) -> list[str]:
 def _entries(found: Found) -> list[Entry]:
     if found.record is None or not found.versions:
         return []
-    address = found.record.address
-    earlier = [past_entry(address, version) for version in found.versions[:-1]]
-    return [*earlier, current_entry(found.record)]
+    record = found.record
+    entries = [past_entry(record.address, version) for version in found.versions]
+    if entries[-1].version == record.head.version:
+        entries[-1] = current_entry(record)
+    return entries

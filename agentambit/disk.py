@@ -23,6 +23,25 @@ _GITIGNORE = """\
 """
 
 
+class Descriptor:
+    """An open file, created if need be, that closes once no thread has it any more."""
+
+    fd = -1
+    _close = staticmethod(os.close)  # at exit, modules are emptied before their objects go
+
+    def __init__(self, path: str | Path, flags: int = os.O_RDWR) -> None:
+        self.fd = os.open(path, flags | os.O_CREAT | BINARY, 0o666)
+
+    def __del__(self) -> None:
+        if self.fd >= 0:
+            self._close(self.fd)
+
+
+def expand(path: str | Path) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise for a user that does not exist."""
+    return Path(os.path.expanduser(path))
+
+
 def sync_data(fd: int) -> None:
     if sys.platform == "darwin":
         import fcntl

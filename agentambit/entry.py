@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from agentambit.model import Address, Kind, Outcome, Record, Version, Violation
+from agentambit.model import Address, Identity, Kind, Outcome, Record, Version, Violation
 from agentambit.names import Scope
 from agentambit.values import decode, quote
 
@@ -89,6 +89,8 @@ class Receipt(Struct, frozen=True):
     violation: Violation | None = None
     outcome: Outcome | None = Outcome.OK
     """None when the write is in the SDK's spool."""
+    readers: tuple[Identity, ...] = ()
+    """After `resolve`: the sessions that read a losing claim, and may need to be run again."""
 
     def __bool__(self) -> bool:
         return self.version is not None

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 import time
 from pathlib import Path
 
 from agentambit import forks
+from agentambit.disk import Descriptor
 from agentambit.errors import Unavailable
 
 if sys.platform == "win32":
@@ -40,12 +40,13 @@ class FileLock:
         self._paths = [path, path.with_suffix(".queue")] if fair else [path]
         self._timeout = timeout
         self._threads = threading.Lock()
+        self._files: list[Descriptor] = []
         self._fds: list[int] = []
         forks.watch(self)
 
     def __enter__(self) -> None:
         if not (self._threads.acquire(False) or self._threads.acquire(timeout=self._timeout)):
-            raise self._timed_out()
+            raise self.timed_out()
         try:
             fds = self._fds or self._open()
             if len(fds) == 1:
@@ -73,18 +74,15 @@ class FileLock:
         return _try_lock((self._fds or self._open())[0])
 
     def close(self) -> None:
-        fds, self._fds = self._fds, []
-        for fd in fds:
-            os.close(fd)
-
-    __del__ = close
+        self._fds, self._files = [], []
 
     def after_fork(self) -> None:
         self._threads = threading.Lock()
         self.close()
 
     def _open(self) -> list[int]:
-        self._fds = [os.open(path, os.O_RDWR | os.O_CREAT, 0o666) for path in self._paths]
+        self._files = [Descriptor(path) for path in self._paths]
+        self._fds = [file.fd for file in self._files]
         return self._fds
 
     def _wait(self, fd: int) -> None:
@@ -92,10 +90,10 @@ class FileLock:
         while not _try_lock(fd):
             waited = time.monotonic() - started
             if waited > self._timeout:
-                raise self._timed_out()
+                raise self.timed_out()
             time.sleep(min(0.00002 + waited / 20, 0.005))
 
-    def _timed_out(self) -> Unavailable:
+    def timed_out(self) -> Unavailable:
         return Unavailable(
             f"gave up after {self._timeout:g}s waiting for {self._paths[0]}: its holder may hang"
         )

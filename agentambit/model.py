@@ -10,8 +10,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from agentambit import values
-from agentambit.names import Scope
-from agentambit.values import NOTHING, Json
+from agentambit.errors import InvalidInput
+from agentambit.names import MAX_KEY, RESERVED, Scope, check_name, split_path
+from agentambit.values import NOTHING, NULL, Json
 
 
 class Kind(StrEnum):
@@ -50,6 +51,11 @@ class Outcome(StrEnum):
     BLOCKED = "blocked"
     HELD = "held"
     OBSERVED = "observed"
+
+
+LANDED = frozenset({Outcome.OK, Outcome.EMITTED, Outcome.LOGGED})
+"""The outcomes of a write that took effect."""
+ERASED = "erased"
 
 
 class ViolationType(StrEnum):
@@ -115,6 +121,10 @@ class Version(Identity, frozen=True, kw_only=True, gc=False):
     kind: Kind = Kind.SET
     reason: str | None = None
     spooled_at: datetime | None = None
+
+    @property
+    def erased(self) -> bool:
+        return self.reason == ERASED and self.value in (NOTHING, NULL)
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -208,6 +218,8 @@ class HeldWrite(Struct, frozen=True, omit_defaults=True):
     attempt: Version
     """Numbered one past the version that the key had when it was held."""
     ttl_sec: float | None = None
+    keep_ttl: bool = False
+    annotations: Json = NOTHING
     current: Version | None = None
     """What the key holds now. Filled in for operators, and never stored."""
 
@@ -260,8 +272,16 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     cursor: str | None = None
     """Where this event stands in the audit. Stores fill it in when they read."""
 
+    def versions_given(self, key: str) -> range:
+        """The versions of a key that this event handed to its caller."""
+        last = (self.versions or {}).get(key) if self.key is None else self.version
+        was_read = self.op is Op.READ and self.outcome in (Outcome.OK, Outcome.OBSERVED)
+        if last is None or self.key not in (None, key) or not (was_read or self.first_version):
+            return range(0)
+        return range(self.first_version or last, last + 1)
 
-class Filter(Struct, frozen=True, omit_defaults=True):
+
+class Filter(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Which events or violations to return. A field left unset matches everything."""
 
     namespaces: frozenset[str] | None = None
@@ -275,6 +295,11 @@ class Filter(Struct, frozen=True, omit_defaults=True):
     outcomes: frozenset[Outcome] | None = None
     since: datetime | None = None
     until: datetime | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("key", "agent_id", "session_id", "project_id", "user_id"):
+            if (given := getattr(self, name)) is not None:
+                check_name(name, given, MAX_KEY)
 
     def admits_event(self, event: Event) -> bool:
         return (
@@ -308,6 +333,23 @@ class Filter(Struct, frozen=True, omit_defaults=True):
             and self.user_id in (None, actor.user_id)
             and self.scope in (None, actor.scope)
         )
+
+
+class Subject(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Whose values to erase. All that is given must match."""
+
+    path: str | None = None
+    user_id: str | None = None
+    project_id: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.path is self.user_id is self.project_id is None:
+            raise InvalidInput("name what to erase: a path, a user or a project")
+        if self.path is not None and split_path(self.path)[0].startswith(RESERVED):
+            raise InvalidInput("Ambit's own state cannot be erased by path")
+        for name in ("user_id", "project_id"):
+            if (given := getattr(self, name)) is not None:
+                check_name(name, given)
 
 
 class Problem(Struct, frozen=True):

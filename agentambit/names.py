@@ -14,6 +14,10 @@ MAX_ID = 256
 MAX_KEY = 1024
 RESERVED = "_"
 """Namespaces that start with this hold Ambit's own state, and only operators reach them."""
+DERIVED = "_derived"
+"""Reserved namespaces that start with this may quote stored values, so any erasure empties them."""
+OWNERS = "-row-owners"
+"""Namespaces that end with this say who owns a wrapped store's rows, and outlast an erasure."""
 
 Scope = str
 """Whose copy of a key this is, such as `project=alpha/agent=warren`. Empty when shared."""

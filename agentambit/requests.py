@@ -25,6 +25,7 @@ from agentambit.model import (
     Problem,
     Record,
     Status,
+    Subject,
     Version,
     Violation,
     ViolationType,
@@ -36,7 +37,7 @@ Answer = TypeVar("Answer")
 MAX_TTL_SEC = 100 * 365 * 86_400
 
 
-class Caller(Identity, frozen=True, cache_hash=True):
+class Caller(Identity, frozen=True, cache_hash=True, forbid_unknown_fields=True):
     """Who is asking."""
 
     operator: bool = False
@@ -62,7 +63,14 @@ def _check_ttl(ttl_sec: object) -> None:
         raise InvalidInput(f"ttl_sec must be above 0 and at most 100 years, not {ttl_sec!r:.40}")
 
 
-class Request(Struct, Generic[Answer], tag=str.lower, tag_field="do", omit_defaults=True):
+class Request(
+    Struct,
+    Generic[Answer],
+    tag=str.lower,
+    tag_field="do",
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+):
     """Something to ask the engine. Its type argument is the type of the answer."""
 
 
@@ -183,7 +191,7 @@ class OwnViolations(AgentRequest[ViolationPage]):
 # Writing
 
 
-class Write(Struct, omit_defaults=True, gc=False):
+class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     caller: Caller
     path: str
     value: Json = NOTHING
@@ -219,6 +227,8 @@ class Written(Struct, omit_defaults=True, gc=False):
     missed: tuple[Version, ...] = ()
     guarded: Address | None = None
     """Where `missed` comes from, if that namespace has `on_spill`."""
+    readers: tuple[Identity, ...] = ()
+    """For a resolve: the sessions that read a claim which it overruled."""
 
 
 class Commit(Request[tuple[Written, ...]], gc=False):
@@ -257,6 +267,8 @@ class Expire(AgentRequest[Touched]):
 
     namespace: str
     keys: dict[str, int | None]
+    sweep: bool = False
+    """Also archive or delete them now, as the next sweep would."""
 
 
 class CloseSession(AgentRequest[int]):
@@ -293,6 +305,10 @@ class FindApproval(AgentRequest[Approval]):
     """One that the caller asked for; an operator may look at any."""
 
     id: str
+
+
+class OwnApprovals(AgentRequest[tuple[Approval, ...]]):
+    """All that the caller asked for, oldest first."""
 
 
 # The operator's requests
@@ -368,6 +384,8 @@ class FindViolation(Request[Violation | None]):
 
 class Scopes(Request[tuple[Scope, ...]]):
     namespace: str
+    prefix: str = ""
+    """If given, only scopes that have a key which starts with it."""
 
 
 class Disputes(Request[tuple[Record, ...]]):
@@ -390,6 +408,40 @@ class Checked(Struct):
 
 class Check(Request[Checked]):
     """Examine the stored data."""
+
+
+class ErasedEntry(Struct):
+    address: Address
+    versions: int
+    whole: bool
+    """False when others' versions of the key stay."""
+
+
+class Erased(Struct):
+    """What an erasure removed values from, or would. Falsy when that is nothing."""
+
+    entries: list[ErasedEntry] = []
+    archived: int = 0
+    violations: int = 0
+    approvals: int = 0
+    spooled: int = 0
+    wrapped: int = 0
+    unreadable: list[str] = []
+    """Damaged entries, which could not be examined."""
+
+    def __bool__(self) -> bool:
+        return bool(
+            self.entries or self.archived or self.violations or self.approvals or self.spooled
+        )
+
+
+class Erase(Request[Erased]):
+    subject: Subject
+    by: str
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        check_name("the name of who erases", self.by)
 
 
 class Failure(Struct):

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from agentambit import forks
+from agentambit import disk, forks
 from agentambit.agent import Agent
 from agentambit.config import FILE_NAME
 from agentambit.config.parse import nearest
@@ -69,7 +69,7 @@ class _Link:
             return self.workspace.commit(writes, request_id)
         except Unavailable:
             with self._lock:
-                Spool(self.location).add(writes, request_id)
+                Spool(self.location, self._token).add(writes, request_id)
                 self._runner = None  # in case another thread has just reconnected
             return [_SPOOLED] * len(writes)
 
@@ -85,7 +85,7 @@ class _Link:
             try:
                 workspace = self._open()
                 for destination in dict.fromkeys((*destinations, self.location)):
-                    Spool(destination).replay(workspace.commit)
+                    Spool(destination, self._token).replay(workspace.commit)
             except Unavailable as error:
                 took = time.monotonic() - started
                 self._retry_at = started + took * _PATIENCE if took > 0.05 else 0
@@ -108,7 +108,7 @@ class _Link:
                 log.warning(
                     "%s. Until it is back, reads return nothing and writes wait in %s",
                     error,
-                    Spool(self.location).folder,
+                    Spool(self.location, self._token).folder,
                 )
             self._outage = error
             if runner is self._runner:
@@ -151,6 +151,7 @@ class Ambit:
         session = session_id or fresh_session(agent_id)
         caller = Caller(agent_id, session, project_id or None, user_id or None)
         named = workspace or os.environ.get("AMBIT_WORKSPACE")
+        token = token or os.environ.get("AMBIT_TOKEN") if is_url(named) else None
         key = (str(named) if is_url(named) else _folder(Path(named or ".")), token, not named)
         setup = _Setup(caller, self._links.get(key) or self._links.setdefault(key, _Link(*key)))
         self._here.set(setup)
@@ -268,7 +269,7 @@ def _destination(location: str, searching: bool) -> str:
 
 
 def _folder(path: Path) -> str:
-    path = path.expanduser().resolve()
+    path = disk.expand(path).resolve()
     return str(path.parent if path.name == FILE_NAME else path)
 
 

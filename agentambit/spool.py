@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -31,11 +32,31 @@ def spool_root() -> Path:
     return Path(state or Path.home() / ".local" / "state") / "agentambit" / "spool"
 
 
-class Spool:
-    """One file per commit, in a folder for one destination: a workspace's folder or URL."""
+def discard_spooled(destination: str, unwanted: Callable[[Write], bool], dry_run: bool) -> int:
+    """Remove a destination's waiting and refused commits that hold such a write."""
+    count = 0
+    with disk.as_unavailable():
+        for file in spool_root().glob(f"{_name(destination)}*/[0-9]*"):
+            with suppress(FileNotFoundError, msgspec.MsgspecError):
+                if any(map(unwanted, msgspec.json.decode(file.read_bytes(), type=Commit).writes)):
+                    count += 1
+                    if not dry_run:
+                        file.unlink()
+    return count
 
-    def __init__(self, destination: str) -> None:
-        self.folder = spool_root() / digest(destination)
+
+def _name(destination: str) -> str:
+    return digest(destination.rstrip("/"))
+
+
+class Spool:
+    """One file per commit, in a folder for one destination: a workspace's folder or URL.
+
+    A server decides by the token whose write it is, so each token has a spool of its own.
+    """
+
+    def __init__(self, destination: str, token: str | None = None) -> None:
+        self.folder = spool_root() / (_name(destination) + (f"-{digest(token)}" if token else ""))
         self._destination = destination
 
     def add(self, writes: Sequence[Write], request_id: str) -> None:

@@ -16,6 +16,7 @@ _MAX_INT_BITS = 14_000  # Python refuses to print or parse longer integers
 Json = msgspec.Raw
 NOTHING = Json()
 """The value of a delete. It is falsy, which no JSON text is, not even `null`."""
+NULL = Json(b"null")
 
 _encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
@@ -20,9 +20,13 @@ from agentambit.entry import Entry, Receipt, current_entry
 from agentambit.errors import Unavailable
 from agentambit.identity import acting, fresh_session
 from agentambit.marks import Marks
-from agentambit.model import Approval, Event, Filter, Status, Violation
+from agentambit.model import Approval, Event, Filter, Status, Subject, Violation
 from agentambit.names import Scope
 from agentambit.requests import Caller, Mode, Write
+
+if TYPE_CHECKING:
+    from agentambit.evidence.seals import Seal, Verified
+    from agentambit.evidence.trace import Trace
 
 Location = str | os.PathLike[str]
 _EVERYTHING = Filter()
@@ -205,9 +209,9 @@ class Workspace:
         """The entries with an open dispute, in every scope."""
         return [current_entry(record) for record in self.runner.run(ask.Disputes(namespace))]
 
-    def scopes(self, namespace: str) -> list[Scope]:
-        """The scopes that hold entries, each of which `operator` can work in."""
-        return list(self.runner.run(ask.Scopes(namespace)))
+    def scopes(self, namespace: str, prefix: str = "") -> list[Scope]:
+        """The scopes that hold entries (under a key prefix), for `operator` to work in."""
+        return list(self.runner.run(ask.Scopes(namespace, prefix)))
 
     def approvals(self, status: Status | None = Status.PENDING) -> list[Approval]:
         return list(self.runner.run(ask.Approvals(status)))
@@ -240,9 +244,49 @@ class Workspace:
         return self.runner.run(ask.CloseSession(caller, any_agent=agent_id is None))
 
     def sweep(self, *, dry_run: bool = False) -> ask.Swept:
-        """Move expired entries to the archive, or delete them under `on_expire: delete`."""
-        return self.runner.run(ask.Sweep(dry_run))
+        """Move expired entries to the archive, or delete them under `on_expire: delete`.
+
+        It seals the audit too.
+        """
+        swept = self.runner.run(ask.Sweep(dry_run))
+        if not dry_run:
+            self.seal()
+        return swept
 
     def check(self) -> ask.Checked:
         """Examine the stored data, and rebuild what can be rebuilt from it."""
         return self.runner.run(ask.Check())
+
+    # Evidence, imported on use to keep start-up quick
+
+    def trace(self, target: str) -> Trace:
+        """Who read a violation's or a path's versions, and what they wrote after reading."""
+        from agentambit.evidence.trace import trace
+
+        return trace(self, target)
+
+    def seal(self) -> Seal | None:
+        """Close the audit so far into a hash chain. Keep the result's `digest` elsewhere."""
+        from agentambit.evidence.seals import seal
+
+        return seal(self)
+
+    def verify(self, against: str | None = None) -> Verified:
+        """Check the audit against its seals, and those against a digest kept elsewhere."""
+        from agentambit.evidence.seals import verify
+
+        return verify(self, against)
+
+    def erase(
+        self,
+        path: str | None = None,
+        *,
+        user_id: str | None = None,
+        project_id: str | None = None,
+        by: str = "operator",
+        dry_run: bool = False,
+    ) -> ask.Erased:
+        """Remove a key's, a user's or a project's values for good."""
+        from agentambit.evidence.erasure import erase
+
+        return erase(self, ask.Erase(Subject(path, user_id, project_id), by, dry_run))

@@ -10,6 +10,13 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MAX_DEPTH = 120
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
+_USUAL_CAUSES = (
+    (b"\t", "indent with spaces, not tabs"),
+    ("\u00a0".encode(), "a no-break space stands where a plain one is needed"),
+    (b"```", "remove the Markdown fence"),
+    (b"<<<<<<<", "a merge conflict is unresolved"),
+    (b":\\", "write a Windows path without double quotes"),
+)
 
 
 def compose(text: bytes) -> yaml.Node | None:
@@ -20,8 +27,8 @@ def compose(text: bytes) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         problem = " ".join(filter(None, (error.context, error.problem)))
-        if mark and b"\t" in b"".join(text.splitlines()[mark.line : mark.line + 1]):
-            problem += " (indent with spaces, not tabs)"
+        near = b"".join(text.splitlines()[max(0, mark.line - 1) : mark.line + 1]) if mark else b""
+        problem += next((f" ({advice})" for sign, advice in _USUAL_CAUSES if sign in near), "")
         raise InvalidInput(f"line {mark.line + 1 if mark else 1}: {problem}") from None
     except yaml.reader.ReaderError as error:
         line = text.count(b"\n", 0, error.position) + 1

@@ -39,9 +39,13 @@ COMMANDS = {
     "serve": ("serve:serve", CONNECT, "Serve the workspace over HTTP and MCP, with a console."),
     "token": ("token:token", CONNECT, "Create, list and revoke tokens for the server."),
     "mcp": ("mcp:mcp", CONNECT, "Give an MCP host the memory tools."),
+    "trace": ("evidence:trace", OVERSEE, "Show who read a value, and what they wrote next."),
     "check": ("upkeep:check", MAINTAIN, "Validate the configuration and the stored data."),
     "sweep": ("upkeep:sweep", MAINTAIN, "Archive expired entries."),
     "session": ("upkeep:session", MAINTAIN, "Close a session."),
+    "seal": ("evidence:seal", MAINTAIN, "Close the audit so far into a hash chain."),
+    "verify": ("evidence:verify", MAINTAIN, "Check the audit against its seals."),
+    "erase": ("evidence:erase", MAINTAIN, "Remove a user's, a project's or a key's values."),
     "completion": ("setup:completion", MAINTAIN, "Print the script for shell completion."),
 }
 

@@ -64,7 +64,11 @@ def resolve(
 ) -> None:
     """Settle the dispute at PATH with VALUE. A VALUE of - reads standard input."""
     agent = _agent_for(path, operator)
-    _report("Resolved", path, agent.resolve(path, _value(value, is_json), reason, expected_version))
+    receipt = agent.resolve(path, _value(value, is_json), reason, expected_version)
+    _report("Resolved", path, receipt)
+    if receipt.readers:
+        say("These read a losing claim, and may need to be run again:")
+        say(*(f"  {reader.agent_id} (session {reader.session_id})" for reader in receipt.readers))
 
 
 @click.command()

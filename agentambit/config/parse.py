@@ -12,7 +12,7 @@ import yaml
 from msgspec import inspect as types
 from msgspec.structs import replace
 
-from agentambit import yamltext
+from agentambit import disk, yamltext
 from agentambit.config import FILE_NAME, ISOLATION_OPTIONS, Config, Dimension, Peer, Policy, Rule
 from agentambit.errors import InvalidInput, Unavailable, suggestion
 from agentambit.names import RESERVED, check_name
@@ -33,7 +33,7 @@ def nearest(folder: Path) -> Path | None:
 
 def locate(path: Path) -> tuple[Path, Config]:
     """The config file that a folder or file stands for, following `workspace:` pointers."""
-    path = path.expanduser().absolute()
+    path = disk.expand(path).absolute()
     file = path if path.is_file() else path / FILE_NAME
     for _ in range(8):
         config = load(file)
@@ -47,7 +47,7 @@ def locate(path: Path) -> tuple[Path, Config]:
 
 def root_of(file: Path, config: Config) -> Path:
     """The folder that relative paths start from."""
-    return file.parent / Path(config.workspace or "").expanduser()
+    return file.parent / disk.expand(config.workspace or "")
 
 
 def read(file: Path) -> bytes:

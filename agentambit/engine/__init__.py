@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from agentambit import requests as ask
 from agentambit.config import Config, parse
-from agentambit.engine import approvals, expiry, layers, oversight, reads, writes
+from agentambit.engine import approvals, erasure, expiry, layers, oversight, reads, writes
 from agentambit.engine.context import Clock, Context
 from agentambit.errors import AmbitError, Unavailable
 from agentambit.model import Violation
@@ -52,6 +52,7 @@ _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.Sweep: expiry.sweep,
     ask.RequestApproval: approvals.request,
     ask.FindApproval: approvals.find,
+    ask.OwnApprovals: approvals.own,
     ask.Approvals: approvals.listing,
     ask.Decide: approvals.decide,
     ask.OwnViolations: oversight.own_violations,
@@ -59,9 +60,10 @@ _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.Events: oversight.events,
     ask.Disputes: oversight.disputes,
     ask.Check: oversight.check,
+    ask.Erase: erasure.erase,
     ask.Describe: _describe,
     ask.Declare: lambda context, r: context.rulebook.declare(r.namespace, r.options, r.mode),
-    ask.Scopes: lambda context, r: tuple(sorted(context.store.scopes(r.namespace))),
+    ask.Scopes: oversight.scopes,
     ask.FindViolation: lambda context, r: context.store.violation(r.id),
     ask.AuditEnd: lambda context, _: context.store.audit_end(),
     ask.Now: lambda context, _: context.now(),

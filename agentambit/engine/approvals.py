@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 
 import msgspec
@@ -27,7 +28,15 @@ from agentambit.model import (
 from agentambit.names import check_name, digest, new_id
 from agentambit.policy import contention, lifecycle
 from agentambit.policy.scope import Standing
-from agentambit.requests import Approvals, Caller, Decide, FindApproval, RequestApproval, Write
+from agentambit.requests import (
+    Approvals,
+    Caller,
+    Decide,
+    FindApproval,
+    OwnApprovals,
+    RequestApproval,
+    Write,
+)
 from agentambit.stores import Batch, Change
 from agentambit.values import Json, quote
 
@@ -83,8 +92,28 @@ def find(context: Context, asked: FindApproval) -> Approval:
         return _with_current(context, approval)
     if not _asked_by(context, approval, asked.caller):
         raise _unknown(asked.id)
-    own = tuple(write for write in approval.writes if write.attempt.ids == approval.ids)
-    return replace(approval, writes=own)
+    return _own_part(approval)
+
+
+def own(context: Context, asked: OwnApprovals) -> tuple[Approval, ...]:
+    found = []
+    for approval in _all(context):
+        if approval.agent_id == asked.caller.agent_id:
+            with suppress(InvalidInput):  # the caller lacks an id that the held key's scope needs
+                found += [_own_part(approval)] if _asked_by(context, approval, asked.caller) else []
+    return tuple(found)
+
+
+def _own_part(approval: Approval) -> Approval:
+    return replace(
+        approval, writes=tuple(w for w in approval.writes if w.attempt.ids == approval.ids)
+    )
+
+
+def _all(context: Context) -> list[Approval]:
+    records = context.store.scan(NAMESPACE, "", "", False, None, None)
+    found = (held_in(record) for record in records if isinstance(record, Record))
+    return sorted(found, key=lambda approval: approval.requested_at)
 
 
 def _asked_by(context: Context, approval: Approval, caller: Caller) -> bool:
@@ -100,11 +129,8 @@ def _asked_by(context: Context, approval: Approval, caller: Caller) -> bool:
 
 
 def listing(context: Context, asked: Approvals) -> tuple[Approval, ...]:
-    records = context.store.scan(NAMESPACE, "", "", False, None, None)
-    found = (held_in(record) for record in records if isinstance(record, Record))
-    wanted = (approval for approval in found if asked.status in (None, approval.status))
-    oldest_first = sorted(wanted, key=lambda approval: approval.requested_at)
-    return tuple(_with_current(context, approval) for approval in oldest_first)
+    wanted = (approval for approval in _all(context) if asked.status in (None, approval.status))
+    return tuple(_with_current(context, approval) for approval in wanted)
 
 
 def decide(context: Context, decision: Decide) -> Approval:
@@ -164,7 +190,8 @@ def _release(
             attempt.kind,
             expected_version=before.head.version if before else 0,
             ttl_sec=held.ttl_sec,
-            keep_ttl=attempt.kind is not Kind.SET,
+            keep_ttl=held.keep_ttl,
+            annotations=held.annotations,
             reason=f"approved by {approval.decided_by}",
         )
         landed = contention.decide_write(rule, address, before, write, by, now).record

@@ -71,7 +71,11 @@ class Context:
         def audited(records: dict[Address, Record | None]) -> tuple[Batch, tuple[Batch, T]]:
             batch, answer = decide(records)
             batch.events = [
-                e for e in batch.events if e.namespace[0] != RESERVED or e.op is Op.DECIDE
+                e
+                for e in batch.events
+                if e.namespace[0] != RESERVED
+                or e.op is Op.DECIDE
+                or (e.op is Op.ERASE and e.key is None)
             ]
             return batch, (batch, answer)
 

@@ -54,7 +54,10 @@ def expire(context: Context, request: Expire) -> Touched:
         return Touched(violation=context.refuse_outsider(who, Op.EXPIRE))
     for key in request.keys:
         check_name("the key", key, MAX_KEY)
-    return Touched(tuple(_expire(context, who, request.keys)))
+    ended = _expire(context, who, request.keys)
+    if request.sweep:
+        _retire_all(context, who.rule, [Address(who.namespace, who.scope, key) for key in ended])
+    return Touched(tuple(ended))
 
 
 def _expire(context: Context, who: Standing, keys: Mapping[str, int | None]) -> list[str]:
@@ -129,10 +132,7 @@ def sweep(context: Context, request: Sweep) -> Swept:
             and not record.retired
             and lifecycle.expired(rule, record, now)
         ]
-        count = len(due)
-        if not request.dry_run:
-            retire = partial(_retire, context, rule)
-            count = sum(context.transact(some, retire) for some in in_batches(due, 100))
+        count = len(due) if request.dry_run else _retire_all(context, rule, due)
         if namespace[0] == RESERVED:
             continue
         if rule.on_expire is OnExpire.DELETE:
@@ -140,6 +140,11 @@ def sweep(context: Context, request: Sweep) -> Swept:
         else:
             swept.archived += count
     return swept
+
+
+def _retire_all(context: Context, rule: Rule, due: list[Address]) -> int:
+    retire = partial(_retire, context, rule)
+    return sum(context.transact(some, retire) for some in in_batches(due, 100))
 
 
 def _retire(context: Context, rule: Rule, stored: Records) -> tuple[Batch, int]:

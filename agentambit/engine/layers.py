@@ -12,6 +12,7 @@ from agentambit.engine.context import Context, author, event, party, violation
 from agentambit.engine.expiry import in_batches
 from agentambit.errors import InvalidInput
 from agentambit.model import (
+    LANDED,
     Address,
     Filter,
     Op,
@@ -42,7 +43,6 @@ from agentambit.requests import (
 from agentambit.stores import Batch, Change, Unreadable
 
 _CHANGING = frozenset({Op.WRITE, Op.DELETE, Op.ANNOTATE, Op.EXPIRE, Op.ARCHIVE, Op.ERASE})
-_LANDED = frozenset({Outcome.OK, Outcome.EMITTED, Outcome.LOGGED})
 
 
 def assert_scope(context: Context, request: AssertScope) -> Admitted:
@@ -126,9 +126,7 @@ def changes(context: Context, request: Changes) -> Changed:
     end = context.store.audit_end()  # taken first: a later change is told twice, never missed
     keys: dict[str, object] = {}
     if request.after not in (None, end):
-        wanted = Filter(
-            frozenset({who.namespace}), scope=who.scope, ops=_CHANGING, outcomes=_LANDED
-        )
+        wanted = Filter(frozenset({who.namespace}), scope=who.scope, ops=_CHANGING, outcomes=LANDED)
         for change in context.store.events(wanted, request.after):
             keys.update((change.versions or {}) if change.key is None else {change.key: None})
     return Changed(tuple(keys), end)

@@ -10,7 +10,7 @@ from agentambit.config import Rule
 from agentambit.engine.context import Context
 from agentambit.errors import Damaged, InvalidInput
 from agentambit.model import Filter, Problem, Record, Violation
-from agentambit.names import RESERVED
+from agentambit.names import RESERVED, Scope
 from agentambit.policy import disclosure, lifecycle
 from agentambit.policy.scope import Standing, fits
 from agentambit.requests import (
@@ -20,6 +20,7 @@ from agentambit.requests import (
     EventPage,
     Events,
     OwnViolations,
+    Scopes,
     ViolationPage,
     Violations,
 )
@@ -81,6 +82,15 @@ def disputes(context: Context, request: Disputes) -> tuple[Record, ...]:
         if isinstance(record, Record) and lifecycle.live(rule, record, now)
     ]
     return tuple(sorted(found, key=lambda record: record.head.written_at))
+
+
+def scopes(context: Context, request: Scopes) -> tuple[Scope, ...]:
+    namespace, prefix, store = request.namespace, request.prefix, context.store
+    return tuple(
+        scope
+        for scope in sorted(store.scopes(namespace))
+        if not prefix or next(store.scan(namespace, scope, prefix, False, None, 1), None)
+    )
 
 
 def check(context: Context, _: Check) -> Checked:

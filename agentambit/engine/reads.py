@@ -59,7 +59,10 @@ def _versions(context: Context, record: Record, request: Read) -> tuple[int, tup
     number = record.head.version
     if request.view is View.VALUE or after >= number:
         return after, ()
-    return after, tuple(context.store.versions(record.address, after, number))
+    versions = context.store.versions(record.address, after, number)
+    if request.view is View.ITEMS:
+        return after, tuple([v for v in versions if v.reason is None or not v.erased])
+    return after, tuple(versions)
 
 
 def _absent(

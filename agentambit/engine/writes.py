@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,9 +12,12 @@ from agentambit.engine import approvals, expiry
 from agentambit.engine.context import Context, author, event, outsider_violation, party, violation
 from agentambit.errors import InvalidInput
 from agentambit.model import (
+    LANDED,
     Address,
     Event,
+    Filter,
     HeldWrite,
+    Identity,
     Kind,
     Op,
     Outcome,
@@ -33,6 +36,8 @@ from agentambit.requests import Commit, Write, Written
 from agentambit.stores import Batch, Change
 
 Records = Mapping[Address, Record | None]
+_CLOCK_SLACK = timedelta(hours=1)
+_MOST_READERS = 1000
 
 
 class _Step(Struct, gc=False):
@@ -65,17 +70,46 @@ def commit(context: Context, request: Commit) -> tuple[Written, ...]:
     # Tied to the writer, so that knowing an id reveals nothing of another's commit.
     request_id = request.id and digest(steps[0].write.caller.ids, request.id)
 
+    judged: list[_Judged] = []
+
     def decide(stored: Records) -> tuple[Batch, tuple[Written, ...]]:
         now = context.now()
         if request_id and (earlier := context.store.request_events(request_id)):
             return Batch(), _repeat(context, steps, stored, earlier, now)
-        judged = _judge(context, steps, stored, now)
+        judged[:] = _judge(context, steps, stored, now)
         refusals = {each.verdict.outcome for each in judged} & REFUSALS
         if refusals:
             return _refuse(context, judged, stored, refusals, request_id, now)
         return _land(context, judged, stored, request_id, now)
 
-    return context.transact([step.address for step in steps], decide)
+    answers = context.transact([step.address for step in steps], decide)
+    for each, answer in zip(judged, answers, strict=False):
+        if (
+            each.step.write.kind is Kind.RESOLVE
+            and each.verdict.rivals
+            and answer.outcome in LANDED
+        ):
+            answer.readers = _readers(context, each.step, each.verdict.rivals)
+    return answers
+
+
+def _readers(context: Context, step: _Step, claims: Sequence[Version]) -> tuple[Identity, ...]:
+    """The other sessions in this scope that were handed one of these claims as the value."""
+    namespace, scope, key = step.address
+    since = min(claim.written_at for claim in claims) - _CLOCK_SLACK
+    readers: dict[Identity, None] = {}
+    for read in context.store.events(Filter(frozenset({namespace}), key, scope, since=since), None):
+        given = read.versions_given(key)
+        if (
+            given
+            and read.outcome is not Outcome.OBSERVED
+            and any(c.version == given[-1] for c in claims)
+        ):
+            readers[Identity(read.agent_id, read.session_id, read.project_id, read.user_id)] = None
+            if len(readers) > _MOST_READERS:
+                break
+    own = step.who.caller.ids[:4]
+    return tuple(reader for reader in readers if reader.ids[:4] != own)[:_MOST_READERS]
 
 
 def _judge(
@@ -207,9 +241,14 @@ def _refuse(
         answer.violation = _audit(batch, each, outcome, number, request_id, now, first)
         answers.append(answer)
     if outcome is Outcome.HELD:
-        held = [HeldWrite(j.step.address, j.verdict.attempt, j.step.write.ttl_sec) for j in judged]
+        held = [_held(each.step, each.verdict.attempt) for each in judged]
         approvals.hold(batch, batch.violations[0], held, stored)
     return batch, tuple(answers)
+
+
+def _held(step: _Step, attempt: Version) -> HeldWrite:
+    write = step.write
+    return HeldWrite(step.address, attempt, write.ttl_sec, write.keep_ttl, write.annotations)
 
 
 def _handed_back(
@@ -220,6 +259,7 @@ def _handed_back(
         return Written(outcome, number)
     after = contention.missed_after(record, step.write, outcome)
     missed = tuple(context.store.versions(step.address, after, number)) if after < number else ()
+    missed = tuple(version for version in missed if not version.erased)
     if outcome is not Outcome.CONFLICT:
         missed = tuple(version for version in missed if version.ids != step.who.caller.ids)
     mark = reading.mark_after_read(record, step.write.mark, after)

@@ -33,6 +33,7 @@ class Verdict(Struct, frozen=True):
     reason: Reason | None = None
     """Set when a violation is to be recorded."""
     rivals: Sequence[Version] = ()
+    """The writes that it clashed with or, for a resolve, overruled."""
 
 
 def decide_write(
@@ -105,7 +106,7 @@ def _contention(
         if newer:
             return Reason.STALE, newer
     if deliberate:
-        return None, ()
+        return None, differing if write.kind is Kind.RESOLVE else ()
     if write.mark != head.version and head.ids != attempt.ids:
         others = [claim for claim in overwritten if claim.ids != attempt.ids]
         if competes and write.mark is not None and others and others[-1] is head:

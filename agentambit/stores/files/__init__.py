@@ -18,6 +18,7 @@ from agentambit.locks import FileLock
 from agentambit.model import Address, Archived, Event, Filter, Problem, Record, Version, Violation
 from agentambit.names import Scope
 from agentambit.stores import Batch, Decide, T, Unreadable, data_dir
+from agentambit.stores.commits import CommitQueue, Job
 from agentambit.stores.files import audit, documents
 from agentambit.stores.files.entries import EntryFiles, read_file
 from agentambit.stores.files.holders import WORTH_COMPACTING, Holders
@@ -39,7 +40,7 @@ class FileStore:
         data, storage = data_dir(root, config), config.storage
         output = config.violations.output_dir
         self._layout = layout = Layout(
-            data, root / Path(output).expanduser() if output else data / "violations"
+            data, root / disk.expand(output) if output else data / "violations"
         )
         self._config = config
         self._writer: int | None = None
@@ -48,6 +49,9 @@ class FileStore:
             _check_format(data)
             run = disk.prepare_data_dir(data, storage.permissions)
             self._lock = FileLock(run / "write.lock", storage.lock_timeout_sec)
+            self._queue = CommitQueue(
+                self._commit_group, storage.lock_timeout_sec, self._lock.timed_out
+            )
             self._keeper = FileLock(run / "open.lock", 0, fair=False)
             self._state = SharedState(f"{run}/state")
             self._memory = self._state.memory
@@ -100,11 +104,50 @@ class FileStore:
                 pass
 
     def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
+        answer: T = self._queue.run(lambda: (addresses, decide))
+        return answer
+
+    def _commit_group(self, jobs: Iterator[Job]) -> None:
+        """Threads' commits on different addresses share one journal frame, and so one sync."""
+        sharing: list[tuple[Job, Batch]] = []
+        stored: dict[Address, Record | None] = {}
         with self._writing():
-            stored = {address: self._files.load(address) for address in addresses}
-            batch, answer = decide(stored)
-            self._commit(batch, stored)
-            return answer
+            for job in jobs:
+                addresses, decide = job.work()
+                if not stored.keys().isdisjoint(addresses):  # it has to see the earlier write
+                    self._commit_shared(sharing, stored)
+                    sharing, stored = [], {}
+                try:
+                    own = {address: self.load(address) for address in addresses}
+                    batch, job.answer = job.context.run(decide, own)
+                except Exception as error:
+                    job.error = error
+                else:
+                    sharing.append((job, batch))
+                    stored |= own
+            self._commit_shared(sharing, stored)
+
+    def _commit_shared(
+        self, sharing: list[tuple[Job, Batch]], stored: dict[Address, Record | None]
+    ) -> None:
+        merged = Batch()
+        for _, batch in sharing:
+            for part in Batch.__struct_fields__:
+                getattr(merged, part).extend(getattr(batch, part))
+        try:
+            with disk.as_unavailable():
+                if self._state.phase:  # the frame before this one failed half-way
+                    raise Unavailable("an earlier write to the workspace has yet to be recovered")
+                self._commit(merged, stored)
+        except Damaged as error:
+            # Found before anything was written, and it concerns only one of them.
+            if len(sharing) == 1:
+                sharing[0][0].error = error
+            for each in sharing if len(sharing) > 1 else ():
+                self._commit_shared([each], stored)
+        except AmbitError as error:
+            for job, _ in sharing:
+                job.error = type(error)(str(error))
 
     def _commit(self, batch: Batch, stored: dict[Address, Record | None]) -> None:
         layout = self._layout
@@ -132,6 +175,8 @@ class FileStore:
             address = change.record.address
             edits += self._files.edits(change, stored.get(address))
             records[layout.entry(address)] = change.record
+        if edits and not batch.events and self._config.storage.durability is Durability.POWER:
+            self._audit.sync()  # a seal or a cursor must not outlive the events it stands for
         if edits or batch.events:
             changed = [change.record.address for change in batch.changes]
             self._apply(changed, edits, [audit.render(event) for event in batch.events])

@@ -19,6 +19,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from agentambit import disk
+from agentambit.disk import Descriptor
 from agentambit.errors import InvalidInput
 from agentambit.locks import FileLock
 from agentambit.model import Event, Filter, Problem
@@ -47,7 +48,7 @@ class AuditLog:
         self._folder = layout.audit
         self._memory = state.memory
         self._lock = FileLock(Path(layout.run, "audit.lock"), timeout, fair=False)
-        self._open: tuple[bytes, _Descriptor] | None = None
+        self._open: tuple[bytes, Descriptor] | None = None
 
     def path(self, day: str) -> str:
         return f"{self._folder}/{day}.jsonl"
@@ -80,14 +81,14 @@ class AuditLog:
                 _blank(path, text.rfind(lines), len(lines))
             self.append(day, lines)
 
-    def _reopen(self, day: bytes) -> tuple[bytes, _Descriptor]:
+    def _reopen(self, day: bytes) -> tuple[bytes, Descriptor]:
         with self._lock:
             day = max(day, self._memory[AUDIT_DAY], max(self.days(), default=_START).encode())
             self._memory[AUDIT_DAY] = day
             if not os.path.isdir(self._folder):
                 os.mkdir(self._folder)
             path = self.path(day.decode())
-            descriptor = _Descriptor(path)
+            descriptor = Descriptor(path, os.O_WRONLY | os.O_APPEND)
             start, last = self._last_line(path)
             if last.strip() and not last.endswith(b"\n"):
                 # Torn, or still being written. An append of ours waits for that write to end.
@@ -114,6 +115,11 @@ class AuditLog:
                 if cut or start == 0:
                     return start + cut, tail[cut:]
                 span *= 8
+
+    def sync(self) -> None:
+        for day in self.days()[-2:]:
+            disk.sync_path(self.path(day))
+        disk.sync_path(self._folder)
 
     def position(self) -> Position:
         """A place that every later event comes after."""
@@ -208,19 +214,6 @@ class AuditLog:
             number, current = number + 1 if day == current else 1, day
             if _event_in(line) is None and _is_damage(line):
                 yield Problem(f"{self.path(day)}, line {number}", "is not an audit event")
-
-
-class _Descriptor:
-    """Closes itself only when no thread is still writing to it."""
-
-    fd = -1
-
-    def __init__(self, path: str) -> None:
-        self.fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | disk.BINARY, 0o666)
-
-    def __del__(self) -> None:
-        if self.fd >= 0:
-            os.close(self.fd)
 
 
 def _blank(path: str, start: int, length: int) -> None:

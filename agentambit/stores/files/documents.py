@@ -16,11 +16,10 @@ from agentambit.errors import Damaged, InvalidInput
 from agentambit.model import Address, Archived, Identity, Kind, Party, Record, Version, Violation
 from agentambit.stores.files import lines
 from agentambit.stores.files.lines import Fields
-from agentambit.values import NOTHING, Json
+from agentambit.values import NOTHING, NULL, Json
 
 _HISTORY = b"history:\n"
 _ITEM = b"  - version: "
-_NULL = Json(b"null")
 _CHECKSUM_SIZE = len(b'checksum: "00000000"\n')
 
 
@@ -65,7 +64,7 @@ def render_entry(
             (b"namespace", namespace),
             (b"policy", "isolated" if scope else "shared"),
             (b"scope", scope or None),
-            (b"current_value", head.value or _NULL),
+            (b"current_value", head.value or NULL),
             (b"current_version", head.version),
             *_provenance(head),
             (b"created_at", record.created_at),

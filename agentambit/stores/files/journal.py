@@ -61,8 +61,8 @@ class Journal:
         self._state = state
         self._audit = audit
         self._durable = durable
-        self._fd = -1
-        self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | disk.BINARY, 0o666)
+        self._file = disk.Descriptor(self._path)
+        self._fd = self._file.fd
         self._inode = os.fstat(self._fd).st_ino
         self._folder_synced = False
 
@@ -205,13 +205,6 @@ class Journal:
                 if not path.startswith(self._root):
                     break
         return folders
-
-    def close(self) -> None:
-        fd, self._fd = self._fd, -1
-        if fd >= 0:
-            os.close(fd)
-
-    __del__ = close
 
 
 def _modified(path: str) -> int | None:

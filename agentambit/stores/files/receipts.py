@@ -19,7 +19,7 @@ class Receipts:
         self._audit = audit
 
     def _bucket(self, request: str) -> str:
-        return f"{self._folder}/{zlib.crc32(request.encode()) & 0xFF:02x}"
+        return f"{self._folder}/{zlib.crc32(request.encode()) & 0x3FF:03x}"
 
     def edits(self, events: Sequence[Event]) -> Iterator[Edit]:
         added: dict[str, bytes] = {}

@@ -1,0 +1,139 @@
+"""Erasing a user's, a project's or a key's values from everything the store keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from agentambit.engine import approvals
+from agentambit.engine.context import STATE_RULE, Context, event
+from agentambit.engine.expiry import in_batches
+from agentambit.model import Address, Archived, Filter, Op, Outcome, Record, Status
+from agentambit.names import DERIVED, OWNERS, RESERVED, split_path
+from agentambit.policy import erasure, lifecycle
+from agentambit.policy.scope import Standing
+from agentambit.requests import Caller, Decide, Erase, Erased, ErasedEntry
+from agentambit.stores import Batch, Change, Unreadable
+
+Records = Mapping[Address, Record | None]
+
+
+def erase(context: Context, request: Erase) -> Erased:
+    """Each step commits by itself, so one that is interrupted is finished by running it again."""
+    erased = Erased()
+    # Approvals go first: one granted meanwhile would put a value back.
+    _erase_approvals(context, request, erased)
+    _erase_entries(context, request, erased)
+    _erase_archive(context, request, erased)
+    _erase_violations(context, request, erased)
+    if not request.dry_run:
+        subject, now = request.subject, context.now()
+        by = Caller(request.by, None, subject.project_id, subject.user_id, operator=True)
+        namespace, key = split_path(subject.path) if subject.path else ("_erasures", None)
+        done = event(Standing(namespace, STATE_RULE, by, True, ""), Op.ERASE, Outcome.OK, key, now)
+        context.transact([], lambda _: (Batch(events=[done]), None))
+        context.store.scrub()
+    return erased
+
+
+def _erase_entries(context: Context, request: Erase, erased: Erased) -> None:
+    subject, store = request.subject, context.store
+    only, key = split_path(subject.path) if subject.path else (None, None)
+    for namespace in store.namespaces():
+        derived = namespace.startswith(DERIVED)
+        if not derived and (
+            only not in (None, namespace) or namespace[0] == RESERVED or namespace.endswith(OWNERS)
+        ):
+            continue
+        candidates = []
+        for found in store.walk(namespace):
+            if isinstance(found, Unreadable):
+                erased.unreadable.append(found.problem.where)
+            elif derived or key in (None, found.address.key):
+                candidates += [found.address] if _plan(context, request, found) else []
+        for some in in_batches(candidates, 100):
+            erased.entries += context.transact(some, partial(_erase_some, context, request))
+
+
+def _plan(context: Context, request: Erase, record: Record | None) -> tuple[Change, int] | None:
+    if record is None or record.retired:
+        return None
+    address, number = record.address, record.head.version
+    if address.namespace.startswith(DERIVED):
+        return Change(lifecycle.retired(record, context.now()), reset=True), 0
+    versions = context.store.versions(address, 0, number)
+    remains, kept, count = erasure.from_entry(request.subject, record, versions)
+    whole = erasure.owns(request.subject, address.path, address.scope)
+    if whole or (count and all(version.erased or not version.value for version in kept)):
+        stub = erasure.tombstone(address, number + 1, Caller(request.by), context.now())
+        return Change(stub, reset=True), count
+    return (Change(remains, kept, reset=True), count) if count else None
+
+
+def _erase_some(
+    context: Context, request: Erase, stored: Records
+) -> tuple[Batch, list[ErasedEntry]]:
+    batch, entries, by = Batch(), [], Caller(request.by, operator=True)
+    for address, record in stored.items():
+        if planned := _plan(context, request, record):
+            change, count = planned
+            batch.changes.append(change)
+            if not address.namespace.startswith(DERIVED):
+                who = Standing(address.namespace, STATE_RULE, by, True, address.scope)
+                number = change.record.head.version
+                batch.events.append(
+                    event(who, Op.ERASE, Outcome.OK, address.key, context.now(), number)
+                )
+                entries.append(ErasedEntry(address, count, change.record.retired))
+    return Batch() if request.dry_run else batch, entries
+
+
+def _erase_archive(context: Context, request: Erase, erased: Erased) -> None:
+    changed = []
+    for item in context.store.archived():
+        record, versions, count = erasure.from_entry(request.subject, item.record, item.versions)
+        if count:
+            changed.append(Archived(record, versions, item.archived_at))
+    erased.archived = len(changed)
+    for some in in_batches(changed, 100):
+        _replace(context, request, Batch(archived=some))
+
+
+def _erase_violations(context: Context, request: Erase, erased: Erased) -> None:
+    changed = [
+        redacted
+        for _, violation in context.store.violations(Filter(), None)
+        if (redacted := erasure.from_violation(request.subject, violation)) != violation
+    ]
+    erased.violations = len(changed)
+    for some in in_batches(changed):
+        _replace(context, request, Batch(violations=some))
+
+
+def _erase_approvals(context: Context, request: Erase, erased: Erased) -> None:
+    def redact(stored: Records) -> tuple[Batch, None]:
+        (record,) = filter(None, stored.values())
+        approval = erasure.from_approval(request.subject, approvals.held_in(record))
+        number, by = record.head.version + 1, Caller(request.by)
+        change = approvals.stored_as(approval, number, by, context.now())
+        return Batch([replace(change, reset=True)]), None
+
+    for record in list(context.store.walk(approvals.NAMESPACE)):
+        if isinstance(record, Unreadable):
+            erased.unreadable.append(record.problem.where)
+        elif record.head.value:
+            approval = approvals.held_in(record)
+            if erasure.from_approval(request.subject, approval) == approval:
+                continue
+            erased.approvals += 1
+            if not request.dry_run:
+                if approval.status is Status.PENDING:
+                    approvals.decide(context, Decide(approval.id, False, request.by))
+                context.transact([record.address], redact)
+
+
+def _replace(context: Context, request: Erase, batch: Batch) -> None:
+    if not request.dry_run:
+        context.transact([], lambda _: (batch, None))

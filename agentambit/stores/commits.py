@@ -1,0 +1,112 @@
+"""Threads that commit at the same time share one transaction, and so one sync."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from contextvars import copy_context
+from threading import Lock
+from typing import Any
+
+from agentambit import forks
+from agentambit.errors import AmbitError, Unavailable
+
+_LARGEST_GROUP = 64
+
+
+class Job:
+    """One thread's commit, which another thread may carry out."""
+
+    __slots__ = ("answer", "context", "done", "error", "wake", "work")
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.work = work
+        self.context = copy_context()
+        self.answer: Any = None
+        self.error: BaseException | None = None
+        self.done = False
+        self.wake = Lock()
+
+
+class CommitQueue:
+    """The first thread in the queue leads: it runs the waiting jobs, then wakes the next leader."""
+
+    def __init__(
+        self,
+        commit: Callable[[Iterator[Job]], None],
+        timeout: float,
+        timed_out: Callable[[], Unavailable],
+    ) -> None:
+        self._commit = commit
+        self._timeout = timeout
+        self._timed_out = timed_out
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._guard = Lock()
+        self._waiting: deque[Job] = deque()
+        self._leader: Job | None = None
+
+    def run(self, work: Callable[[], Any]) -> Any:
+        job = Job(work)
+        job.wake.acquire()
+        group = [job]
+        try:
+            with self._guard:
+                if leads := self._leader is None:
+                    self._leader = job
+                else:
+                    self._waiting.append(job)
+            if not leads:
+                self._wait(job)
+            if not job.done:
+                self._commit(self._gather(group))
+        except BaseException as error:
+            for other in group[1:]:
+                other.error = other.error or _shared(error)
+            raise
+        finally:
+            self._leave(job, group)
+        if job.error is not None:
+            raise job.error
+        return job.answer
+
+    def _wait(self, job: Job) -> None:
+        if job.wake.acquire(timeout=self._timeout):
+            return
+        with self._guard:
+            if job in self._waiting:
+                self._waiting.remove(job)
+                raise self._timed_out()
+        if not job.wake.acquire(timeout=self._timeout):
+            raise Unavailable(f"{self._timed_out()}, and this write may yet land")
+
+    def _gather(self, group: list[Job]) -> Iterator[Job]:
+        yield group[0]
+        while self._waiting and len(group) < _LARGEST_GROUP:
+            with self._guard:
+                if not self._waiting:
+                    return
+                group.append(self._waiting.popleft())
+            yield group[-1]
+
+    def _leave(self, job: Job, group: list[Job]) -> None:
+        with self._guard:
+            if self._leader is job:
+                for other in group[1:]:
+                    other.done = True
+                    other.wake.release()
+                self._leader = self._waiting.popleft() if self._waiting else None
+                if self._leader is not None:
+                    self._leader.wake.release()
+            elif not job.done:
+                with suppress(ValueError):
+                    self._waiting.remove(job)
+
+
+def _shared(error: BaseException) -> AmbitError:
+    if isinstance(error, AmbitError):
+        return type(error)(str(error))
+    return Unavailable("the thread that was committing this write was interrupted")
