@@ -1,1 +1,17 @@
-"""Agent Ambit for AutoGen."""
+"""Policy-checked memory and team state for AutoGen."""
+
+from importlib.util import find_spec
+
+from agentambit.errors import missing_extra
+
+if find_spec("autogen_agentchat") is None:
+    raise ImportError(missing_extra("autogen", "agentambit_autogen"))
+
+from agentambit_autogen.attachment import attach
+from agentambit_autogen.memory import AmbitMemory
+from agentambit_autogen.tools import AmbitTool, memory_tools
+from agentambit_autogen.turns import follow_agents
+
+follow_agents()
+
+__all__ = ["AmbitMemory", "AmbitTool", "attach", "memory_tools"]

@@ -1,0 +1,304 @@
+"""`attach`: a team's conversation is kept per project, user and session, and never crosses them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+from functools import partial, update_wrapper
+from typing import Any, NamedTuple, TypeVar
+
+from autogen_agentchat.base import ChatAgent, Response, TaskResult, Team
+
+from agentambit import Blocked, InvalidInput
+from agentambit.adapting import DEFAULT, Binding, IdSource, WorkspaceLike
+from agentambit.identity import acting, fresh_session
+from agentambit.names import check_name
+from agentambit_autogen.checkpoints import STAMP, Checkpoints, State, check_shape
+from agentambit_autogen.members import Member, Runner, forget, members
+from agentambit_autogen.turns import ASSIGNED, Turn
+
+NAMESPACE = "autogen-state"
+Attached = TypeVar("Attached", bound=Runner)
+Method = Callable[..., Any]
+
+
+async def attach(
+    team_or_agent: Attached,
+    workspace: WorkspaceLike = None,
+    project_id: IdSource = None,
+    user_id: IdSource = None,
+    session_id: IdSource = None,
+    name: str | None = None,
+    *,
+    namespace: str = NAMESPACE,
+) -> Attached:
+    """Restore the state of a team or agent, and save it after each run. Returns its argument.
+
+    State is restored only for a named session. `name` tells apart the teams of one session, and
+    defaults to the team's own. Attaching again replaces the earlier attachment.
+    """
+    if not isinstance(team_or_agent, Team | ChatAgent):
+        raise InvalidInput(f"attach takes a team or an agent, not {type(team_or_agent).__name__}")
+    name = team_or_agent.name if name is None else name
+    check_name("the name", name)
+    binding = await asyncio.to_thread(
+        Binding, namespace, workspace, project_id, user_id, on_bleed="block"
+    )
+    hooks = _Hooks.of(team_or_agent)
+    if hooks.own and hooks.own.busy:
+        raise InvalidInput(f"{name!r} is running, and cannot be attached again until it stops")
+    attachment = hooks.own = _Attachment(team_or_agent, binding, session_id, name)
+    attachment.seat_members()
+    # Ids that come from a function, or from a later `acting_as`, are first asked for at the run.
+    ids = (project_id, user_id, session_id, *acting()[1:])
+    if any(ids) and not any(map(callable, ids)):
+        async with attachment.serving():
+            pass
+    return team_or_agent
+
+
+class _Owner(NamedTuple):
+    project_id: str
+    user_id: str
+    session_id: str | None
+    """None unless the caller named one."""
+
+
+class _Conversation(NamedTuple):
+    owner: _Owner
+    turn: Turn
+    checkpoints: Checkpoints
+
+
+class _Attachment:
+    def __init__(self, root: Runner, binding: Binding, session: IdSource, name: str) -> None:
+        self._members = members(root)
+        self._standalone = [member for member in self._members if member.standalone]
+        self._binding = binding
+        self._session = session
+        self._name = name
+        self._conversation: _Conversation | None = None
+        self._entering = asyncio.Lock()
+        self.busy = 0
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        assert self._conversation is not None
+        return self._conversation.checkpoints
+
+    def seat_members(self) -> None:
+        for member in self._members:
+            _Hooks.of(member.runner).seat = self, member
+
+    def _owner(self) -> _Owner:
+        caller = self._binding.handle()
+        named = self._session() if callable(self._session) else self._session
+        session = acting().session_id or named or None
+        return _Owner(caller.project_id or DEFAULT, caller.user_id or DEFAULT, session)
+
+    def names_its_owner(self) -> bool:
+        try:
+            self._owner()
+        except InvalidInput:
+            return False
+        return True
+
+    def refuse_intruder(self) -> None:
+        """One object holds one conversation, so it serves one owner at a time."""
+        if self._conversation is None or self._conversation.owner != self._owner():
+            raise InvalidInput(
+                f"{self._name!r} is running for another project, user or session: "
+                "build one for each concurrent caller"
+            )
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Hold the caller's own conversation, and nobody else's, for the length of the block."""
+        async with self._entering:
+            if self.busy:
+                self.refuse_intruder()
+            self.busy += 1
+            try:
+                if self.busy == 1:
+                    await self._enter(self._owner())
+            except BaseException:
+                self.busy -= 1
+                raise
+        try:
+            yield
+        finally:
+            self.busy -= 1
+            for member in () if self.busy else self._members:
+                vars(member.runner).pop(ASSIGNED, None)
+
+    async def _enter(self, owner: _Owner) -> None:
+        self.seat_members()
+        holders = {_Hooks.of(member.runner).holds for member in self._members}
+        if self._conversation is None or holders | {self._conversation.owner} != {owner}:
+            await self._switch(owner, used_by_others=bool(holders - {None, owner}))
+        assert self._conversation is not None
+        for place, runner, _ in self._members:
+            turn = self._conversation.turn
+            branch = "/".join(place[:-1]) or None  # nested teams may repeat a name
+            vars(runner)[ASSIGNED] = turn._replace(agent_id=runner.name, branch=branch)
+
+    async def _switch(self, owner: _Owner, used_by_others: bool) -> None:
+        session = owner.session_id or fresh_session(self._name)
+        caller = self._binding.handle(session_id=session)
+        root = self._members[0].runner
+        checkpoints = await asyncio.to_thread(Checkpoints, self._binding, self._name, root, caller)
+        stored = []
+        if owner.session_id:
+            stored = await asyncio.to_thread(checkpoints.fetch, self._standalone)
+        turn = Turn(self._name, session, None, caller.project_id, caller.user_id)
+        self._conversation = _Conversation(owner, turn, checkpoints)
+        try:
+            for member, state in stored:
+                check_shape(member.runner.name, state, await member.runner.save_state())
+            self._hold(_Owner("", "", None))  # until loaded, what they hold is nobody's
+            if stored or used_by_others:
+                await forget(self._members)
+            for member, state in stored:
+                await member.runner.load_state(state)
+        except BaseException:
+            self._conversation = None
+            raise
+        self._hold(owner)
+
+    def _hold(self, owner: _Owner) -> None:
+        for member in self._members:
+            _Hooks.of(member.runner).holds = owner
+
+    async def save(self) -> None:
+        states = [(member, await member.runner.save_state()) for member in self._standalone]
+        await self._write(partial(self.checkpoints.save, states))
+
+    async def reset(self, stored_too: bool) -> None:
+        if stored_too:
+            async with self.serving():
+                await self._write(partial(self.checkpoints.erase, self._members))
+        self.busy += 1
+        try:
+            await forget(self._members)
+        finally:
+            self.busy -= 1
+        if not stored_too:
+            self._conversation = None
+
+    async def _write(self, commit: Callable[[], None]) -> None:
+        try:
+            await asyncio.to_thread(commit)
+        except Blocked:
+            self._conversation = None  # so the next run starts from what the other process saved
+            raise
+
+
+class _Hooks:
+    """Replaces methods of one object, once, and knows which attachment they answer to."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.own: _Attachment | None = None
+        self.seat: tuple[_Attachment, Member]
+        self.holds: _Owner | None = None
+        """Whose conversation is in the object. None until it has served anyone."""
+        self._runner = runner
+        hooks: dict[str, Method] = {"save_state": self._save_state, "load_state": self._load_state}
+        if isinstance(runner, Team):
+            hooks |= {"run_stream": self._stream, "reset": self._reset}
+        else:
+            hooks |= {
+                "on_messages": self._call,
+                "on_messages_stream": self._stream,
+                "on_reset": self._reset,
+            }
+        for name, hook in hooks.items():
+            stock = getattr(runner, name)
+            setattr(runner, name, update_wrapper(partial(hook, stock), stock))
+
+    @staticmethod
+    def of(runner: Runner) -> _Hooks:
+        if "_ambit" not in vars(runner):
+            vars(runner)["_ambit"] = _Hooks(runner)
+        hooks: _Hooks = vars(runner)["_ambit"]
+        return hooks
+
+    def _in_charge(self) -> _Attachment | None:
+        """Its own attachment, unless it is just now a member of another."""
+        seated = self.seat[0]
+        return None if seated is not self.own and seated.busy else self.own
+
+    async def _call(self, stock: Callable[..., Awaitable[Any]], *args: Any, **kwargs: Any) -> Any:
+        if (attachment := self._in_charge()) is None:
+            return await stock(*args, **kwargs)
+        async with attachment.serving():
+            response = await stock(*args, **kwargs)
+            if attachment.busy == 1:
+                await attachment.save()
+        return response
+
+    async def _stream(self, stock: Method, *args: Any, **kwargs: Any) -> AsyncGenerator[Any, None]:
+        if (attachment := self._in_charge()) is None:
+            async with aclosing(stock(*args, **kwargs)) as stream:
+                async for message in stream:
+                    yield message
+            return
+        last = []
+        async with attachment.serving():
+            async with aclosing(stock(*args, **kwargs)) as stream:
+                async for message in stream:
+                    # Consumers stop at the result, so it is held back until the state is saved.
+                    if isinstance(message, TaskResult | Response):
+                        last.append(message)
+                    else:
+                        yield message
+            if attachment.busy == 1:
+                await attachment.save()
+        for message in last:
+            yield message
+
+    async def _reset(self, stock: Method, *args: Any, **kwargs: Any) -> None:
+        attachment = self._in_charge()
+        if attachment is None or attachment.busy:
+            await stock(*args, **kwargs)
+        else:
+            await attachment.reset(stored_too=attachment.names_its_owner())
+
+    async def _save_state(self, stock: Method) -> State:
+        async with self._seated() as (attachment, member, _):
+            return {**await stock(), STAMP: attachment.checkpoints.stamp(member)}
+
+    async def _load_state(self, stock: Method, state: State) -> None:
+        async with self._seated() as (attachment, member, by_application):
+            before = await self._runner.save_state()
+            if isinstance(state, dict):
+                await asyncio.to_thread(attachment.checkpoints.check_stamp, member, state)
+            check_shape(self._runner.name, state, before)
+            if not by_application:
+                await stock(_unstamped(state))
+                return
+            try:
+                await self._replace(stock, member, state)
+            except Exception:
+                await self._replace(stock, member, before)
+                raise
+            await attachment.save()
+
+    async def _replace(self, load: Method, member: Member, state: State) -> None:
+        # A selector would otherwise keep its old transcript beside the new one.
+        await forget([member._replace(standalone=True)])
+        await load(_unstamped(state))
+
+    @asynccontextmanager
+    async def _seated(self) -> AsyncIterator[tuple[_Attachment, Member, bool]]:
+        """Its attachment and place, and whether the call comes from outside a run or restore."""
+        attachment = self._in_charge() or self.seat[0]
+        if attachment.busy:
+            yield *self.seat, False
+        else:
+            async with attachment.serving():
+                yield *self.seat, True
+
+
+def _unstamped(state: State) -> State:
+    return {field: value for field, value in state.items() if field != STAMP}
