@@ -5,10 +5,12 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from agentambit import disk
 from agentambit.adapting.recent import Recent
@@ -36,55 +38,62 @@ DEFAULT_OPTIONS: dict[str, Any] = {
     "trust_informed_writes": True,
 }
 """Teammates share memory, read-then-revise is no alarm, and projects and users stay apart."""
-_OWNERS = "-row-owners"
+OWNERS_SUFFIX = "-row-owners"
 # An owner must outlive every record, whatever the workspace's retention.
-_OWNERS_OPTIONS: dict[str, Any] = {
+OWNERS_OPTIONS: dict[str, Any] = {
     "policy": "shared",
     "contention_window_sec": 0,
     "retention_days": 36_500,
 }
-_STANDING_SEC = 1
+_REMOTE_RULES_SEC = 1
 
 WorkspaceLike = Workspace | Location | None
 IdSource = str | Callable[[], str | None] | None
 """An id, or a function that is asked for it on each call."""
 
-_opened: dict[tuple[str, int], Workspace] = {}
+_opened: dict[str, tuple[int | None, Workspace]] = {}
+_served: WeakKeyDictionary[Workspace, dict[str, set[str]]] = WeakKeyDictionary()
 
 
 def open_workspace(workspace: WorkspaceLike, may_create: bool = True) -> Workspace:
-    """Adapters that name one folder share one `Workspace`, and so what their handles have read."""
+    """Adapters that name one place share one `Workspace`, and so what their handles have read."""
     if isinstance(workspace, Workspace):
         return workspace
     # A workspace named by the environment must exist: creating it would hide a missing mount.
     may_create &= workspace is not None or not os.environ.get("AMBIT_WORKSPACE")
     location = workspace or find_workspace() or Path.cwd()
     if is_url(location):
-        return Workspace.open(location)
+        name = f"{location} {os.environ.get('AMBIT_TOKEN')}"
+        return _reusable(name) or _opened.setdefault(name, (None, Workspace.open(location)))[1]
+    folder = Path(location).expanduser().resolve()
+    if known := _reusable(str(folder)):
+        return known
     try:
-        opened = Workspace.open(location)
+        opened = Workspace.open(folder)
     except Unavailable as error:
-        folder = Path(location).expanduser()
         if folder.is_file() or (folder / "ambit.yaml").exists():
             raise
         if not may_create:
             raise Unavailable(f"{error}; this adapter will not create one by itself") from None
         opened = _create(folder)
-    return _shared(opened)
+    entry = os.stat(opened.location).st_ino, opened
+    shared = _reusable(opened.location) or _opened.setdefault(opened.location, entry)[1]
+    if shared is not opened:
+        opened.close()
+    return shared
 
 
-def _shared(opened: Workspace) -> Workspace:
-    key = opened.location, os.stat(opened.location).st_ino
-    known = _opened.setdefault(key, opened)
-    if known is opened:
-        return opened
-    try:
+def _reusable(name: str) -> Workspace | None:
+    """The workspace opened under this name, unless it was closed or its folder made anew."""
+    inode, known = _opened.get(name, (None, None))
+    if known is None or inode is None:
+        return known
+    with suppress(Unavailable, OSError):
         known.operator().get("_adapters/probe")
-    except Unavailable:  # closed, or its folder was made anew
-        _opened[key] = opened
-        return opened
-    opened.close()
-    return known
+        if os.stat(known.location).st_ino == inode:
+            return known
+    _opened.pop(name, None)
+    return None
 
 
 def _create(folder: Path) -> Workspace:
@@ -107,33 +116,53 @@ class Binding:
         user_id: IdSource = None,
         *,
         wraps: bool = False,
+        short_lived: bool = False,
         **options: Any,
     ) -> None:
-        """`options` adjust the default namespace's. With `wraps`, no workspace is ever created."""
+        """`options` adjust the default namespace's. With `wraps`, no workspace is ever created.
+
+        Adapters that are made anew for each request are `short_lived`, and remember together
+        whether they have served a named project or user.
+        """
         self.workspace = open_workspace(workspace, may_create=not wraps)
         self._namespace = namespace
         self._options = DEFAULT_OPTIONS | options
         self._sources = {"project": project_id, "user": user_id}
         self._served: set[str] = set()
+        if short_lived:
+            self._served = _served.setdefault(self.workspace, {}).setdefault(namespace, set())
+        self._remote = is_url(self.workspace.location)
+        self._rules: tuple[float, Mapping[str, Rule]] = 0, {}
         self._session = fresh_session(APP)
-        self._standings: Recent[tuple[Caller, str], tuple[float, Scope, Rule]] = Recent()
+        self._standings: Recent[tuple[Caller, str], tuple[Scope, Rule]] = Recent()
 
     @cached_property
     def namespace(self) -> str:
         """The adapter's namespace, declared on first use unless `ambit.yaml` has it."""
-        self.workspace.declare(self._namespace, mode=Mode.IF_ABSENT, **self._options)
-        return self._namespace
+        return self._ensured(self._namespace, self._options)
 
     @cached_property
     def owners_namespace(self) -> str:
         """Where `Owners` keeps its facts, declared on first use."""
-        name = f"{self._namespace}{_OWNERS}"
-        self.workspace.declare(name, mode=Mode.IF_ABSENT, **_OWNERS_OPTIONS)
-        return name
+        return self._ensured(f"{self._namespace}{OWNERS_SUFFIX}", OWNERS_OPTIONS)
+
+    def _ensured(self, namespace: str, options: dict[str, Any]) -> str:
+        if namespace not in self.rules():
+            self.workspace.declare(namespace, mode=Mode.IF_ABSENT, **options)
+            self._rules = 0, {}
+        return namespace
+
+    def rules(self) -> Mapping[str, Rule]:
+        """The policy in force. A server is asked for it at most once a second."""
+        if not self._remote:
+            return self.workspace.config.namespaces
+        if time.monotonic() >= self._rules[0]:
+            self._rules = time.monotonic() + _REMOTE_RULES_SEC, self.workspace.config.namespaces
+        return self._rules[1]
 
     def declared(self) -> list[str]:
         """The namespaces that data and models may name."""
-        return [name for name in self.workspace.config.namespaces if not name.endswith(_OWNERS)]
+        return [name for name in self.rules() if not name.endswith(OWNERS_SUFFIX)]
 
     def handle(
         self,
@@ -161,7 +190,7 @@ class Binding:
         source = self._sources[what]
         name = around or (source() if callable(source) else source)
         if name is not None and name != "":
-            if name != DEFAULT:
+            if name != DEFAULT and (around or callable(source)):  # a constant cannot get lost
                 self._served.add(what)
             return name
         if what in self._served:
@@ -177,12 +206,11 @@ class Binding:
         return Toolbox(agent, self.namespace, self.declared)
 
     def standing(self, agent: Agent, namespace: str) -> tuple[Scope, Rule]:
-        """`Agent.standing`, remembered for as long as an edit to the policy may take to apply."""
+        """`Agent.standing`, remembered until the namespace's policy changes."""
         known = self._standings.get((agent.caller, namespace))
-        if known is None or time.monotonic() > known[0]:
-            known = time.monotonic() + _STANDING_SEC, *agent.standing(namespace)
-            self._standings.put((agent.caller, namespace), known)
-        return known[1:]
+        if known is None or known[1] != self.rules().get(namespace):
+            return self._standings.put((agent.caller, namespace), agent.standing(namespace))
+        return known
 
     def app_of(self, project_id: str | None, user_id: str | None) -> Agent:
         """The application's handle in exactly this scope, whatever `acting_as` says."""
@@ -193,7 +221,8 @@ class Binding:
     @cached_property
     def is_operator(self) -> bool:
         try:
-            self.workspace.operator().get("_adapters/probe")
+            if self._remote:
+                self.workspace.operator().get("_adapters/probe")
         except InvalidInput:
             return False
         return True

@@ -6,12 +6,12 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 from weakref import WeakSet
 
 from agentambit.adapting.binding import EXTERNAL, Binding
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds
-from agentambit.adapting.mirror import FOUND, Mirror, Seat, behind, same
+from agentambit.adapting.mirror import FOUND, Mirror, Seat, behind
 from agentambit.adapting.notices import tell_withheld
 from agentambit.adapting.owners import Owner, Owners, is_tag_in, tag_of
 from agentambit.adapting.recent import Recent
@@ -19,7 +19,7 @@ from agentambit.adapting.shelf import Row, Shelf
 from agentambit.agent import Agent
 from agentambit.entry import Entry, Receipt
 from agentambit.errors import AmbitError, Unavailable
-from agentambit.names import Scope, split_path
+from agentambit.names import split_path
 from agentambit.requests import Write
 from agentambit.workspace import Workspace
 
@@ -28,7 +28,16 @@ log = logging.getLogger("agentambit")
 Reader = Agent | Callable[[str], Agent | None]
 """A handle, or a function from a path to the handle that reads it, or None if none may."""
 
-_attached: WeakSet[Guard] = WeakSet()
+
+class Wrapper(Protocol):
+    """Something that keeps copies outside the workspace."""
+
+    binding: Binding
+
+    def purge(self) -> int: ...
+
+
+attached: WeakSet[Wrapper] = WeakSet()
 
 
 class Hit(NamedTuple):
@@ -46,7 +55,7 @@ class Adoption(NamedTuple):
 
 def purge_wrapped(workspace: Workspace) -> int:
     """`Guard.purge`, for every store that this process has wrapped on the workspace."""
-    here = [g for g in list(_attached) if g.binding.workspace.location == workspace.location]
+    here = [g for g in list(attached) if g.binding.workspace.location == workspace.location]
     return sum(guard.purge() for guard in here)
 
 
@@ -58,9 +67,8 @@ class Guard:
         self._mirror = Mirror(binding, shelf, self._owners)
         self._bleeds = SimilarityBleeds(binding, strong)
         self._cursors: Recent[str, str] = Recent()
-        self._scopes: Recent[str, Scope] = Recent()
         self._warned = False
-        _attached.add(self)
+        attached.add(self)
 
     # One key at a time
 
@@ -162,15 +170,9 @@ class Guard:
     def _judge(self, agent: Agent, best: Row, owner: Owner) -> None:
         namespace, key = split_path(best.slot.path)
         if (best.score or 0) >= self._bleeds.strong and self._bleeds.watched(agent, namespace):
-            scope = self._scope_of(namespace, owner.tag)
-            self._bleeds.report(agent, namespace, best.score, key, scope)
-
-    def _scope_of(self, namespace: str, tag: str) -> Scope | None:
-        if self._scopes.get(tag) is None:
-            for scope in self.binding.scopes(namespace):
-                if tag_of(namespace, scope) == tag:
-                    self._scopes.put(tag, scope)
-        return self._scopes.get(tag)
+            scope = self._owners.scope_of(namespace, owner.tag)
+            if scope is not None:
+                self._bleeds.report(agent, namespace, best.score, key, scope)
 
     def _agreed(
         self, permitted: list[tuple[Agent, Row]], wanted: int
@@ -185,9 +187,9 @@ class Guard:
                 entry = entries.get(row.slot.path)
                 if row.slot.path in withheld:
                     continue
-                if entry is None or not same(entry.value, row.value):
+                if not self._mirror.agree(entry, row):
                     entry = self._reconcile(self._seat(agent, namespace), row, key)
-                if entry is None or not same(entry.value, row.value):
+                if not self._mirror.agree(entry, row):
                     disagreed = not self._shelf.append_only
                 else:
                     kept.setdefault(row.slot.path, (agent, row))
@@ -242,6 +244,9 @@ class Guard:
             seat = self._seat(self.binding.app_of(project_id, labelled or user_id), namespace)
             former = self._seat(self.binding.app_of(None, labelled), namespace)
             own = seat.external.entries(namespace, keys=[key], peek=True)
+            inherited = self._owners_of(seat.external, [row]) != [None]
+            if inherited and not former.external.entries(namespace, keys=[key], peek=True):
+                continue  # erased or expired since, and only waiting to be purged
             if own and seat.tag != former.tag:
                 done.skipped.append(row.slot.path)
             elif dry_run or self._mirror.inherit(seat, row, Owner(seat.tag)):

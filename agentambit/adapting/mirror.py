@@ -10,7 +10,7 @@ import threading
 from contextlib import suppress
 from datetime import timedelta
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agentambit import forks, values
 from agentambit.adapting.binding import APP, DEFAULT, Binding
@@ -46,10 +46,6 @@ def behind(entry: Entry) -> bool:
     return bool(entry.annotations.get(MIRRORED) != entry.version)
 
 
-def same(left: Any, right: Any) -> bool:
-    return values.same(values.encode(left), values.encode(right))
-
-
 class Mirror:
     def __init__(self, binding: Binding, shelf: Shelf, owners: Owners) -> None:
         self._binding = binding
@@ -61,6 +57,11 @@ class Mirror:
 
     def after_fork(self) -> None:
         self._locks = [threading.RLock() for _ in range(64)]
+
+    def agree(self, entry: Entry | None, row: Row | None) -> bool:
+        if entry is None or row is None:
+            return False
+        return values.same(values.encode(self._shelf.copy_of(entry)), values.encode(row.value))
 
     def is_heir(self, seat: Seat, path: str) -> bool:
         """Whether an unassigned record is this scope's to read."""
@@ -89,7 +90,7 @@ class Mirror:
         slot, row, unassigned = self._locate(seat, path, claim=bool(entry and behind(entry)))
         if entry and behind(entry):
             self._copy(seat, slot, entry)
-        elif entry and not (row and same(row.value, entry.value)):
+        elif entry and not self.agree(entry, row):
             if self._is_late_copy(seat, path, row):
                 self._copy(seat, slot, entry)
             else:
@@ -155,7 +156,7 @@ class Mirror:
         versions = seat.external.history(path, own_scope_only=True)
         return any(
             not self._copied.get((seat.tag, path, older.version))
-            and (older.deleted if row is None else same(older.value, row.value))
+            and (older.deleted if row is None else self.agree(older, row))
             for newer, older in pairwise(versions)
             if newer.written_at >= since
         )

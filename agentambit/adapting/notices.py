@@ -26,6 +26,10 @@ def collect_notices() -> Iterator[list[str]]:
         _collected.reset(token)
 
 
+def is_collecting() -> bool:
+    return _collected.get() is not None
+
+
 def tell(notice: str | None) -> None:
     """Pass a notice to the enclosing `collect_notices`, or log it if there is none."""
     if notice is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from agentambit.adapting.binding import Binding
@@ -17,6 +18,7 @@ _NOTE = "Ambit keeps the owner of a record here."
 _NAMESPACE_DIGITS = 4
 
 
+@lru_cache(maxsize=4096)
 def tag_of(namespace: str, scope: Scope) -> str:
     """Names a scope of a namespace, and tells nothing of its ids."""
     return digest(namespace)[:_NAMESPACE_DIGITS] + digest(namespace, scope)
@@ -42,6 +44,14 @@ class Owners:
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
         self._final: Recent[str, Owner] = Recent(50_000)
+        self._scopes: Recent[str, Scope] = Recent(50_000)
+
+    def scope_of(self, namespace: str, tag: str) -> Scope | None:
+        """The scope behind a tag, if it holds entries and this process may know."""
+        if self._scopes.get(tag) is None:
+            for scope in self._binding.scopes(namespace):
+                self._scopes.put(tag_of(namespace, scope), scope)
+        return self._scopes.get(tag)
 
     def of(self, agent: Agent, names: Iterable[str]) -> dict[str, Owner]:
         """The owners of those names that have one."""

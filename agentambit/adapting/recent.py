@@ -24,3 +24,10 @@ class Recent(Generic[K, V]):
             with suppress(KeyError):
                 self._items.popitem(last=False)
         return value
+
+    def setdefault(self, key: K, value: V) -> V:
+        """Of threads that race, all get the first one's value."""
+        return self.put(key, self._items.setdefault(key, value))
+
+    def pop(self, key: K) -> V | None:
+        return self._items.pop(key, None)

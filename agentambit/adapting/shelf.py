@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
     slot: Slot
     value: Any
-    """As the adapter would store it in Ambit. What `put` stored must come back equal."""
+    """As the adapter would store it in Ambit. See `Shelf.copy_of`."""
     score: float | None = None
     """For a similarity search: 1 is identical, and 0 unrelated."""
     native: Any = None
@@ -72,3 +72,7 @@ class Shelf(ABC):
     def annotations(self, row: Row) -> dict[str, Any]:
         """What to keep beside a value that is adopted from this row."""
         return {}
+
+    def copy_of(self, entry: Entry) -> Any:
+        """The row's value once `put` has stored this entry."""
+        return entry.value
