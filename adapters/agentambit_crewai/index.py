@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import islice
@@ -75,6 +75,7 @@ class Index:
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self.puts = 0
+        self.authors: Counter[str] = Counter()
         self._positions: dict[str, int] = {}
         self._linked_from: defaultdict[str, set[str]] = defaultdict(set)
         self._ranked: tuple[bytes, int, NDArray[np.intp], Vector] | None = None
@@ -104,6 +105,7 @@ class Index:
         self._place(len(self.rows) - 1, fitting)
         for other in row.similar:
             self._linked_from[other].add(row.key)
+        self.authors[row.author] += 1
         self.puts += 1
 
     def drop(self, key: str) -> None:
@@ -113,6 +115,7 @@ class Index:
             self._linked_from[other].discard(key)
             if not self._linked_from[other]:
                 del self._linked_from[other]
+        self.authors[self.rows[position].author] -= 1
         last = self.rows.pop()
         if last.key != key:
             self.rows[position] = last

@@ -21,6 +21,8 @@ from agentambit_crewai.pairing import Judge
 from agentambit_crewai.runtime import KickoffId
 from agentambit_crewai.storage import AmbitStorage
 
+_QDRANT = "qdrant-edge"
+
 
 def install(
     workspace: WorkspaceLike = None,
@@ -46,7 +48,8 @@ def install(
             opened,
             project_id,
             user_id,
-            wraps=_store_in_use(spec),
+            wraps=_qdrant() if spec == _QDRANT else None,
+            imports=None if spec == _QDRANT else _filled_lancedb(spec),
             namespace=namespaces.for_store(spec),
             judge=judge,
             similarity=similarity,
@@ -75,17 +78,20 @@ def uninstall() -> None:
     set_flow_persistence_factory(None)
 
 
-def _store_in_use(spec: str) -> StorageBackend | None:
-    """The backend that CrewAI would pick, if it may hold memories. Both are slow to import."""
-    if spec == "qdrant-edge":
-        from crewai.memory.storage.qdrant_edge_storage import QdrantEdgeStorage
+def _qdrant() -> StorageBackend:
+    """It never gives its vectors back, so its records cannot be copied."""
+    from crewai.memory.storage.qdrant_edge_storage import QdrantEdgeStorage
 
-        return QdrantEdgeStorage()
+    return QdrantEdgeStorage()
+
+
+def _filled_lancedb(spec: str) -> StorageBackend | None:
+    """Copied, not wrapped: hosts that share a workspace each have a folder of their own."""
     path = Path(spec)
     if spec == namespaces.STOCK_STORE:
         path = Path(os.environ.get("CREWAI_STORAGE_DIR") or db_storage_path()) / "memory"
     if not (path / "memories.lance").exists():
         return None
-    from crewai.memory.storage.lancedb_storage import LanceDBStorage
+    from crewai.memory.storage.lancedb_storage import LanceDBStorage  # takes seconds
 
     return LanceDBStorage(path)

@@ -46,6 +46,8 @@ class Pairing:
             return foreign and not row.private and row.folder.startswith(within)
 
         with visit.cache.index() as index:
+            if not (+index.authors).keys() - _NO_AGENT - {visit.agent.agent_id}:
+                return []
             return [row for row, _ in index.above(vector, wanted, self._similarity)]
 
     def links(self, visit: Visit, record: MemoryRecord, near: Sequence[Row]) -> dict[str, Link]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,12 +13,13 @@ from crewai.memory.storage.backend import StorageBackend
 from crewai.memory.types import MemoryRecord, ScopeInfo
 
 from agentambit import AmbitError, InvalidInput
-from agentambit.adapting import STRONG, Adoption, Binding, Recent, WorkspaceLike
+from agentambit.adapting import STRONG, Adoption, Binding, Recent, WorkspaceLike, off_loop
 from agentambit.config import OnContention
 from agentambit.tools import explain
 from agentambit_crewai import namespaces
 from agentambit_crewai.caches import Caches
 from agentambit_crewai.index import Row, Wanted
+from agentambit_crewai.older import OlderRecords
 from agentambit_crewai.pairing import Judge, Pairing
 from agentambit_crewai.presenting import WITHHELD, as_hit, present
 from agentambit_crewai.ranking import OwnRanking, Query, Ranking, nearest
@@ -60,24 +60,32 @@ class AmbitStorage:
         user_id: KickoffId = None,
         *,
         wraps: StorageBackend | None = None,
+        imports: StorageBackend | None = None,
         namespace: str = namespaces.MEMORIES,
         judge: Judge | None = None,
         similarity: float = STRONG,
     ) -> None:
-        """Two agents' memories conflict from a score of `similarity`, unless `judge` says not."""
+        """Two agents' memories conflict from a score of `similarity`, unless `judge` says not.
+
+        A backend given as `wraps` is kept up to date and answers searches. One given as `imports`
+        only has its records copied in.
+        """
         if not 0 < similarity <= 1:
             raise InvalidInput(f"similarity must be above 0 and at most 1, not {similarity}")
-        if wraps is not None and not isinstance(wraps, StorageBackend):
-            raise InvalidInput("wraps takes a CrewAI storage backend, such as LanceDBStorage()")
+        backends = [backend for backend in (wraps, imports) if backend is not None]
+        if len(backends) > 1 or not all(isinstance(each, StorageBackend) for each in backends):
+            raise InvalidInput("give wraps or imports one CrewAI backend, such as LanceDBStorage()")
         self._binding = binding = Binding(
             namespace, workspace, id_source(project_id), id_source(user_id), wraps=wraps is not None
         )
         self.workspace = binding.workspace
         self._caches = Caches(binding.workspace)
         self._pairing = Pairing(similarity, judge)
-        self._ranking: Ranking = (
-            OwnRanking(binding, self._caches) if wraps is None else WrappedRanking(binding, wraps)
-        )
+        wrapped = None if wraps is None else WrappedRanking(binding, wraps)
+        self._ranking: Ranking = wrapped or OwnRanking(binding, self._caches)
+        self._older = wrapped.older if wrapped else None
+        if imports is not None:
+            self._older = OlderRecords(binding, imports)
         self._reach: Recent[str, str] = Recent()
         """The folder that each recall or save set out to search."""
         self._untold: Recent[tuple[str | None, ...], str] = Recent()
@@ -93,6 +101,8 @@ class AmbitStorage:
         cache = self._caches.current(agent, namespace, scope, rule)
         visit = Visit(call, agent, namespace, scope, cache)
         self._ranking.settle(visit)
+        if self._older:
+            self._older.offer(visit)
         return visit
 
     # Writing
@@ -130,11 +140,12 @@ class AmbitStorage:
         named = None if record_ids is None else set(record_ids)
         writer = self._writer(visit)
         deleted = writer.delete(_filter(within, categories, metadata_filter, older_than), named)
-        if visit.by_app and not visit.call.save and within == "/":
-            unfiltered = not (categories or metadata_filter or older_than)
+        filtered = within != "/" or categories or metadata_filter or older_than
+        more = named is None or deleted < len(named)
+        if more and visit.by_app and not visit.call.save and not filtered:
             # What is withheld or malformed is in no index, and no filter can speak for it.
-            hidden = visit.agent.keys(visit.namespace) if unfiltered and named is None else ()
-            deleted += writer.remove(dict.fromkeys(hidden))
+            left = visit.agent.keys(visit.namespace)
+            deleted += writer.remove({key: None for key in left if named is None or key in named})
         return deleted
 
     def reset(self, scope_prefix: str | None = None) -> None:
@@ -284,10 +295,10 @@ class AmbitStorage:
         scope_prefix: str | None = None,
         dry_run: bool = False,
     ) -> Adoption:
-        """Give the wrapped store's unassigned records, or those under a path, to a scope."""
-        if not isinstance(self._ranking, WrappedRanking):
+        """Give the older records that no scope owns, or those under a path, to a scope."""
+        if self._older is None:
             return Adoption([], [])
-        return self._ranking.adopt(project_id, user_id, folder(scope_prefix), dry_run)
+        return self._older.adopt(project_id, user_id, folder(scope_prefix), dry_run)
 
     def close(self) -> None:
         self._ranking.close()
@@ -295,7 +306,7 @@ class AmbitStorage:
     # Async
 
     async def asave(self, records: list[MemoryRecord]) -> None:
-        await asyncio.to_thread(self.save, records)
+        await off_loop(self.save, records)
 
     async def asearch(
         self,
@@ -307,7 +318,7 @@ class AmbitStorage:
         min_score: float = 0.0,
     ) -> Hits:
         filters = scope_prefix, categories, metadata_filter
-        return await asyncio.to_thread(self.search, query_embedding, *filters, limit, min_score)
+        return await off_loop(self.search, query_embedding, *filters, limit, min_score)
 
     async def adelete(
         self,
@@ -318,7 +329,7 @@ class AmbitStorage:
         metadata_filter: dict[str, Any] | None = None,
     ) -> int:
         criteria = scope_prefix, categories, record_ids, older_than, metadata_filter
-        return await asyncio.to_thread(self.delete, *criteria)
+        return await off_loop(self.delete, *criteria)
 
 
 def _filter(

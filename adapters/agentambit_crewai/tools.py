@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
 from crewai.tools import BaseTool
 from crewai.tools.tool_failure import ToolFailure
 from pydantic import BaseModel, Field, PrivateAttr, create_model
 
-from agentambit.adapting import Binding, WorkspaceLike
+from agentambit.adapting import Binding, WorkspaceLike, off_loop
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox
 from agentambit_crewai import namespaces
 from agentambit_crewai.runtime import KickoffId, current_call, id_source
@@ -41,7 +41,7 @@ class AmbitTool(BaseTool):
         return ToolFailure(message=result.text) if result.is_error else result.text
 
     async def _arun(self, **arguments: Any) -> str | ToolFailure:
-        return await asyncio.to_thread(self._run, **arguments)
+        return await off_loop(partial(self._run, **arguments))
 
 
 def _arguments(tool: Tool) -> type[BaseModel]:

@@ -232,3 +232,20 @@ def test_the_example_shows_both_faults_and_both_fixes():
     assert "tony's prompt in project beta holds: neutral\n" in stock
     assert "tony's prompt in project alpha holds: bullish, neutral\n" in ambit
     assert "tony's prompt in project beta holds: nothing\n" in ambit
+
+
+def test_scoped_and_sliced_views_keep_to_their_paths(storage):
+    memory = Script().memory(storage)
+    for path in ("/ops", "/opsec", "/sales"):
+        memory.scope(path).remember(f"BTC in {path}")
+    assert [each.record.scope for each in memory.scope("/ops").recall(LONG)] == ["/ops"]
+    sliced = memory.slice(["/ops", "/sales"]).recall("BTC")
+    assert sorted(each.record.scope for each in sliced) == ["/ops", "/sales"]
+    memory.scope("/ops").reset()
+    assert storage.list_scopes() == ["/opsec", "/sales"]
+
+
+def test_without_crewai_the_import_names_the_extra():
+    code = "import sys; sys.modules['crewai'] = None; import agentambit_crewai"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stderr.endswith("pip install 'agentambit[crewai]'\n")

@@ -356,3 +356,11 @@ def test_a_thousand_end_users_raise_no_alarm_and_share_nothing(file_ws):
         hits = found(storage, "NAME?", agent_id="bot", user_id=user)
         assert [hit.content for hit in hits] == [f"NAME is {user}"]
     assert file_ws.violations() == []
+
+
+def test_an_erased_user_is_gone_from_a_warm_cache(storage, file_ws):
+    with acting_as(user_id="u1"):
+        storage.save([record(f"NAME {n}", f"/{n}") for n in range(70)])
+        assert storage.count() == 70
+        file_ws.erase(user_id="u1")
+        assert storage.list_scopes() == found(storage, "NAME") == []

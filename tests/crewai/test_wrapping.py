@@ -1,6 +1,7 @@
 """A store that the user already has."""
 
 import logging
+import shutil
 from pathlib import Path
 
 import pytest
@@ -140,3 +141,39 @@ def test_install_keeps_what_a_crew_remembered(project_id, file_ws):
     with acting_as(project_id=project_id or "default"):
         script.crew("tony", name="desk").reset_memories("memory")
     assert install(file_ws, project_id).count() == 0
+
+
+def test_install_copies_once_and_no_longer_needs_the_old_folder(file_ws, tmp_path, caplog):
+    memory = Script().memory()
+    kept, forgotten = memory.remember(BULLISH), memory.remember("GOLD is flat")
+    by_client = {"project_id": lambda inputs: inputs["client"]}
+    storage = install(file_ws, **by_client)
+    assert contents(storage, project_id="larch") == []
+    assert "2 records" in caplog.text
+    assert contents(storage, project_id="default") == [BULLISH, "GOLD is flat"]
+
+    storage.adopt("larch")
+    with acting_as(project_id="larch"):
+        storage.delete(record_ids=[forgotten.id])
+    for project_id, expected in [("default", []), ("larch", [BULLISH])]:
+        assert contents(install(file_ws, **by_client), project_id=project_id) == expected
+
+    shutil.rmtree(tmp_path / "crewai_storage_dir" / "memory")
+    LanceDBStorage().save([record("OIL is dear")])  # as on another host
+    hits = found(install(file_ws, **by_client), "BTC", project_id="larch")
+    assert [(hit.id, hit.embedding) for hit in hits] == [(kept.id, pytest.approx(kept.embedding))]
+
+
+def test_erasing_a_user_empties_the_wrapped_store_too(file_ws, lance):
+    storage = AmbitStorage(file_ws, wraps=lance)
+    save(storage, "bot", "NAME is Ada", user_id="u1")
+    file_ws.erase(user_id="u1")
+    assert contents(lance) == contents(storage, user_id="u1") == []
+
+
+def test_users_who_say_the_same_thing_are_no_bleed(file_ws, lance):
+    storage = AmbitStorage(file_ws, wraps=lance)
+    for user_id in ("u1", "u2", "u3"):
+        assert found(storage, "NAME?", user_id=user_id) == []
+        save(storage, "bot", f"NAME is {user_id}", user_id=user_id)
+    assert file_ws.violations() == []

@@ -1,0 +1,36 @@
+"""A CrewAI agent as a seat in a room."""
+
+from __future__ import annotations
+
+from crewai import Agent
+from crewai.agent.spreadsheet_inputs import no_spreadsheet_urls
+from crewai.utilities.types import LLMMessage
+
+from agentambit.rooms import Attention, Seat, Turn
+from agentambit.rooms.prompts import converse
+
+
+def as_seat(
+    agent: Agent,
+    name: str | None = None,
+    *,
+    attention: Attention | str = Attention.BROADCAST,
+    identity: str | None = None,
+) -> Seat:
+    """The agent's final answer is what the seat says. `name` is its role unless given."""
+
+    async def act(turn: Turn) -> None:
+        conversation: list[LLMMessage] = []
+
+        async def ask(prompt: str) -> str:
+            conversation.append({"role": "user", "content": prompt})
+            # CrewAI downloads spreadsheets linked in its input, which here is other people's text.
+            with no_spreadsheet_urls():
+                reply = (await agent.kickoff_async(list(conversation))).raw
+            conversation.append({"role": "assistant", "content": reply})
+            return reply
+
+        await converse(turn, ask)
+
+    identity = agent.goal if identity is None else identity
+    return Seat(name or agent.role.strip(), act, attention=attention, identity=identity)
