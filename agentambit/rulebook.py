@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -49,7 +50,7 @@ class Rulebook:
     def refresh(self) -> None:
         self._next_poll = monotonic() + POLL_SEC
         try:
-            text = parse.read(self.file)
+            text = self._read()
             if text != self._text:
                 if not text.strip() and self._config.namespaces:
                     raise InvalidInput(f"{self.file} is empty")
@@ -65,16 +66,36 @@ class Rulebook:
         options = parse.rule_options(options)
         if mode is Mode.IF_ABSENT and namespace in self.current().namespaces:
             return self._config.namespaces[namespace]
-        storage = self._config.storage
-        run = disk.prepare_data_dir(data_dir(self.root, self._config), storage.permissions)
-        with disk.as_unavailable(), FileLock(run / "config.lock", storage.lock_timeout_sec):
-            text = parse.read(self.file)
+        return self._declare(namespace, options, mode).namespaces[namespace]
+
+    def apply(self, *, dry_run: bool, prune: bool) -> tuple[str, ...]:
+        """Put `ambit.yaml` in force and describe what changes. Here it is in force already."""
+        self._vetted(self._read())
+        self.refresh()
+        return ()
+
+    def _read(self) -> bytes:
+        return parse.read(self.file)
+
+    def _parse(self, text: bytes) -> Config:
+        return parse.parse(text, str(self.file))
+
+    def _declare(self, namespace: str, options: dict[str, Any], mode: Mode) -> Config:
+        with self._editing() as text:
             edited = self._edited(text, namespace, options, mode)
             config = self._vetted(edited)
             if edited != text:
                 disk.replace_durably(self.file, edited)
             self._config, self._text = config, edited
-        return config.namespaces[namespace]
+        return config
+
+    @contextmanager
+    def _editing(self) -> Iterator[bytes]:
+        """The file's text, which nobody else may change in the meantime."""
+        storage = self._config.storage
+        run = disk.prepare_data_dir(data_dir(self.root, self._config), storage.permissions)
+        with disk.as_unavailable(), FileLock(run / "config.lock", storage.lock_timeout_sec):
+            yield parse.read(self.file)
 
     def _edited(self, text: bytes, namespace: str, options: dict[str, Any], mode: Mode) -> bytes:
         from agentambit.config.edit import with_options
@@ -98,7 +119,7 @@ class Rulebook:
         return edited
 
     def _vetted(self, text: bytes) -> Config:
-        config = parse.parse(text, str(self.file))
+        config = self._parse(text)
         self._check_stored_data(config, self._config.namespaces)
         return config
 

@@ -6,13 +6,13 @@ import os
 from pathlib import Path
 
 from agentambit import disk
-from agentambit.config import FILE_NAME, Backend, parse
+from agentambit.config import FILE_NAME, Backend, Storage, parse
 from agentambit.errors import InvalidInput
 from agentambit.names import new_id
 from agentambit.values import encode
 
 _TEMPLATE = """\
-# Agent Ambit's policy. Running agents follow an edit within a second.
+# Agent Ambit's policy. {how_to_edit}
 storage:
   backend: {backend}
   data_dir: .ambit
@@ -26,16 +26,46 @@ def create(folder: Path, backend: str = "file", dsn: str | None = None) -> bool:
         raise InvalidInput(f"backend cannot be {backend!r}; choose from {', '.join(Backend)}")
     if dsn is not None and backend != Backend.POSTGRES:
         raise InvalidInput("a dsn goes with the postgres backend")
-    extra = "  db_path: .ambit/ambit.db\n" if backend == Backend.SQLITE else ""
     folder = folder.expanduser()
     if folder.exists() and not folder.is_dir():
         raise InvalidInput(f"{folder} is a file, and a workspace is a folder")
-    created = _write_new(folder / FILE_NAME, _TEMPLATE.format(backend=backend, extra=extra))
-    if not created and backend != Backend.FILE:
-        existing = parse.locate(folder)[1].storage.backend
-        if existing != backend:
-            raise InvalidInput(f"{folder} already uses {existing}: `ambit migrate` changes that")
-    return created
+    file = folder / FILE_NAME
+    if not file.exists() and _write_new(file, _starting_text(backend, dsn)):
+        return True
+    if backend != Backend.FILE:
+        storage = parse.locate(folder)[1].storage
+        if storage.backend != backend:
+            raise InvalidInput(
+                f"{folder} already uses {storage.backend}: `ambit migrate` changes that"
+            )
+        if dsn is not None:
+            from agentambit.stores.postgres.dsn import adopt
+
+            adopt(dsn, storage.dsn)
+    return False
+
+
+def _starting_text(backend: str, dsn: str | None) -> str:
+    how_to_edit = "Running agents follow an edit within a second."
+    extra = "  db_path: .ambit/ambit.db\n" if backend == Backend.SQLITE else ""
+    if backend == Backend.POSTGRES:
+        how_to_edit = "The database holds the one in force: `ambit apply` publishes an edit."
+        extra = _dsn_line(dsn)
+    return _TEMPLATE.format(backend=backend, extra=extra, how_to_edit=how_to_edit)
+
+
+def _dsn_line(dsn: str | None) -> str:
+    """A dsn that does not work is refused before it is written down."""
+    from agentambit.stores.postgres import pool
+    from agentambit.stores.postgres.dsn import parse, resolve, without_password
+
+    pool.Connection(resolve(None) if dsn is None else parse(dsn), Storage()).close()
+    if dsn is None:
+        return "  # AMBIT_DSN names the database.\n"
+    return (
+        "  # A password belongs in PGPASSWORD, ~/.pgpass or AMBIT_DSN, not here.\n"
+        f"  dsn: {bytes(encode(without_password(dsn))).decode()}\n"
+    )
 
 
 def point(folder: Path, workspace: Path) -> bool:

@@ -5,14 +5,22 @@ import contextlib
 import pytest
 
 from agentambit import Workspace
+from tests.support.server import through_a_server
 
-STORES = ["file", "sqlite"]
-BACKENDS = [*STORES]
+pytest_plugins = ["tests.support.postgres"]
+
+STORES = ["file", "sqlite", "postgres"]
+BACKENDS = [*STORES, "remote"]
 
 
 @contextlib.contextmanager
 def workspace_on(backend, folder, clock, request):
-    with Workspace.init(folder, backend, clock=clock) as workspace:
+    if backend == "remote":
+        with through_a_server(folder, clock) as workspace:
+            yield workspace
+        return
+    dsn = request.getfixturevalue("postgres_dsn") if backend == "postgres" else None
+    with Workspace.init(folder, backend, dsn=dsn, clock=clock) as workspace:
         yield workspace
 
 

@@ -1,0 +1,144 @@
+"""A PostgreSQL database, shared by many hosts. It also keeps their time and their policy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from agentambit.errors import Unavailable, missing_extra
+
+if find_spec("psycopg") is None:
+    raise Unavailable(missing_extra("postgres", "The PostgreSQL store"))
+
+from agentambit.config import Config
+from agentambit.model import Address, Event, Record
+from agentambit.stores import Decide, T, data_dir, traces
+from agentambit.stores.postgres import dsn, schema
+from agentambit.stores.postgres.clock import ServerClock
+from agentambit.stores.postgres.commits import Committer, Head, record_id
+from agentambit.stores.postgres.pool import Fenced, Lost, Pool
+from agentambit.stores.postgres.session import Session
+from agentambit.stores.sql import SqlStore
+from agentambit.stores.sql import rows as codec
+from agentambit.stores.sql.database import check_format
+from agentambit.stores.sql.rows import Row
+from agentambit.stores.sql.upkeep import Upkeep
+
+
+class PostgresStore(SqlStore):
+    def __init__(self, root: Path, config: Config) -> None:
+        storage = config.storage
+        self._pool = Pool(dsn.resolve(storage.dsn), storage)
+        self._session = session = Session(self._pool)
+        super().__init__(session)
+        self._clock = ServerClock(lambda: float(session.rows(schema.NOW)[0][0]))
+        self._committer = Committer(session, self._clock.now)
+        self._upkeep = Upkeep(self._keep_up, 1)
+        self._leave_trace: Callable[[], None] | None = partial(
+            traces.leave, data_dir(root, config), storage
+        )
+        try:
+            self._create()
+            check_format(session, "the database")
+        except BaseException:
+            self._pool.close()
+            raise
+
+    def _create(self) -> None:
+        if not self._rows(schema.EXISTS):
+            with self._session.transaction() as connection:
+                connection.rows(schema.CREATION_LOCK)
+                if not connection.rows(schema.EXISTS):
+                    connection.script(schema.script())
+
+    def now(self) -> datetime:
+        return self._clock.now()
+
+    # Reading
+
+    def load(self, address: Address) -> Record | None:
+        name = record_id(address)
+        for revision, body in self._rows(schema.LOAD, name):
+            head = Head(revision.decode(), body)
+            self._committer.heads.note(name, head)
+            return head.record(address)
+        return None
+
+    def _version_rows(self, address: Address, after: int, upto: int) -> Sequence[Row]:
+        return self._rows(schema.VERSIONS, record_id(address), after, upto)
+
+    def _request_rows(self, request: str) -> Sequence[Row]:
+        return self._rows(schema.OF_REQUEST, request)
+
+    def _settle(self) -> None:
+        while self._rows(schema.SETTLE)[0][0] == b"t":
+            pass
+
+    # Writing
+
+    def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
+        try:
+            answer = self._committer.transact(addresses, decide)
+        except Fenced as error:
+            raise Unavailable(self.fenced() or str(error)) from None
+        if leave_trace := self._leave_trace:
+            self._leave_trace = None
+            leave_trace()
+        self._upkeep.soon()
+        return answer
+
+    def audit(self, event: Event) -> None:
+        body = codec.encode(event)
+        try:
+            try:
+                self._session.once(schema.AUDIT, body)
+            except Lost:
+                self._rows(schema.AUDIT_AGAIN, body)
+        except Fenced as error:
+            raise Unavailable(self.fenced() or str(error)) from None
+        self._upkeep.soon()
+
+    # The policy in force
+
+    def policy(self) -> bytes | None:
+        text: bytes | None = self._rows(schema.POLICY)[0][0]
+        return text
+
+    def publish(self, text: bytes, replacing: bytes | None) -> bool:
+        if self._rows(schema.PUBLISH, replacing, text):
+            return True
+        if (reason := self.fenced()) is not None:
+            raise Unavailable(reason)
+        return False
+
+    # Upkeep
+
+    def fence(self, reason: str) -> None:
+        self._set_fence(f"{schema.UNFENCE}; {schema.FENCE}", reason)
+
+    def unfence(self) -> None:
+        self._set_fence(schema.UNFENCE, None)
+
+    def _set_fence(self, constraints: str, reason: str | None) -> None:
+        self.fenced()  # replaces a connection that was lost
+        with self._session.transaction() as connection:
+            connection.script(constraints)
+            connection.rows(schema.SET_FENCE, reason)
+
+    def _keep_up(self) -> None:
+        self._settle()
+        for block in self._audit.unindexed():
+            self._rows(schema.ADD_BLOCK, *block)
+        self._committer.forget_old_commits()
+
+    def scrub(self) -> None:
+        self.fenced()  # replaces a connection that was lost
+        self._session.once(f"VACUUM FULL {', '.join(schema.HOLDING_VALUES)}", patient=True)
+        self._committer.heads.known.clear()
+
+    def close(self) -> None:
+        self._pool.close()
+        self._upkeep.finish()

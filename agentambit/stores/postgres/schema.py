@@ -1,0 +1,75 @@
+"""The PostgreSQL store's statements. Its tables and functions are in `schema.sql`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from agentambit.stores.sql.database import FORMAT
+from agentambit.stores.sql.views import views
+
+EXISTS = """
+    SELECT 1 FROM pg_tables WHERE tablename = 'ambit_store' AND schemaname = current_schema()"""
+CREATION_LOCK = "SELECT pg_advisory_xact_lock(hashtext('ambit'), hashtext(current_schema()))"
+NOW = "SELECT extract(epoch FROM clock_timestamp())"
+
+LOAD = "SELECT revision, body FROM ambit_records WHERE id = ?1"
+LOAD_MANY = "SELECT id, revision, body FROM ambit_records WHERE id = ANY (?1)"
+VERSIONS = """
+    SELECT body FROM ambit_versions WHERE record = ?1 AND version > ?2 AND version <= ?3
+    ORDER BY version"""
+OF_REQUEST = """
+    SELECT body FROM (
+        SELECT 0, position, body FROM ambit_events WHERE request = ?1 UNION ALL
+        SELECT 1, arrival, body FROM ambit_inbox WHERE request = ?1 ORDER BY 1, 2) AS found"""
+
+LOCK = "SELECT ambit_lock(?1)"
+COMMIT = "SELECT * FROM ambit_commit(?1, ?2, ?3, ?4)"
+CLAIM = "INSERT INTO ambit_commits VALUES (?1) ON CONFLICT DO NOTHING RETURNING 1"
+FORGET_COMMITS = "DELETE FROM ambit_commits WHERE id < ?1"
+AUDIT = """
+    INSERT INTO ambit_inbox (body)
+    SELECT ?1 WHERE set_config('synchronous_commit', 'off', true) = 'off'"""
+AUDIT_AGAIN = """
+    INSERT INTO ambit_inbox (body) SELECT ?1
+    WHERE NOT EXISTS (SELECT FROM ambit_inbox WHERE arrival > 0 AND body = ?1) AND NOT EXISTS (
+        SELECT FROM ambit_events
+        WHERE position > (SELECT max(position) - 100000 FROM ambit_events) AND body = ?1)"""
+SETTLE = "SELECT ambit_settle()"
+ADD_BLOCK = """
+    WITH added AS (
+        INSERT INTO ambit_blocks VALUES (?1, ?2) ON CONFLICT DO NOTHING RETURNING block)
+    INSERT INTO ambit_terms SELECT block, key::bigint, value FROM added, json_each_text(?3)"""
+
+POLICY = "SELECT policy FROM ambit_store"
+PUBLISH = """
+    UPDATE ambit_store SET policy = ?2
+    WHERE fence IS NULL AND (policy IS NOT DISTINCT FROM ?1 OR policy = ?2) RETURNING 1"""
+
+# A constraint waits for the writes under way, stops all later ones, and costs nothing until then.
+UNFENCE = """
+    ALTER TABLE ambit_commits DROP CONSTRAINT IF EXISTS ambit_fenced;
+    ALTER TABLE ambit_inbox DROP CONSTRAINT IF EXISTS ambit_fenced"""
+FENCE = """
+    ALTER TABLE ambit_commits ADD CONSTRAINT ambit_fenced CHECK (false) NOT VALID;
+    ALTER TABLE ambit_inbox ADD CONSTRAINT ambit_fenced CHECK (false) NOT VALID"""
+SET_FENCE = "UPDATE ambit_store SET fence = ?1"
+
+HOLDING_VALUES = ("ambit_records", "ambit_versions", "ambit_findings", "ambit_archive")
+_TYPES = {"version": "bigint", "at": "timestamptz"}
+
+
+def _column(path: str, name: str) -> str:
+    steps = f"'{{{path.replace('.', ',')}}}'"
+    if name in ("value", "annotations", "versions", "parties"):
+        return f"(ambit_json(body) #> {steps})"
+    return f"(ambit_json(body) #>> {steps})::{_TYPES.get(name.split('_')[-1], 'text')}"
+
+
+def script() -> str:
+    events = (
+        "(SELECT position, body FROM ambit_events UNION ALL SELECT NULL, body FROM ambit_inbox)"
+        " AS events"
+    )
+    tables = Path(__file__).with_name("schema.sql").read_text("utf-8")
+    first_row = f"INSERT INTO ambit_store VALUES ({FORMAT})"
+    return ";".join([tables, first_row, *views(_column, events)])

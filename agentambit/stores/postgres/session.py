@@ -1,0 +1,73 @@
+"""Running statements and transactions, on a new connection if one is lost."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from agentambit.errors import AmbitError
+from agentambit.stores.postgres.pool import Connection, Lost, Pool
+from agentambit.stores.sql.database import Dialect
+from agentambit.stores.sql.rows import Row
+
+ATTEMPTS = 3
+
+
+class _Held(threading.local):
+    connection: Connection | None = None
+
+
+class Session:
+    dialect = Dialect(
+        scope="ambit_hash({})".format,
+        key="({0})::text::varchar(380), {0}".format,
+        numbers="= ANY (translate({}, '[]', '{{}}')::bigint[])".format,
+        find="strpos",
+        size="octet_length",
+    )
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._held = _Held()
+
+    def rows(self, sql: str, *values: object) -> Sequence[Row]:
+        """For statements that are safe to send twice."""
+        for _ in range(ATTEMPTS - 1):
+            try:
+                return self.once(sql, *values)
+            except Lost:
+                if self._held.connection is not None:
+                    raise
+        return self.once(sql, *values)
+
+    def once(self, sql: str, *values: object, patient: bool = False) -> Sequence[Row]:
+        if (held := self._held.connection) is not None:
+            return held.rows(sql, *values)
+        connection = self._pool.take()
+        try:
+            return connection.rows(sql, *values, patient=patient)
+        except Lost:
+            self._pool.drop_idle()
+            raise
+        finally:
+            self._pool.give_back(connection)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Everything that this thread runs in the meantime is part of it."""
+        connection = self._held.connection = self._pool.take()
+        try:
+            connection.script("BEGIN")
+            yield connection
+            connection.script("COMMIT")
+        except Lost:
+            self._pool.drop_idle()
+            raise
+        except Exception:
+            with suppress(AmbitError):
+                connection.script("ROLLBACK")
+            raise
+        finally:
+            self._held.connection = None
+            self._pool.give_back(connection)
