@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import anyio
 from mcp import types
@@ -51,7 +51,6 @@ def create_server(box_for: Callable[[Any], Toolbox]) -> Server[Any]:
     # The one difference between the two SDKs: how handlers are registered and called.
     sdk: Any = Server
     about = {"name": "ambit", "version": __version__, "instructions": _INSTRUCTIONS}
-    server: Server[Any]
     if hasattr(sdk, "call_tool"):
         server = sdk(**about)
         sdk.list_tools(server)(list_tools)
@@ -64,7 +63,7 @@ def create_server(box_for: Callable[[Any], Toolbox]) -> Server[Any]:
             on_list_tools=list_tools,
             on_call_tool=lambda at, asked: call(at.request, asked.name, asked.arguments or {}),
         )
-    return server
+    return cast("Server[Any]", server)
 
 
 def _run(box: Callable[[], Toolbox], name: str, arguments: Mapping[str, Any]) -> ToolResult:

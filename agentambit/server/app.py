@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agentambit.server import approvals, mcp, memory, openapi, protocol
+from agentambit.server import approvals, exporting, mcp, memory, openapi, protocol
 from agentambit.server.endpoints import Access
 from agentambit.server.routing import MAX_REQUEST_BYTES, Server
 from agentambit.workspace import Workspace
@@ -12,6 +12,7 @@ FEATURES = (
     memory.add_to,
     approvals.add_to,
     mcp.add_to,
+    exporting.add_to,
     openapi.add_to,
 )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agentambit import requests as ask
 from agentambit import wire
 from agentambit.adapting import APP, DEFAULT
-from agentambit.adapting.binding import DEFAULT_OPTIONS
+from agentambit.adapting.binding import DEFAULT_OPTIONS, OWNERS_OPTIONS, OWNERS_SUFFIX
 from agentambit.config import Config, OnBleed, OnContention, Rule, parse
 from agentambit.engine import Runner
 from agentambit.model import Violation
@@ -87,10 +87,7 @@ class Confined:
         rules = self._runner.run(ask.Describe()).namespaces
         rule = rules.get(request.namespace)
         if rule is None:
-            options = {"policy": None, "scope_by": None} | parse.rule_options(request.options)
-            weaker = [n for n, v in options.items() if n not in _NO_WEAKER or not _NO_WEAKER[n](v)]
-            if weaker or len(rules) >= MAX_NAMESPACES:
-                obstacle = f"with this `{weaker[0]}`" if weaker else "among so many others"
+            if obstacle := self._obstacle(request, rules):
                 raise Forbidden(
                     f"an agent's token cannot create namespace {quote(request.namespace, 80)} "
                     f"{obstacle}: an operator has to declare it"
@@ -98,6 +95,18 @@ class Confined:
             rule = self._runner.run(request)
         # An outsider's adapter goes on to be refused, and recorded, like any other outsider.
         return rule if self._belongs_to(rule) else Rule(rule.policy, agents=())
+
+    def _obstacle(self, request: ask.Declare, rules: Mapping[str, Rule]) -> str | None:
+        if len(rules) >= MAX_NAMESPACES:
+            return "among so many others"
+        options = parse.rule_options(request.options)
+        if request.namespace.endswith(OWNERS_SUFFIX) and options == OWNERS_OPTIONS:
+            served = rules.get(request.namespace.removesuffix(OWNERS_SUFFIX))
+            return None if served and self._belongs_to(served) else "for another's namespace"
+        for name, value in ({"policy": None, "scope_by": None} | options).items():
+            if name not in _NO_WEAKER or not _NO_WEAKER[name](value):
+                return f"with this `{name}`"
+        return None
 
 
 def _not_for(what: str, named: str | None, allowed: str | None) -> Forbidden:

@@ -127,6 +127,15 @@ def test_an_agent_cannot_create_a_weaker_namespace(served, weaker):
     assert "crew" not in served.local.config.namespaces
 
 
+def test_the_shared_record_of_owners_goes_only_beside_ones_own_namespace(served):
+    served.local.declare("board", policy="shared", agents=["qin"])
+    remote = served.open(served.token("warren"))
+    assert Binding("notes", remote).owners_namespace in served.local.config.namespaces
+    for namespace in ("board", "absent"):
+        with pytest.raises(InvalidInput, match="another's namespace"):
+            assert Binding(namespace, remote).owners_namespace
+
+
 def test_agents_cannot_create_namespaces_without_end(served, monkeypatch):
     monkeypatch.setattr(confinement, "MAX_NAMESPACES", 5)
     remote = served.open(served.token("warren"))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from agentambit import Filter, InvalidInput, ViolationType, Workspace, wire
+from agentambit import Filter, InvalidInput, ViolationType, wire
 from agentambit import requests as ask
 from agentambit.engine import REQUEST_TYPES
 from agentambit.model import Address
@@ -91,7 +91,9 @@ def samples(approval_id):
         ask.Commit((write,)),
         ask.Commit((ask.Write(operator, "notes/b", encode(2)),)),
         ask.Read(operator, "notes/a", 1, ask.View.ITEMS, 1),
-        ask.Listing(WARREN, "notes", "a", order=ask.Order.NEWEST, limit=1, after=f"{time} a"),
+        ask.Listing(
+            WARREN, "notes", "a", order=ask.Order.NEWEST, limit=1, after=f"{time.isoformat()} a"
+        ),
         ask.Listing(WARREN, "notes", offset=1, keys=("a",)),
         ask.Changes(WARREN, "notes", "cursor"),
         ask.OwnViolations(WARREN, "notes", 1.5, "cursor"),
@@ -105,7 +107,7 @@ def samples(approval_id):
         ask.Events(after="cursor"),
         ask.Violations(matching, "cursor", 1),
         ask.FindViolation("unknown"),
-        ask.Scopes("notes"),
+        ask.Scopes("notes", "a"),
         ask.Disputes("market"),
     ]
 
@@ -127,18 +129,16 @@ def mutants(request):
             yield mutant
 
 
-@pytest.mark.parametrize("backend", ["file", "sqlite"])
-def test_no_awkward_part_breaks_the_server_or_the_store(backend, tmp_path):
-    with Workspace.init(tmp_path / "ws", backend) as ws, serving_quickly(ws) as served:
+def test_no_awkward_part_breaks_the_server_or_the_store(local_ws):
+    ws = local_ws
+    with serving_quickly(ws) as served:
         ws.declare("market", policy="shared")
         ws.declare("notes", policy="isolated", on_spill="emit")
-        warren, http, faults = ws.agent("warren", "run", "alpha"), served.http(), []
+        warren, http = ws.agent("warren", "run", "alpha"), served.http()
         warren.set("notes/a", 1)
         for sample in samples(warren.request_approval("May I?").id):
             for mutant in mutants(msgspec.json.decode(wire.encode(sample))):
                 answer = http.post("/run", json=mutant)
-                if answer.status_code not in (200, 400):
-                    faults.append(f"{answer.text:.150} {mutant!s:.400}")
-        assert faults == []
+                assert answer.status_code in (200, 400), f"{answer.text:.200} {mutant!s:.400}"
         assert [problem for problem in ws.check().problems if problem.damage] == []
         assert ws.audit() and ws.violations()
