@@ -295,10 +295,11 @@ class Agent:
         *,
         value: Any = None,
         once: str | None = None,
+        refused: bool = False,
     ) -> ask.Reported:
         """Record a finding that spans keys. The caller acts on the policy's `.outcome`."""
         json = NOTHING if value is None else values.encode(value)
-        return self._run(ask.Report(self.caller, kind, path, tuple(others), json, once))
+        return self._run(ask.Report(self.caller, kind, path, tuple(others), json, once, refused))
 
     def assert_scope(self, namespace: str) -> None:
         """Raise unless this handle is a member and has the ids that the namespace needs."""

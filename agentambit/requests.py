@@ -44,6 +44,8 @@ class Caller(Identity, frozen=True, cache_hash=True, forbid_unknown_fields=True)
     """An operator is a member everywhere, causes no bleed, and reaches reserved namespaces."""
     scope: Scope | None = None
     """The scope an operator works in, when not the one that its ids give."""
+    deliberate: bool = False
+    """Its writes are never contention, as befits an application's own, outside any agent."""
 
     def __post_init__(self) -> None:
         check_name("agent_id", self.agent_id)
@@ -292,6 +294,8 @@ class Report(AgentRequest[Reported]):
     value: Json = NOTHING
     once: str | None = None
     """Findings in one scope with the same `once` are recorded as one violation."""
+    refused: bool = False
+    """The layer refuses this whatever the policy says, so it is recorded as blocked."""
 
 
 class RequestApproval(AgentRequest[Approval]):

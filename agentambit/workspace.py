@@ -119,10 +119,12 @@ class Workspace:
         user_id: str | None = None,
         *,
         branch: str | None = None,
+        deliberate: bool = False,
     ) -> Agent:
         """A handle. Ids left out come from `acting_as`, and a missing session is a fresh one.
 
         Handles with equal ids and `branch` are one writer, and share what they have read.
+        A `deliberate` handle's writes are never contention.
         """
         around = acting()
         caller = Caller(
@@ -131,6 +133,7 @@ class Workspace:
             around.project_id if project_id in (None, "") else project_id,
             around.user_id if user_id in (None, "") else user_id,
             branch or None,
+            deliberate=deliberate,
         )
         return Agent(self.runner, self._marks, caller)
 

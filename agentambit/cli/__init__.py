@@ -46,6 +46,7 @@ COMMANDS = {
     "seal": ("evidence:seal", MAINTAIN, "Close the audit so far into a hash chain."),
     "verify": ("evidence:verify", MAINTAIN, "Check the audit against its seals."),
     "erase": ("evidence:erase", MAINTAIN, "Remove a user's, a project's or a key's values."),
+    "deliver": ("deliver:deliver", CONNECT, "Send violations to webhooks and Illuminator."),
     "completion": ("setup:completion", MAINTAIN, "Print the script for shell completion."),
 }
 

@@ -7,14 +7,25 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from enum import StrEnum
-from itertools import islice
-from operator import attrgetter
+from itertools import islice, repeat, starmap
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import click
 from msgspec.structs import asdict
 
-from agentambit import Event, Filter, InvalidInput, Op, Outcome, Violation, ViolationType, describe
+from agentambit import (
+    Event,
+    Filter,
+    InvalidInput,
+    Op,
+    Outcome,
+    Violation,
+    ViolationType,
+    Workspace,
+    describe,
+)
+from agentambit.cli.exits import Exit, fail
 from agentambit.cli.options import (
     comma_separated,
     json_option,
@@ -35,7 +46,7 @@ from agentambit.cli.output import (
 )
 from agentambit.config import Policy
 from agentambit.errors import suggestion
-from agentambit.query import Query, count_by, fields, parse_time
+from agentambit.query import Field, Query, count_by, fields, parse_time
 
 _POLL_SEC = 0.2
 _IDS = ("agent_id", "project_id", "user_id", "session_id")
@@ -81,6 +92,7 @@ _period_and_format = together(
     click.option("--limit", type=click.IntRange(0, 2**62), metavar="N", help="The first N rows."),
     json_option,
     click.option("--csv", "as_csv", is_flag=True, help="Print CSV."),
+    click.option("--federated", is_flag=True, help="Also ask the workspaces under `federation`."),
     workspace_options,
 )
 
@@ -166,28 +178,68 @@ def _question(
     return Query(matching, violations, policy, types)
 
 
+Rows = Iterable[tuple[str, Any]]
+"""Events or violations, each with its workspace's label."""
+
+
 def _answer(
-    as_json: bool, as_csv: bool, limit: int | None, group_by: tuple[str, ...] = (), **filters: Any
+    as_json: bool,
+    as_csv: bool,
+    limit: int | None,
+    federated: bool,
+    group_by: tuple[str, ...] = (),
+    **filters: Any,
 ) -> None:
     if as_json and as_csv:
         raise InvalidInput("use --json or --csv, not both")
     question = _question(**filters)
     ws = open_workspace()
-    matches: Iterator[Any] = question.run(ws)
+    members = {"": ws}
+    silent: dict[str, str] = {}
+    rows: Rows
+    if federated:
+        from agentambit.federation import Federation
+
+        federation = click.get_current_context().with_resource(Federation(ws))
+        rows, members, silent = federation.run(question), federation.members, federation.silent
+    else:
+        rows = zip(repeat(""), question.run(ws))
     # A spinner would get between rows on a screen, so it is for counts and for files.
     if group_by or (not sys.stdout.isatty() and sys.stdout.seekable()):
-        matches = progress(matches, "Reading")
+        rows = progress(rows, "Reading")
+    label = ("workspace",) if federated else ()
     if group_by:
-        groups = count_by(group_by, fields(ws, question), matches)[:limit]
-        _print_groups((*group_by, "count"), groups, as_json, as_csv)
+        answering = {name: member for name, member in members.items() if name not in silent}
+        groups = _counted(group_by, label, answering, question, rows)[:limit]
+        _print_groups(groups, tuple(dict.fromkeys((*label, *group_by, "count"))), as_json, as_csv)
     elif question.violations:
-        _print_violations(islice(matches, limit), as_json, as_csv)
+        _print_violations(islice(rows, limit), label, as_json, as_csv)
     else:
-        _print_events(islice(matches, limit), as_json, as_csv)
+        _print_events(islice(rows, limit), label, as_json, as_csv)
+    if silent:
+        fail(Exit.UNAVAILABLE, "; ".join(f"{n} did not answer: {why}" for n, why in silent.items()))
+
+
+def _counted(
+    group_by: tuple[str, ...],
+    label: tuple[str, ...],
+    members: dict[str, Workspace],
+    question: Query,
+    rows: Rows,
+) -> list[dict[str, object]]:
+    # A namespace's policy is looked up in the workspace that the row came from.
+    theirs = {name: fields(member, question) for name, member in members.items()}
+
+    def field(name: str) -> Field:
+        return lambda row: theirs[row[0]][name](row[1])
+
+    known = {name: field(name) for each in theirs.values() for name in each}
+    known |= dict.fromkeys(label, itemgetter(0))
+    return count_by(tuple(dict.fromkeys((*label, *group_by))), known, rows)
 
 
 def _print_groups(
-    headers: tuple[str, ...], groups: list[dict[str, object]], as_json: bool, as_csv: bool
+    groups: list[dict[str, object]], headers: tuple[str, ...], as_json: bool, as_csv: bool
 ) -> None:
     rows = (list(group.values()) for group in groups)
     if as_json:
@@ -198,39 +250,46 @@ def _print_groups(
         table(headers, rows, "Nothing matches.")
 
 
-def _print_events(events: Iterable[Event], as_json: bool, as_csv: bool) -> None:
+def _objects(rows: Rows) -> Iterator[dict[str, Any]]:
+    return ({"workspace": name, **asdict(item)} if name else asdict(item) for name, item in rows)
+
+
+def _cells(rows: Rows, cells: Callable[[Any], tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    return ((name, *cells(item)) if name else cells(item) for name, item in rows)
+
+
+def _print_events(rows: Rows, label: tuple[str, ...], as_json: bool, as_csv: bool) -> None:
     if as_json:
-        json_array(map(asdict, events))
+        json_array(_objects(rows))
     elif as_csv:
-        csv_table(_EVENT_COLUMNS, map(attrgetter(*_EVENT_COLUMNS), events))
+        csv_table((*label, *_EVENT_COLUMNS), _cells(rows, attrgetter(*_EVENT_COLUMNS)))
     else:
         ids = attrgetter(*_IDS)
-        rows = ((e.at, e.op, e.outcome, _path(e), e.version, *ids(e)) for e in events)
-        headers = ("time (utc)", "op", "outcome", "path", "version")
-        table((*headers, *(name.removesuffix("_id") for name in _IDS)), rows, "No events.")
+        cells = _cells(rows, lambda e: (e.at, e.op, e.outcome, _path(e), e.version, *ids(e)))
+        headers = (*label, "time (utc)", "op", "outcome", "path", "version")
+        table((*headers, *(name.removesuffix("_id") for name in _IDS)), cells, "No events.")
 
 
 def _path(event: Event) -> str:
     return event.namespace if event.key is None else f"{event.namespace}/{event.key}"
 
 
-def _print_violations(found: Iterable[Violation], as_json: bool, as_csv: bool) -> None:
+def _print_violations(rows: Rows, label: tuple[str, ...], as_json: bool, as_csv: bool) -> None:
     hints: dict[str | None, None] = {}
+    own, ids = attrgetter(*_VIOLATION_COLUMNS), attrgetter(*_IDS)
 
-    def block(violation: Violation) -> list[str]:
+    def block(name: str, violation: Violation) -> list[str]:
         hints[describe.hint(violation)] = None
-        return describe.block(violation)
+        return describe.block(violation) + ([f"  workspace: {name}"] if name else [])
+
+    def cells(v: Violation) -> tuple[Any, ...]:
+        return (*own(v), *ids(v.actor), ", ".join(party.agent_id for party in v.parties[:-1]))
 
     if as_json:
-        json_array(found)
+        json_array(_objects(rows))
     elif as_csv:
-        own, ids = attrgetter(*_VIOLATION_COLUMNS), attrgetter(*_IDS)
-        rows = (
-            (*own(v), *ids(v.actor), ", ".join(party.agent_id for party in v.parties[:-1]))
-            for v in found
-        )
-        csv_table((*_VIOLATION_COLUMNS, *_IDS, "other_agents"), rows)
+        csv_table((*label, *_VIOLATION_COLUMNS, *_IDS, "other_agents"), _cells(rows, cells))
     else:
-        blocks(map(block, found), "No violations.")
+        blocks(starmap(block, rows), "No violations.")
         for hint in filter(None, hints):
             tell("", hint)

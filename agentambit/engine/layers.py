@@ -178,6 +178,7 @@ def report(context: Context, request: Report) -> Reported:
     else:
         raise InvalidInput("a layer can report a bleed or contention")
 
+    outcome = Outcome.BLOCKED if request.refused else outcome
     audited = event(who, Op.REPORT, outcome, key, now)
     if outcome is Outcome.LOGGED:
         context.audit(audited)

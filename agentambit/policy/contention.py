@@ -83,6 +83,7 @@ def decide_write(
 def _deliberate(rule: Rule, record: Record, write: Write) -> bool:
     return (
         write.kind is Kind.RESOLVE
+        or write.caller.deliberate
         or write.expected_version is not None
         or (rule.trust_informed_writes and write.mark == record.head.version)
     )

@@ -28,7 +28,7 @@ _BARE = re.compile(r"(?!(?i:null)\Z)[A-Za-z0-9](?:[\w./=:-]*[\w./=-])?", re.ASCI
 # JSON allows these raw, but YAML takes them for line breaks or refuses them.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _TOKEN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(:?)|(-?\d+)(\.\d+)?(?:e(-?)(\d+))?')
-_EXPONENT = re.compile(rb"\de-?\d+(?:[,\]}]|\Z)")
+_EXPONENT = re.compile(rb"e(?<=\de)-?\d+(?:[,\]}]|\Z)")  # a literal first keeps the search quick
 _LONGEST_SIMPLE_KEY = 1000
 
 
@@ -40,14 +40,14 @@ def _flow(json: bytes | Json) -> bytes:
     if text[:1] == b'"':
         return text
     text = msgspec.json.format(text, indent=0)
-    if len(text) > _LONGEST_SIMPLE_KEY or _EXPONENT.search(text):
-        return _TOKEN.sub(_respell, text) if _needs_respelling(text) else text
-    return text
+    return (
+        _TOKEN.sub(_respell, text) if _EXPONENT.search(text) or _may_have_long_key(text) else text
+    )
 
 
-def _needs_respelling(text: bytes) -> bool:
-    if _EXPONENT.search(text):
-        return True
+def _may_have_long_key(text: bytes) -> bool:
+    if len(text) <= _LONGEST_SIMPLE_KEY:
+        return False
     # A key is the last string of a stretch that ends in `": `; escaped quotes need the slow look.
     stretches = text.split(b'": ')[:-1]
     long_ones = (each for each in stretches if len(each) > _LONGEST_SIMPLE_KEY)
