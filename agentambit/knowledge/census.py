@@ -1,0 +1,102 @@
+"""The graphs of a workspace, and their sizes. This takes an operator's access."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from agentambit import Agent, Workspace
+from agentambit.cli.output import counted
+from agentambit.knowledge import facts, layout
+from agentambit.knowledge.facts import Episode
+from agentambit.names import Scope, digest
+from agentambit.values import quote
+
+STATE = "_knowledge"
+_COUNT_KEPT = timedelta(days=2)
+_COUNTED_LIVE = 50_000
+_TOP = 5
+
+
+class Graph(NamedTuple):
+    """One scope's graph, with an operator's handle in that scope."""
+
+    operator: Agent
+    namespace: str
+    scope: Scope
+
+    @property
+    def count_path(self) -> str:
+        return f"{STATE}/{digest(self.namespace, self.scope)}"
+
+
+class GraphStats(Struct, frozen=True):
+    namespace: str
+    scope: Scope
+    entities: int
+    relations: int
+    """Above 50,000, as the last sleep cycle counted them."""
+    episodes: int
+    communities: int
+    top: list[str]
+    """The most important entities."""
+
+    def __str__(self) -> str:
+        counts = [
+            counted(self.entities, "entity", "entities"),
+            counted(self.relations, "relation"),
+            counted(self.episodes, "episode"),
+            counted(self.communities, "community", "communities"),
+        ]
+        top = f"; most important: {', '.join(map(quote, self.top))}" if self.top else ""
+        return f"{place(self.namespace, self.scope)}: {', '.join(counts)}{top}"
+
+
+def place(name: str, scope: Scope) -> str:
+    return f"{name} ({scope})" if scope else name
+
+
+def graphs(ws: Workspace, name: str, namespace: str | None = None) -> Iterator[Graph]:
+    """Every graph, or those of one namespace. The audit shows what is done to them as `name`."""
+    for each in ws.config.namespaces if namespace is None else [namespace]:
+        ws.config.rule(each)
+        for scope in ws.scopes(each, layout.ROOT):
+            yield Graph(ws.operator(name, scope), each, scope)
+
+
+def note_relations(graph: Graph, count: int) -> None:
+    """Keep a count that is too slow to make each time a briefing is opened."""
+    if count > _COUNTED_LIVE:
+        graph.operator.set(graph.count_path, count, ttl_sec=_COUNT_KEPT.total_seconds())
+
+
+def stats(graph: Graph) -> GraphStats:
+    operator, namespace, scope = graph
+    nodes = [(facts.score_of(e), e.key) for e in facts.every(operator, namespace, layout.ENTITIES)]
+    ranked = sorted((-score.pagerank, key) for score, key in nodes if score.pagerank)
+    top = operator.entries(namespace, keys=[key for _, key in ranked[:_TOP]])
+    return GraphStats(
+        namespace,
+        scope,
+        len(nodes),
+        operator.get(graph.count_path) or len(operator.keys(namespace, layout.RELATIONS)),
+        len(operator.keys(namespace, layout.EPISODES)),
+        len({score.community for score, _ in nodes} - {None}),
+        [facts.name_of(node) for node in top],
+    )
+
+
+def strongest_episodes(graph: Graph, since: datetime, limit: int) -> list[Episode]:
+    """The strongest of those recorded since then. Looking strengthens nothing."""
+    recent = []
+    for entry in facts.every(graph.operator, graph.namespace, layout.EPISODES):
+        if episode := facts.episode_of(entry):
+            if episode.timestamp < since:
+                break
+            recent.append((-episode.strength, episode.id))
+    keys = [key for _, key in sorted(recent)[:limit]]
+    read = graph.operator.entries(graph.namespace, keys=keys) if keys else ()
+    return [episode for entry in read if (episode := facts.episode_of(entry))]

@@ -1,0 +1,109 @@
+"""Cypher over a snapshot, on an embedded engine that lives in memory for one query."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import ladybug
+from msgspec import Struct
+
+from agentambit import Agent, InvalidInput
+from agentambit.knowledge import readonly, snapshot
+from agentambit.knowledge.snapshot import ENTITY, Snapshot, Table, Type, as_text
+
+MAX_COLUMNS = 200
+"""Rarer properties than these go into one column, as JSON."""
+_OVERFLOW = "other properties (JSON)"
+_MEMORY = 2 * 1024**3
+_ROWS_AT_ONCE = 50_000
+
+
+class Answer(Struct, frozen=True):
+    columns: list[str]
+    rows: list[list[Any]]
+    notices: list[str]
+    """The disputes and pending changes in the graph that was queried."""
+
+
+def query(agent: Agent, namespace: str, cypher: str, timeout_sec: float = 60) -> Answer:
+    """Run one read-only statement over what the agent may read of a graph."""
+    statement = readonly.checked(cypher)
+    taken = snapshot.take(agent, namespace)
+    with (
+        ladybug.Database(buffer_pool_size=_MEMORY, max_db_size=8 * _MEMORY) as database,
+        ladybug.Connection(database) as connection,
+    ):
+        _load(connection, taken)
+        connection.set_query_timeout(max(1, round(timeout_sec * 1000)))
+        try:
+            result: Any = connection.execute(statement)
+            rows = [[_plain(cell) for cell in row] for row in result.get_all()]
+        except RuntimeError as error:
+            reason = " ".join(str(error).split())
+            if reason == "Interrupted.":
+                reason = f"it ran for more than {timeout_sec:g} seconds"
+            raise InvalidInput(f"the query failed: {reason:.500}") from None
+        return Answer(result.get_column_names(), rows, taken.notices)
+
+
+def _load(connection: ladybug.Connection, taken: Snapshot) -> None:
+    for table in map(_narrowed, taken.tables.values()):
+        columns = ", ".join(f"`{name}` {kind}" for name, kind in table.columns.items())
+        connection.execute(f"CREATE NODE TABLE {table.label}({columns}, PRIMARY KEY({table.key}))")
+        rows = [[row.get(name) for name in table.columns] for row in table.rows]
+        _copy(connection, table.label, list(table.columns.values()), rows)
+    sources = defaultdict(list)
+    for kind, source in taken.links:
+        sources[kind].append(f"FROM {source} TO {ENTITY}")
+    for kind, pairs in sources.items():
+        connection.execute(f"CREATE REL TABLE `{kind}`({', '.join(pairs)}, agent_id STRING)")
+    for (kind, source), links in taken.links.items():
+        _copy(connection, kind, [Type.TEXT] * 3, links, f"(from='{source}', to='{ENTITY}')")
+    connection.execute("CREATE MACRO type(relation) AS label(relation)")
+
+
+def _copy(
+    connection: ladybug.Connection,
+    table: str,
+    types: Sequence[Type],
+    rows: Sequence[Sequence[Any]],
+    options: str = "",
+) -> None:
+    fields = [f"c{index}" for index in range(len(types))]
+    cells = ", ".join(f"CAST(row.{c} AS {kind})" for c, kind in zip(fields, types, strict=True))
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = [dict(zip(fields, row, strict=True)) for row in rows[start : start + _ROWS_AT_ONCE]]
+        statement = f"COPY `{table}` FROM (UNWIND $rows AS row RETURN {cells}) {options}"
+        connection.execute(statement, {"rows": some})
+
+
+def _narrowed(table: Table) -> Table:
+    """Every row pays for every column, so an open schema needs a bound."""
+    if len(table.columns) <= MAX_COLUMNS:
+        return table
+    uses = Counter(name for row in table.rows for name in row)
+    kept = {*snapshot.COLUMNS[table.label], *dict(uses.most_common(MAX_COLUMNS))}
+    columns = {name: kind for name, kind in table.columns.items() if name in kept}
+    rare = ({name: row[name] for name in row if name not in kept} for row in table.rows)
+    rows = [
+        row | {_OVERFLOW: as_text(other)} if other else row
+        for row, other in zip(table.rows, rare, strict=True)
+    ]
+    return Table(table.label, columns | {_OVERFLOW: Type.TEXT}, rows)
+
+
+def _plain(cell: Any) -> Any:
+    """Drop the engine's own ids, and the properties that a node or relation does not have."""
+    if isinstance(cell, datetime):
+        return cell.replace(tzinfo=cell.tzinfo or UTC)
+    if isinstance(cell, list):
+        return [_plain(item) for item in cell]
+    if not isinstance(cell, dict):
+        return cell
+    if "_LABEL" not in cell:
+        return {name: _plain(item) for name, item in cell.items()}
+    own = {n: _plain(item) for n, item in cell.items() if item is not None and n[0] != "_"}
+    return {"_type" if "_SRC" in cell else "_label": cell["_LABEL"], **own}

@@ -1,0 +1,186 @@
+"""Entities, relations and episodes, and how each is read from its entries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agentambit import Agent, Dispute, Entry, Page
+from agentambit.knowledge import decay, layout
+from agentambit.knowledge.words import words_of
+from agentambit.values import quote
+
+T = TypeVar("T")
+_PAGE = 10_000
+
+
+class Entity(Struct, frozen=True):
+    name: str
+    kind: Any
+    properties: dict[str, Any]
+    importance: float
+    """Its PageRank in the last sleep cycle, and 0 before its first."""
+    community: int | None
+    disputes: dict[str, Dispute]
+    """By property. `properties` holds only the latest claim."""
+    notices: list[str]
+    agent_id: str
+    matched: bool = False
+    """Whether a query found it, rather than a neighbour of it."""
+
+
+class Relation(Struct, frozen=True):
+    source: str
+    type: str
+    target: str
+    agent_id: str
+
+
+class Episode(Struct, frozen=True):
+    id: str
+    """Its key."""
+    text: str
+    about: list[str]
+    importance: float
+    strength: float
+    """Its importance, raised by each recall and lowered by each night without one."""
+    timestamp: datetime
+    agent_id: str
+    recalls: int = 0
+    notice: str | None = None
+
+
+class Node(Struct, frozen=True):
+    name: str
+
+
+class Edge(Struct, frozen=True):
+    source: str
+    type: str
+    target: str
+
+
+class Story(Struct, frozen=True):
+    """An episode's value."""
+
+    text: str
+    about: list[str]
+    importance: Annotated[float, Meta(ge=0, le=1)]
+
+    @property
+    def words(self) -> set[str]:
+        return words_of([self.text, self.about])
+
+    def pointers(self, key: str) -> list[str]:
+        indexes = [
+            *map(layout.episodes_with, self.words),
+            *(layout.episodes_about(layout.slug(name)) for name in self.about),
+        ]
+        return layout.pointers(indexes, key, self.importance)
+
+
+class Wear(Struct, frozen=True):
+    """An episode's annotations. Recall and the sleep cycle each set their own, so cannot clash."""
+
+    recalls: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    recalled_at: Annotated[datetime, Meta(tz=True)] | None = None
+    slept_at: Annotated[datetime, Meta(tz=True)] | None = None
+
+    def idle_days(self, written_at: datetime, now: datetime | None) -> int:
+        touched = max(written_at, self.recalled_at or written_at)
+        return max(0, ((now or touched) - touched).days)
+
+
+class Score(Struct, frozen=True):
+    """An entity's annotations."""
+
+    pagerank: float = 0.0
+    community: int | None = None
+
+
+def shaped(value: Any, shape: type[T]) -> T | None:
+    """Any member can write anything to a key, and what is not part of a graph is passed over."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError:
+        return None
+
+
+def score_of(node: Entry) -> Score:
+    return shaped(node.annotations, Score) or Score()
+
+
+def wear_of(episode: Entry) -> Wear:
+    return shaped(episode.annotations, Wear) or Wear()
+
+
+def name_of(node: Entry) -> str:
+    stored = shaped(node.value, Node)
+    if stored and layout.slug(stored.name) == layout.owner_of(node.key):
+        return stored.name
+    return layout.last_name(node.key)
+
+
+def entity_words(entry: Entry) -> set[str]:
+    """What an entity's or a property's entry is found by. Every side of a dispute counts."""
+    if entry.key.startswith(layout.ENTITIES):
+        return words_of(name_of(entry))
+    values = [claim.value for claim in entry.dispute.claims] if entry.dispute else [entry.value]
+    return property_words(layout.last_name(entry.key), values)
+
+
+def property_words(name: str, value: Any) -> set[str]:
+    return words_of(value if name == "kind" else [name, value])
+
+
+def entity_of(
+    node: Entry, properties: Iterable[Entry], withheld: Sequence[str] = (), matched: bool = False
+) -> Entity:
+    named = {layout.last_name(entry.key): entry for entry in properties}
+    values = {name: entry.value for name, entry in named.items()}
+    notices = [entry.notice for entry in (node, *named.values()) if entry.notice]
+    notices += [
+        f"DISPUTED: agents disagree about {quote(f'{node.namespace}/{key}')}, "
+        "and it is withheld until that is resolved."
+        for key in withheld
+    ]
+    disputes = {name: entry.dispute for name, entry in named.items() if entry.dispute}
+    kind, score = values.pop("kind", None), score_of(node)
+    return Entity(
+        name_of(node), kind, values, score.pagerank, score.community, disputes, notices,
+        node.agent_id, matched,
+    )  # fmt: skip
+
+
+def relation_of(entry: Entry) -> Relation | None:
+    edge = shaped(entry.value, Edge)
+    return Relation(edge.source, edge.type, edge.target, entry.agent_id) if edge else None
+
+
+def episode_of(entry: Entry) -> Episode | None:
+    story, wear = shaped(entry.value, Story), wear_of(entry)
+    if story is None:
+        return None
+    idle_days = wear.idle_days(entry.written_at, wear.slept_at)
+    strength = decay.strength(story.importance, wear.recalls, idle_days)
+    return Episode(
+        entry.key, story.text, story.about, story.importance, strength, entry.written_at,
+        entry.agent_id, wear.recalls, entry.notice,
+    )  # fmt: skip
+
+
+def pages(agent: Agent, namespace: str, prefix: str, *, peek: bool = True) -> Iterator[Page]:
+    page = agent.entries(namespace, prefix, limit=_PAGE, peek=peek)
+    yield page
+    while page.next is not None:
+        page = agent.entries(namespace, prefix, limit=_PAGE, after=page.next, peek=peek)
+        yield page
+
+
+def every(agent: Agent, namespace: str, prefix: str, *, peek: bool = True) -> Iterator[Entry]:
+    for page in pages(agent, namespace, prefix, peek=peek):
+        yield from page.entries

@@ -1,0 +1,204 @@
+"""One agent's view of a knowledge graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from agentambit import (
+    Agent,
+    Approval,
+    InvalidInput,
+    Kind,
+    Page,
+    Receipt,
+    VersionConflict,
+    Violation,
+)
+from agentambit.knowledge import facts, layout
+from agentambit.knowledge.facts import Edge, Node, Story
+from agentambit.knowledge.layout import Slug
+from agentambit.knowledge.recalled import Recalled
+from agentambit.knowledge.search import Search, strengthen
+from agentambit.knowledge.words import words_of
+from agentambit.names import check_name
+from agentambit.requests import Write
+from agentambit.values import encode
+
+MAX_TEXT = 20_000
+"""Each distinct word becomes an entry of the index."""
+_RESTATE_AFTER = timedelta(hours=1)
+
+
+class Saved(Struct, frozen=True):
+    """The result of a write to a graph. It is falsy when the write waits for a person."""
+
+    key: str
+    """The entity's, relation's or episode's own entry."""
+    receipts: dict[str, Receipt]
+    """By path, without the index."""
+
+    def __bool__(self) -> bool:
+        return all(self.receipts.values())
+
+    @property
+    def violation(self) -> Violation | None:
+        """The first rule that it broke."""
+        return next((each.violation for each in self.receipts.values() if each.violation), None)
+
+
+class Knowledge:
+    """The graph in the agent's scope of a namespace. Names ignore case and extra spaces.
+
+    It keeps nothing between calls, so it is cheap to make and sees every other writer at once.
+    """
+
+    def __init__(self, agent: Agent, namespace: str) -> None:
+        check_name("the namespace", namespace)
+        if "/" in namespace:
+            raise InvalidInput(f"{namespace!r:.60} is a path, and a namespace has no slash")
+        self.agent = agent
+        self.namespace = namespace
+
+    def store_entity(self, /, name: str, kind: str | None = None, **properties: Any) -> Saved:
+        """Create an entity or add to it. Each property, `kind` too, is contended on its own."""
+        if kind is not None:
+            check_name("the kind", kind)
+        return self._describe(name, properties if kind is None else {"kind": kind, **properties})
+
+    def resolve(self, name: str, property: str, value: Any, reason: str = "") -> Saved:
+        """Settle a dispute about one property."""
+        return self._describe(name, {property: value}, Kind.RESOLVE, reason)
+
+    def relate_entities(self, a: str, type: str, b: str) -> Saved:
+        """State that `a` has this relation to `b`. An entity that is new is created."""
+        source, target = _entity_slug(a), _entity_slug(b)
+        key = layout.relation_key(source, layout.checked_slug("the relation's type", type), target)
+
+        def relation(names: Mapping[Slug, str]) -> list[Write]:
+            known = self.agent.entries(self.namespace, keys=[key], peek=True)
+            edge = Edge(names[source], " ".join(type.split()), names[target])
+            index = self._indexing(layout.pointers([layout.relations_into(target)], key))
+            return [self._stating(key, edge, _version(known, key)), *index]
+
+        return self._save(key, {target: b, source: a}, relation)
+
+    def remember(self, text: str, about: Iterable[str] = (), importance: float = 0.5) -> Saved:
+        """Record an episode. Below an `importance` of 0.8 it fades unless it is recalled."""
+        check_name("the text", text, MAX_TEXT)
+        is_number = isinstance(importance, int | float) and not isinstance(importance, bool)
+        if not (is_number and 0 <= importance <= 1):
+            raise InvalidInput(f"importance must be a number from 0 to 1, not {importance!r:.40}")
+        if not isinstance(about, Iterable):
+            raise InvalidInput(f"about must be a list of names, not {about!r:.40}")
+        subjects = {_entity_slug(name): name for name in ([about] if type(about) is str else about)}
+        key = layout.episode_key(self.agent.now())
+
+        def episode(names: Mapping[Slug, str]) -> list[Write]:
+            story = Story(text, list(names.values()), float(importance))
+            return [self._stating(key, story, 0), *self._indexing(story.pointers(key))]
+
+        return self._save(key, subjects, episode)
+
+    def recall(self, query: str, limit: int = 10) -> Recalled:
+        """Find up to `limit` entities and episodes, and strengthen those episodes.
+
+        An entity that the query names comes first, then whatever holds the most of its words,
+        then neighbours. Among equals, the more important comes first.
+        """
+        found = Search(self.agent, self.namespace, limit).find(query)
+        strengthen(self.agent, self.namespace, found.episodes)
+        return found
+
+    def request_approval(self, text: str) -> Approval:
+        """Ask a person for a decision. Follow it with `agent.approval(id)`."""
+        self.agent.assert_scope(self.namespace)
+        return self.agent.request_approval(text)
+
+    def _describe(
+        self, name: str, properties: Mapping[str, Any], kind: Kind = Kind.SET, reason: str = ""
+    ) -> Saved:
+        entity = _entity_slug(name)
+        claims, pointers = [], []
+        for label, value in properties.items():
+            key = layout.property_key(entity, label)
+            _check_value(label, value)
+            claims.append(self.agent.stage(self._path(key), value, kind, reason=reason))
+            words = facts.property_words(label, value)
+            pointers += layout.pointers(map(layout.entities_with, words), key)
+        # The index goes first and alone, so that a refusal or an approval names only the claims.
+        if pointers:
+            self.agent.commit(self._indexing(pointers))
+        return self._save(layout.ENTITIES + entity, {entity: name}, lambda _: claims)
+
+    def _save(
+        self,
+        key: str,
+        entities: Mapping[Slug, str],
+        stage: Callable[[Mapping[Slug, str]], list[Write]],
+    ) -> Saved:
+        """Commit what `stage` returns, together with the entities that it mentions."""
+        index = self._path(layout.INDEX)
+        while True:
+            names, writes = self._mentioning(entities)
+            writes += stage(names)
+            # Another writer may create the same entity or relation first.
+            with suppress(VersionConflict):
+                pairs = zip(writes, self.agent.commit(writes), strict=True)
+                return Saved(key, {w.path: r for w, r in pairs if not w.path.startswith(index)})
+
+    def _mentioning(self, entities: Mapping[Slug, str]) -> tuple[dict[Slug, str], list[Write]]:
+        """Each entity's first spelling, and the writes that create it or restart its retention."""
+        keys = [layout.ENTITIES + entity for entity in entities]
+        page = self.agent.entries(self.namespace, keys=keys, peek=True)
+        known = {node.key: node for node in page}
+        cutoff = self.agent.now() - _RESTATE_AFTER
+        names, writes = {}, []
+        for key, (entity, spelling) in zip(keys, entities.items(), strict=True):
+            node = known.get(key)
+            name = names[entity] = facts.name_of(node) if node else " ".join(spelling.split())
+            if node is None or node.written_at < cutoff:
+                indexes = map(layout.entities_with, words_of(name))
+                writes.append(self._stating(key, Node(name), _version(page, key)))
+                writes += self._indexing(layout.pointers(indexes, key))
+        return names, writes
+
+    def _stating(self, key: str, value: Struct, version: int) -> Write:
+        """That something exists is nothing to disagree on, and a version makes it deliberate."""
+        return self.agent.stage(self._path(key), to_builtins(value), expected_version=version)
+
+    def _indexing(self, pointers: Iterable[str]) -> list[Write]:
+        return index_writes(self.agent, self.namespace, pointers)
+
+    def _path(self, key: str) -> str:
+        return f"{self.namespace}/{key}"
+
+
+def index_writes(agent: Agent, namespace: str, pointers: Iterable[str]) -> list[Write]:
+    """A resolve is never contention, even under `require_read`."""
+    return [agent.stage(f"{namespace}/{pointer}", True, Kind.RESOLVE) for pointer in pointers]
+
+
+def _entity_slug(name: str) -> Slug:
+    return layout.checked_slug("an entity's name", name)
+
+
+def _version(page: Page, key: str) -> int:
+    if key in page.withheld:
+        raise InvalidInput(f"{key!r} is disputed and withheld: resolve it first")
+    return next((entry.version for entry in page if entry.key == key), 0)
+
+
+def _check_value(label: str, value: Any) -> None:
+    try:
+        size = len(bytes(encode(value)).decode())
+    except InvalidInput as error:
+        raise InvalidInput(f"property {label!r:.60}: {error}") from None
+    if size > MAX_TEXT:
+        raise InvalidInput(
+            f"property {label!r:.60} has {size:,} characters; the limit is {MAX_TEXT:,}"
+        )

@@ -1,0 +1,64 @@
+"""The words that text is found by."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
+_WORD = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
+_FILLER_TEXT = """
+    a about all am an and any anything are as at be been but by can could did do does for from had
+    has have he her him his how i if in is it its know me my of on or our s she so t tell that the
+    their them there they this to us was we were what when where which who why will with you your
+"""
+_FILLER = frozenset(_FILLER_TEXT.split())
+_LONGEST_NAME = 6
+_AROUND_A_NAME = re.compile(r"""^[("'“‘¿¡]+|(?:['’]s)?[)"'”’.,;:!?。？]{0,4}$""")
+
+
+def words_of(value: Any) -> set[str]:
+    """The words of any JSON value, without case, accents, plural endings or English filler."""
+    if isinstance(value, dict | list | tuple):
+        parts = value.values() if isinstance(value, dict) else value
+        return {word for part in parts for word in words_of(part)}
+    if value is None or isinstance(value, bool):
+        return set()
+    words: set[str] = set()
+    for unspaced, word in _WORD.findall(_plain(str(value))):
+        if unspaced:
+            words.update(unspaced[at : at + 2] for at in range(len(unspaced) - 1 or 1))
+        elif word not in _FILLER:
+            words.add(_singular(word))
+    return words
+
+
+def _plain(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    letters = unicodedata.normalize("NFKD", text).casefold()
+    return "".join(char for char in letters if unicodedata.category(char)[0] != "M")
+
+
+def _singular(word: str) -> str:
+    """Both forms only have to meet, so `box`, `boxes` and `boxe` are all one word."""
+    if len(word) <= 3:
+        return word
+    stem = word if word.endswith("ss") else word.removesuffix("s")
+    if stem.endswith("ie"):
+        return f"{stem[:-2]}y"
+    return stem[:-1] if stem.endswith(("xe", "che", "she", "sse")) else stem
+
+
+def possible_names(query: str) -> Iterator[str]:
+    """The query, and each short run of its words, with and without punctuation around it."""
+    yield query
+    parts = query.split()
+    for start in range(len(parts)):
+        for end in range(start + 1, min(start + _LONGEST_NAME, len(parts)) + 1):
+            run = " ".join(parts[start:end])
+            if words_of(run):
+                yield run
+                yield _AROUND_A_NAME.sub("", run)

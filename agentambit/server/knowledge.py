@@ -1,0 +1,96 @@
+"""The briefing, the sleep cycle and the graph explorer, for operators."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from agentambit import briefing
+from agentambit.briefing import Briefing, Issued
+from agentambit.knowledge import Consolidated, Recalled, census, consolidate, search
+from agentambit.knowledge.census import GraphStats
+from agentambit.server.endpoints import Call
+from agentambit.server.failures import NotFound
+from agentambit.server.routing import Server
+
+
+def add_to(server: Server) -> None:
+    server.route("GET", "/briefing", read_briefing)
+    server.route("GET", "/briefing/issued", read_issued_briefing)
+    server.route("POST", "/briefing/trigger", trigger_briefing)
+    server.route("POST", "/consolidation/trigger", trigger_consolidation)
+    server.route("GET", "/graph/stats", read_graph_stats)
+    server.route("GET", "/graph/neighbourhood", read_neighbourhood)
+
+
+class BriefingQuery(Struct, forbid_unknown_fields=True):
+    hours: float = 24
+
+
+class ConsolidationQuery(Struct, forbid_unknown_fields=True):
+    namespace: str | None = None
+    dry_run: bool = False
+
+
+class StatsQuery(Struct, forbid_unknown_fields=True):
+    namespace: str | None = None
+    scope: str | None = None
+
+
+class NeighbourhoodQuery(Struct, forbid_unknown_fields=True):
+    namespace: str
+    scope: str = ""
+    q: str = ""
+    limit: Annotated[int, Meta(ge=1, le=200)] = 40
+
+
+class GraphTotals(Struct):
+    entities: int
+    relations: int
+    episodes: int
+    communities: int
+    graphs: list[GraphStats]
+
+
+def read_briefing(call: Call, query: BriefingQuery) -> Briefing:
+    """What needs a person now, with the violations of the last `hours`."""
+    return briefing.compose(call.workspace, query.hours)
+
+
+def read_issued_briefing(call: Call) -> Issued:
+    """The text of the briefing that was last issued, by the scheduler or by a trigger."""
+    issued = briefing.last_issued(call.workspace)
+    if issued is None:
+        raise NotFound("no briefing has been issued in the last two days")
+    return issued
+
+
+def trigger_briefing(call: Call) -> Briefing:
+    """Issue a briefing now."""
+    return briefing.issue(call.workspace)
+
+
+def trigger_consolidation(call: Call, query: ConsolidationQuery) -> list[Consolidated]:
+    """Run the sleep cycle now, and answer when it is done."""
+    return consolidate(call.workspace, query.namespace, dry_run=query.dry_run)
+
+
+def read_graph_stats(call: Call, query: StatsQuery) -> GraphTotals:
+    """The size of each graph, and of all together."""
+    graphs = census.graphs(call.workspace, call.bearer.token.name, query.namespace)
+    found = [census.stats(graph) for graph in graphs if query.scope in (None, graph.scope)]
+    return GraphTotals(
+        sum(each.entities for each in found),
+        sum(each.relations for each in found),
+        sum(each.episodes for each in found),
+        sum(each.communities for each in found),
+        found,
+    )
+
+
+def read_neighbourhood(call: Call, query: NeighbourhoodQuery) -> Recalled:
+    """Up to `limit` entities of one scope, around those that `q` finds or the most important."""
+    call.workspace.config.rule(query.namespace)
+    viewer = call.workspace.operator(call.bearer.token.name, query.scope)
+    return search.neighbourhood(viewer, query.namespace, query.q, query.limit)

@@ -1,0 +1,107 @@
+"""The daily jobs. A lease in the workspace lets one server run each, and makes up a missed run."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from agentambit import briefing
+from agentambit.errors import AmbitError, VersionConflict
+from agentambit.knowledge import consolidate
+from agentambit.server.routing import Server
+from agentambit.workspace import Workspace
+
+log = logging.getLogger("agentambit")
+
+LEASE = timedelta(minutes=10)
+"""How long a server may be silent before another takes over, and the pause after a failure."""
+_CHECK_SEC = 20
+_RENEW_SEC = 60.0
+
+
+def add_to(server: Server) -> None:
+    server.every(_CHECK_SEC, lambda: run_due(server.workspace))
+
+
+def run_due(ws: Workspace) -> list[str]:
+    """Run the jobs whose hour has come since they last ran, and return their names."""
+    schedule = ws.config.schedule
+    if not schedule.enabled:
+        return []
+    zone, ran = ZoneInfo(schedule.timezone), []
+    jobs: list[tuple[str, int, Callable[[Workspace], object]]] = [
+        ("sweep", schedule.sleep_hour, Workspace.sweep),
+        ("sleep", schedule.sleep_hour, consolidate),
+        ("briefing", schedule.briefing_hour, briefing.issue),
+    ]
+    for name, hour, work in jobs:
+        lease = _Lease(ws, name)
+        try:
+            if lease.take(last_due(ws.now(), hour, zone)):
+                with lease.held():
+                    work(ws)
+                ran.append(name)
+        except AmbitError as error:  # the other jobs do not depend on this one
+            log.error("the daily %s failed, and will be tried again: %s", name, error)
+    return ran
+
+
+def last_due(now: datetime, hour: int, zone: ZoneInfo) -> datetime:
+    """When that hour last struck. One that a clock change skips or repeats still strikes once."""
+    today = now.astimezone(zone).date()
+    days = (today - timedelta(days=back) for back in range(3))
+    moments = (datetime.combine(day, time(hour), zone).astimezone(UTC) for day in days)
+    return next(moment for moment in moments if moment <= now)
+
+
+class _Lease:
+    """A job's entry says when it was last written and whether that run finished."""
+
+    def __init__(self, ws: Workspace, job: str) -> None:
+        self._ws, self._path = ws, f"_schedule/{job}"
+        self._operator = ws.operator("scheduler")
+        self._version = 0
+        self._due = ""
+
+    def take(self, due: datetime) -> bool:
+        if entry := self._operator.read(self._path):
+            if entry.value["done"]:
+                if datetime.fromisoformat(entry.value["due"]) >= due:
+                    return False
+            elif self._ws.now() < entry.written_at + LEASE:
+                return False
+            self._version = entry.version
+        self._due = due.isoformat()
+        return self._write(done=False)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        finished = threading.Event()
+
+        def renew() -> None:
+            while not finished.wait(_RENEW_SEC):
+                with suppress(AmbitError):  # the next attempt is still well within the lease
+                    self._write(done=False)
+
+        renewing = threading.Thread(target=renew, name="ambit-lease", daemon=True)
+        renewing.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            renewing.join()
+        self._write(done=True)
+
+    def _write(self, *, done: bool) -> bool:
+        try:
+            receipt = self._operator.set(
+                self._path, {"due": self._due, "done": done}, self._version
+            )
+        except VersionConflict:
+            return False
+        self._version = receipt.version or 0
+        return True
