@@ -1,0 +1,82 @@
+"""A chat model in a room: as a seat with instructions and tools, or as the assistant."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware, AgentState
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AnyMessage, HumanMessage, SystemMessage
+from langchain_core.tools import BaseTool
+from langgraph.runtime import Runtime
+
+from agentambit.rooms import Attention, Seat, SummaryTurn, Turn
+from agentambit.rooms.prompts import converse, news_prompt, spoken, summary_prompt
+from agentambit.rooms.summaries import Assistant
+
+_MOST_STEPS = 75
+"""Of the graph, which takes three for each round of tool calls."""
+
+
+@dataclass
+class _Context:
+    turn: Turn
+
+
+class _News(AgentMiddleware[AgentState[Any], _Context, Any]):
+    """Before each model call, hand over what was said while the tools ran."""
+
+    async def abefore_model(
+        self, state: AgentState[Any], runtime: Runtime[_Context]
+    ) -> dict[str, Any] | None:
+        news = runtime.context.turn.news()
+        return {"messages": [HumanMessage(news_prompt(news))]} if news else None
+
+
+def as_seat(
+    name: str,
+    model: BaseChatModel,
+    instructions: str = "",
+    tools: Sequence[BaseTool | Callable[..., Any]] = (),
+    *,
+    attention: Attention | str = Attention.BROADCAST,
+    identity: str = "",
+) -> Seat:
+    """The model's final reply is what the seat says. Its tool calls stay out of the record."""
+    graph = create_agent(
+        model,
+        tools,
+        system_prompt=instructions or None,
+        middleware=[_News()],
+        context_schema=_Context,
+        checkpointer=False,
+    )
+
+    async def act(turn: Turn) -> None:
+        conversation: list[AnyMessage] = []
+
+        async def ask(prompt: str) -> str:
+            state = await graph.ainvoke(
+                {"messages": [*conversation, HumanMessage(prompt)]},
+                {"recursion_limit": _MOST_STEPS},
+                context=_Context(turn),
+            )
+            conversation[:] = state["messages"]
+            return conversation[-1].text
+
+        await converse(turn, ask)
+
+    return Seat(name, act, attention=attention, identity=identity)
+
+
+def as_assistant(model: BaseChatModel, instructions: str = "") -> Assistant:
+    system = [SystemMessage(instructions)] if instructions else []
+
+    async def summarise(turn: SummaryTurn) -> str | None:
+        reply = await model.ainvoke([*system, HumanMessage(summary_prompt(turn))])
+        return spoken(reply.text)
+
+    return summarise

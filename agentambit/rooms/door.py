@@ -1,0 +1,120 @@
+"""A room from outside: any process can read it, post to it and follow it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from agentambit import Agent, Entry, InvalidInput
+from agentambit.names import MAX_ID, scope_ids
+from agentambit.rooms.keys import NAMESPACE, Card, Keys, SeatInfo, Watch, card_of
+from agentambit.rooms.members import Attention
+from agentambit.rooms.messages import Message, MessageKind, check_author, speech
+from agentambit.rooms.state import State
+
+
+class NoSuchRoom(InvalidInput):
+    """No room of this name has been started in the caller's project."""
+
+
+class RoomInfo(Struct, frozen=True):
+    name: str
+    project: str | None
+    goal: str
+    seats: Sequence[SeatInfo]
+    last: int
+    """The number of the newest message."""
+    at: datetime
+
+
+class Door:
+    """Acts as `agent`, in its project. Its calls block, like the handle's own."""
+
+    def __init__(self, agent: Agent, name: str) -> None:
+        self._agent = agent
+        self._keys = Keys(name)
+        self._state = State()
+
+    def info(self) -> RoomInfo:
+        newest = self._agent.read(self._keys.record, own_scope_only=True)
+        if newest is None:
+            raise self._absent()
+        return _info(newest, self._card())
+
+    def read(self, after: int = 0) -> list[Message]:
+        """The messages after that number, with nothing folded away."""
+        return self._keys.read(self._agent, after)
+
+    def follow(self, after: int = 0) -> Iterator[Message]:
+        """The messages after that number, and then each new one, without end."""
+        watch = Watch(self._agent)
+        while True:
+            for message in self.read(after):
+                after = message.number
+                yield message
+            while not watch.changed(self._keys.record):
+                time.sleep(watch.pause)
+
+    def say(self, text: str, to: str | None = None, *, after: int | None = None) -> int:
+        """Speak as a person does, and return the message's number.
+
+        An agent passes the last number that it has read as `after`, and may get `Missed`.
+        """
+        return self._post(MessageKind.SAID, text, to, after)
+
+    def post(self, text: str, to: str | None = None, *, after: int | None = None) -> int:
+        """Report an event. It wakes seats as speech does, and nobody is owed a summary."""
+        return self._post(MessageKind.EVENT, text, to, after)
+
+    def _post(self, kind: MessageKind, text: str, to: str | None, after: int | None) -> int:
+        author = self._agent.agent_id
+        check_author(author)
+        seats = self._card().seats
+        if after is None and any(seat.name == author for seat in seats):
+            raise InvalidInput(
+                f"{author!r} has a seat in this room, so it must give `after`, "
+                "the number of the last message that it has read"
+            )
+        addressable = {seat.name for seat in seats if seat.attention is not Attention.NONE}
+        if isinstance(to, str) and to not in addressable:
+            addressable |= self._people(to)
+        return self._keys.append(self._agent, speech(kind, text, to, addressable), after)
+
+    def _people(self, wanted: str) -> set[str]:
+        state = self._state if wanted in self._state.people else self._replayed()
+        return state.people.keys() - state.seats
+
+    def _card(self) -> Card:
+        if card := card_of(self._agent.read(self._keys.card, own_scope_only=True)):
+            return card
+        state = self._replayed()  # the card has expired, or was written over
+        if not state.last:
+            raise self._absent()
+        return Card(state.goal, [SeatInfo(name) for name in sorted(state.seats)])
+
+    def _replayed(self) -> State:
+        for message in self.read(self._state.last):
+            self._state.apply(message)
+        return self._state
+
+    def _absent(self) -> NoSuchRoom:
+        project = f" in project {self._agent.project_id!r}" if self._agent.project_id else ""
+        return NoSuchRoom(f"there is no room {self._keys.name!r}{project}")
+
+
+def list_rooms(agent: Agent) -> list[RoomInfo]:
+    """The rooms of the agent's project, by name."""
+    entries = {entry.path: entry for entry in agent.entries(NAMESPACE)}
+    return [
+        _info(entry, card_of(entries.get(Keys(entry.key).card)) or Card("", ()))
+        for entry in entries.values()
+        if "/" not in entry.key and len(entry.key) <= MAX_ID
+    ]
+
+
+def _info(newest: Entry, card: Card) -> RoomInfo:
+    project = scope_ids(newest.scope).get("project")
+    return RoomInfo(newest.key, project, card.goal, card.seats, newest.version, newest.written_at)

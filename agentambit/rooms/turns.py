@@ -1,0 +1,103 @@
+"""What a seat, or the assistant, is given when it wakes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from agentambit import Agent, AmbitError
+from agentambit.rooms.keys import SeatInfo
+from agentambit.rooms.members import Person
+from agentambit.rooms.messages import ASSISTANT, Message, MessageKind, Missed, speech
+from agentambit.rooms.state import Exchange
+
+if TYPE_CHECKING:
+    from agentambit.rooms.floor import Floor
+
+
+class TurnOver(AmbitError):
+    """Nothing was said: the turn has ended, or the exchange has spent its budget."""
+
+
+class View:
+    """What a member sees on waking. `record` grows only when its reader is handed more."""
+
+    def __init__(self, floor: Floor, name: str) -> None:
+        self._floor = floor
+        self._state = state = floor.ledger.state
+        self._record = state.reading()
+        self.name = name
+        self.room = floor.ledger.keys.name
+        self.goal = state.goal
+        self.now = state.at
+        """The workspace's time at the newest message."""
+        self.last_read = state.last
+        self.exchange_start = state.exchange.first if state.exchange else state.last
+
+    @property
+    def record(self) -> Sequence[Message]:
+        """Everything read so far, with summaries in place of what they cover."""
+        return self._record
+
+    @property
+    def seats(self) -> Sequence[SeatInfo]:
+        return self._floor.roster()
+
+    @property
+    def present(self) -> list[Person]:
+        """The people who are here, without their preferences."""
+        people = self._state.people.items()
+        return [Person(name, identity=each.identity) for name, each in people if each.here]
+
+
+class Turn(View):
+    def __init__(self, floor: Floor, memory: Agent) -> None:
+        super().__init__(floor, memory.agent_id)
+        self.memory = memory
+        """This seat's own Ambit handle, for facts that must outlast a summary."""
+        self._has_spoken = False
+
+    def news(self) -> list[Message]:
+        """The messages that came since the last one read. They now count as read."""
+        return self._read(self._state.last)
+
+    def can_address(self, name: str) -> bool:
+        return name in self._floor.addressable(name)
+
+    async def say(self, text: str, to: str | None = None) -> Message:
+        """Speak, or raise `Missed` if anything unread came first."""
+        said = speech(MessageKind.SAID, text, to, self._floor.addressable(to))
+        self._floor.permit(self, again=self._has_spoken)
+        after = self.last_read
+        try:
+            message = await self._floor.ledger.append(self.memory, said, after)
+        except Missed:
+            self.news()
+            raise Missed(self._state.after(after)) from None
+        self._floor.charge(again=self._has_spoken)
+        self._has_spoken = True
+        self._read(message.number)
+        return message
+
+    def _read(self, upto: int) -> list[Message]:
+        messages = self._state.after(self.last_read, upto)
+        self._record = self._record.extended(messages)
+        self.last_read = max(self.last_read, upto)
+        return messages
+
+
+class SummaryTurn(View):
+    """The assistant returns its summary for `person`, or nothing to decline."""
+
+    def __init__(self, floor: Floor, exchange: Exchange, person: Person) -> None:
+        super().__init__(floor, ASSISTANT)
+        self.person = person
+        self.exchange_start = exchange.first
+        last = exchange.next_opened - 1 if exchange.next_opened else self.last_read
+        self.covers = exchange.first, last
+        self.covered = self._state.after(exchange.first - 1, last)
+        """What the summary will stand in for, starting with the person's question."""
+
+    @property
+    def preferences(self) -> str:
+        return self.person.preferences

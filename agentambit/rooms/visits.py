@@ -1,0 +1,52 @@
+"""A person's stay in a room."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from agentambit import Agent, InvalidInput
+from agentambit.rooms.members import Person
+from agentambit.rooms.messages import Message, MessageKind, item
+from agentambit.rooms.run import Run
+from agentambit.rooms.state import Presence
+
+
+class Visit:
+    """Made by `Room.visit`. People are never refused: they speak whatever they have read."""
+
+    def __init__(self, run: Run, person: Person, handle: Agent, left: int, arrived: int) -> None:
+        self.person = person
+        self.handle = handle
+        self.active = True
+        self._run = run
+        self._away = left, arrived - 1
+
+    @classmethod
+    async def begin(cls, run: Run, person: Person) -> Self:
+        handle = await run.ledger.admit(person.name, user_id=person.name)
+        await run.ledger.keep_preferences(person.name, person.preferences)
+        known = run.state.people.get(person.name, Presence())
+        if known.here and known.identity == person.identity:  # a crash records no departure
+            return cls(run, person, handle, known.last_left, run.state.last + 1)
+        arrived = item(MessageKind.ARRIVED, identity=person.identity)
+        return cls(
+            run, person, handle, known.last_left, (await run.ledger.append(handle, arrived)).number
+        )
+
+    def catch_up(self) -> list[Message]:
+        """What happened between this person's last departure and this arrival."""
+        return self._run.state.after(*self._away)
+
+    async def say(self, text: str, to: str | None = None) -> Message:
+        """Ask a question, which opens an exchange, or steer the one that is open."""
+        if not self.active:
+            raise InvalidInput(f"{self.person.name!r} has left; visit the room again to speak")
+        return await self._run.speak(self.handle, MessageKind.SAID, text, to)
+
+    async def leave(self) -> None:
+        """Go, and still own any open exchange. Leaving again does nothing."""
+        run = self._run
+        async with run.roster_lock:
+            if run.running and self.active:
+                await run.ledger.append(self.handle, item(MessageKind.LEFT))
+                self.active = False
