@@ -14,9 +14,11 @@ from opentelemetry import baggage
 from pydantic import BaseModel, PrivateAttr
 
 from agentambit import Agent, InvalidInput
-from agentambit.adapting import Binding, WorkspaceLike, tell
+from agentambit.adapting import APP, Binding, WorkspaceLike, tell
+from agentambit.identity import acting
 from agentambit_crewai import namespaces
-from agentambit_crewai.runtime import Inputs, KickoffId, current_call, id_source
+from agentambit_crewai.binding import KickoffId, bind
+from agentambit_crewai.runtime import Inputs, current_call
 from agentambit_crewai.writing import require_landed
 
 State = dict[str, Any] | BaseModel
@@ -47,8 +49,7 @@ class AmbitFlowPersistence(FlowPersistence):
                 "workspace and project, so give a restored Flow its persistence again"
             )
         super().__init__()
-        sources = (id_source(given, _flow_inputs) for given in (project_id, user_id))
-        self._binding = Binding(namespace, workspace, *sources)
+        self._binding = bind(namespace, workspace, project_id, user_id, inputs=_flow_inputs)
         self._earlier = earlier
 
     def __deepcopy__(self, memo: object = None) -> AmbitFlowPersistence:
@@ -91,8 +92,9 @@ class AmbitFlowPersistence(FlowPersistence):
 
     def _handle(self) -> Agent:
         call = current_call()
-        call.session_id = get_execution_uuid()  # a Flow loads its state before its first event
-        return call.handle(self._binding)
+        # A Flow saves unasked, so its writes are not deliberate, and loads before its first event.
+        agent_id = call.agent_id or acting().agent_id or APP
+        return self._binding.handle(agent_id, get_execution_uuid(), call.branch)
 
     def _path(self, kind: str, flow_uuid: str) -> str:
         return f"{self._binding.namespace}/{kind}/{flow_uuid}"

@@ -16,9 +16,9 @@ from agentambit import Agent
 from agentambit.adapting import DEFAULT, STRONG, WorkspaceLike
 from agentambit.adapting.binding import open_workspace
 from agentambit_crewai import namespaces
+from agentambit_crewai.binding import KickoffId, installed
 from agentambit_crewai.flows import AmbitFlowPersistence
 from agentambit_crewai.pairing import Judge
-from agentambit_crewai.runtime import KickoffId
 from agentambit_crewai.storage import AmbitStorage
 
 _QDRANT = "qdrant-edge"
@@ -38,6 +38,7 @@ def install(
     it goes to the default scope, and `adopt` can assign it.
     """
     opened = open_workspace(workspace)
+    installed.use(opened, project_id, user_id)
     heir: tuple[str, str] = DEFAULT, DEFAULT
     if not callable(project_id) and not callable(user_id):
         heir = project_id or DEFAULT, user_id or DEFAULT
@@ -74,6 +75,7 @@ def install(
 
 def uninstall() -> None:
     """Give crews and Flows that are built from now on CrewAI's own storage."""
+    installed.use(None, None, None)
     set_memory_storage_factory(None)
     set_flow_persistence_factory(None)
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from itertools import chain, islice
 from typing import Any, NamedTuple, Protocol
 
 from agentambit import Agent, Receipt
-from agentambit.adapting import Binding, SimilarityBleeds
+from agentambit.adapting import Binding, Recent, SimilarityBleeds
+from agentambit.config import Rule
 from agentambit.names import Scope, scope_ids
 from agentambit.requests import Write
 from agentambit_crewai.caches import CACHE_BYTES, Caches
@@ -17,6 +19,7 @@ from agentambit_crewai.records import Stored, Vector
 from agentambit_crewai.visit import Visit
 
 Scored = list[tuple[Stored, float]]
+Team = tuple[str | None, ...]
 _MOST_FOREIGN_SCOPES = 32
 
 
@@ -71,7 +74,8 @@ class OwnRanking:
     def __init__(self, binding: Binding, caches: Caches) -> None:
         self._binding, self._caches = binding, caches
         self._bleeds = SimilarityBleeds(binding)
-        self._projects: dict[str | None, dict[Scope, None]] = {}
+        self._teams: dict[Team, dict[Scope, None]] = {}
+        self._reported_on: Recent[tuple[Scope, Rule], date] = Recent()
         self._listed_until = 0.0
 
     def settle(self, visit: Visit, keys: Iterable[str] | None = None) -> None:
@@ -80,7 +84,7 @@ class OwnRanking:
     def commit(self, agent: Agent, writes: Sequence[Write]) -> list[Receipt]:
         receipts = agent.commit(writes)
         scope = self._binding.standing(agent, self._binding.namespace)[0]
-        self._projects.setdefault(scope_ids(scope).get("project"), {})[scope] = None
+        self._teams.setdefault(_team(scope), {})[scope] = None
         return receipts
 
     def rescore(self, visit: Visit, key: str, notes: Mapping[str, Any]) -> None:
@@ -96,9 +100,12 @@ class OwnRanking:
         """The workspace is shared, and every write is already safe."""
 
     def _look_for_bleed(self, visit: Visit, query: Query, own_best: float) -> None:
+        reader, now = (visit.scope, visit.cache.rule), self._binding.workspace.now
+        if (reported_on := self._reported_on.get(reader)) and reported_on == now().date():
+            return
         floor, room = max(own_best, self._bleeds.strong), CACHE_BYTES // 2
         rivals = []
-        for scope in self._other_projects(visit):
+        for scope in self._foreign_scopes(visit):
             looker = self._binding.workspace.operator("ambit", scope)
             cache = self._caches.current(looker, visit.namespace, scope, visit.cache.rule)
             with cache.index() as index:
@@ -108,17 +115,22 @@ class OwnRanking:
                 break
         if rivals and (best := max(rivals))[0] > own_best:
             self._bleeds.report(visit.agent, visit.namespace, *best)
+            self._reported_on.put(reader, now().date())  # not reached if it is refused
 
-    def _other_projects(self, visit: Visit) -> list[Scope]:
-        """Users of one project are expected to say the same things, so they are not compared."""
+    def _foreign_scopes(self, visit: Visit) -> list[Scope]:
         if not self._binding.is_operator:
             return []
         if (started := time.monotonic()) > self._listed_until:
-            projects: dict[str | None, dict[Scope, None]] = {}
+            teams: dict[Team, dict[Scope, None]] = {}
             for scope in self._binding.scopes(visit.namespace):
-                projects.setdefault(scope_ids(scope).get("project"), {})[scope] = None
+                teams.setdefault(_team(scope), {})[scope] = None
             took = time.monotonic() - started
-            self._projects, self._listed_until = projects, started + max(1, 100 * took)
-        own = scope_ids(visit.scope).get("project")
-        others = (list(scopes) for name, scopes in list(self._projects.items()) if name != own)
+            self._teams, self._listed_until = teams, started + max(1, 100 * took)
+        own = _team(visit.scope)
+        others = (list(scopes) for team, scopes in list(self._teams.items()) if team != own)
         return list(islice(chain.from_iterable(others), _MOST_FOREIGN_SCOPES))
+
+
+def _team(scope: Scope) -> Team:
+    """Scopes that differ only by user never bleed into each other, so they need no comparing."""
+    return tuple(name for by, name in scope_ids(scope).items() if by != "user")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,13 +13,11 @@ from crewai.events import LiteAgentExecutionStartedEvent, crewai_event_bus
 from crewai.execution import get_execution_uuid
 from crewai.memory.unified_memory import Memory
 
-from agentambit import Agent, InvalidInput
-from agentambit.adapting import Binding, IdSource, Recent
+from agentambit import Agent
+from agentambit.adapting import Binding, Recent
 from agentambit.names import MAX_ID, digest
 
 Inputs = Mapping[str, Any]
-KickoffId = IdSource | Callable[[Inputs], str | None]
-"""An id, a function that returns it, or a function of the kickoff's inputs."""
 
 _CREWAI_OWN_FLOWS = frozenset({"AgentExecutor", "EncodingFlow", "RecallFlow"})
 
@@ -101,36 +99,6 @@ def _lone_role(event_id: str) -> str | None:
     if _lone_roles.get(event_id) is None:
         crewai_event_bus.flush()  # handlers run on other threads
     return _lone_roles.get(event_id)
-
-
-def _kickoff_inputs() -> Inputs | None:
-    return current_call().inputs
-
-
-def id_source(given: KickoffId, inputs: Callable[[], Inputs | None] = _kickoff_inputs) -> IdSource:
-    """Turn a function of the kickoff's inputs into one that `Binding` can ask."""
-    if not callable(given):
-        return given
-    function: Callable[..., str | None] = given
-    try:
-        inspect.signature(function).bind()
-    except TypeError:
-        pass
-    except ValueError:  # a built-in without a signature, such as `ContextVar.get`
-        return function
-    else:
-        return function
-
-    def from_inputs() -> str | None:
-        known = inputs()
-        try:
-            return None if known is None else function(known)
-        except KeyError as error:
-            raise InvalidInput(
-                f"the project or user comes from the input {error}, which this kickoff lacks"
-            ) from None
-
-    return from_inputs
 
 
 def root_of_resetting_crew() -> str | None:

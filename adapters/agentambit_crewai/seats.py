@@ -26,9 +26,9 @@ def as_seat(
             conversation.append({"role": "user", "content": prompt})
             # CrewAI downloads spreadsheets linked in its input, which here is other people's text.
             with no_spreadsheet_urls():
-                reply = (await agent.kickoff_async(list(conversation))).raw
-            conversation.append({"role": "assistant", "content": reply})
-            return reply
+                output = await agent.kickoff_async(list(conversation))
+            conversation[:] = [each for each in output.messages if each["role"] != "system"]
+            return output.raw
 
         await converse(turn, ask)
 

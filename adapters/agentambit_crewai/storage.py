@@ -13,10 +13,11 @@ from crewai.memory.storage.backend import StorageBackend
 from crewai.memory.types import MemoryRecord, ScopeInfo
 
 from agentambit import AmbitError, InvalidInput
-from agentambit.adapting import STRONG, Adoption, Binding, Recent, WorkspaceLike, off_loop
+from agentambit.adapting import STRONG, Adoption, Recent, WorkspaceLike, off_loop
 from agentambit.config import OnContention
 from agentambit.tools import explain
 from agentambit_crewai import namespaces
+from agentambit_crewai.binding import KickoffId, bind
 from agentambit_crewai.caches import Caches
 from agentambit_crewai.index import Row, Wanted
 from agentambit_crewai.older import OlderRecords
@@ -34,9 +35,7 @@ from agentambit_crewai.records import (
 )
 from agentambit_crewai.runtime import (
     Call,
-    KickoffId,
     current_call,
-    id_source,
     root_of_resetting_crew,
 )
 from agentambit_crewai.visit import Visit
@@ -75,8 +74,8 @@ class AmbitStorage:
         backends = [backend for backend in (wraps, imports) if backend is not None]
         if len(backends) > 1 or not all(isinstance(each, StorageBackend) for each in backends):
             raise InvalidInput("give wraps or imports one CrewAI backend, such as LanceDBStorage()")
-        self._binding = binding = Binding(
-            namespace, workspace, id_source(project_id), id_source(user_id), wraps=wraps is not None
+        self._binding = binding = bind(
+            namespace, workspace, project_id, user_id, wraps=wraps is not None
         )
         self.workspace = binding.workspace
         self._caches = Caches(binding.workspace)
@@ -285,7 +284,7 @@ class AmbitStorage:
                 return []  # the search that follows will tell it
             raise
 
-    # Records from before Ambit
+    # The user's own backend
 
     def adopt(
         self,
@@ -299,6 +298,10 @@ class AmbitStorage:
         if self._older is None:
             return Adoption([], [])
         return self._older.adopt(project_id, user_id, folder(scope_prefix), dry_run)
+
+    def purge(self) -> int:
+        """Remove erased and expired memories from the wrapped store now. Returns how many."""
+        return self._older.guard.purge() if self._older else 0
 
     def close(self) -> None:
         self._ranking.close()

@@ -10,10 +10,11 @@ from crewai.tools import BaseTool
 from crewai.tools.tool_failure import ToolFailure
 from pydantic import BaseModel, Field, PrivateAttr, create_model
 
-from agentambit.adapting import Binding, WorkspaceLike, off_loop
+from agentambit.adapting import WorkspaceLike, off_loop
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox
 from agentambit_crewai import namespaces
-from agentambit_crewai.runtime import KickoffId, current_call, id_source
+from agentambit_crewai.binding import KickoffId, bind
+from agentambit_crewai.runtime import current_call
 
 
 def never_cache(_arguments: object = None, _result: object = None) -> bool:
@@ -66,7 +67,7 @@ def as_crewai_tools(
     namespace: str = namespaces.NOTES,
 ) -> list[BaseTool]:
     """Convert any Ambit tools. A path that starts with no declared namespace is in `namespace`."""
-    binding = Binding(namespace, workspace, id_source(project_id), id_source(user_id))
+    binding = bind(namespace, workspace, project_id, user_id)
 
     def within_reach() -> list[str]:
         # Reading memories by key would get around their folders and their `private` flag.

@@ -42,8 +42,5 @@ class Visit(NamedTuple):
             return {}
         page = self.agent.entries(self.namespace, keys=keys, peek=peek)
         found = {stored.entry.key: stored for stored in filter(None, map(parse, page))}
-        with self.cache.index() as index:
-            for key in keys:
-                if key not in found:
-                    index.drop(key)
+        self.cache.reload(self.agent, (key for key in keys if key not in found))
         return found

@@ -4,6 +4,7 @@ import copy
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
@@ -364,3 +365,17 @@ def test_an_erased_user_is_gone_from_a_warm_cache(storage, file_ws):
         assert storage.count() == 70
         file_ws.erase(user_id="u1")
         assert storage.list_scopes() == found(storage, "NAME") == []
+
+
+def test_eight_agents_saving_at_once_lose_nothing(storage, file_ws):
+    def work(agent_id):
+        for n in range(50):
+            topic = f"{agent_id}{chr(65 + n // 26)}{chr(65 + n % 26)}"
+            saved = save(storage, agent_id, topic)
+            assert found(storage, topic, limit=1)[0].id == saved.id
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, "ABCDEFGH"))
+    assert storage.count() == 400
+    assert sorted(writers(file_ws)) == sorted("ABCDEFGH" * 50)
+    assert file_ws.violations() == []

@@ -3,7 +3,7 @@
 import threading
 from typing import Annotated
 
-from agentambit_crewai import as_crewai_tools, memory_tools
+from agentambit_crewai import as_crewai_tools, install, memory_tools
 from crewai.tools.tool_failure import ToolFailure
 from msgspec import Meta
 
@@ -83,3 +83,12 @@ async def test_any_ambit_tool_converts(file_ws):
         assert await tool.arun(times=2) == "piapia"
     assert threads != [threading.get_ident()]
     assert isinstance(tool.run(times=0), ToolFailure)
+
+
+def test_tools_follow_install_into_each_clients_project(file_ws):
+    install(file_ws, project_id=lambda inputs: inputs["client"])
+    script = Script(pia=[use("ambit_get", path="budget"), use("ambit_set", path="budget", value=9)])
+    crew = script.crew("pia", tools=memory_tools(), memory=False)
+    crew.kickoff_for_each([{"client": "larch"}, {"client": "maple"}])
+    assert "Nothing is stored" in script.prompts["pia"]
+    assert len(file_ws.scopes("crewai-notes")) == 2
