@@ -47,6 +47,7 @@ COMMANDS = {
     "verify": ("evidence:verify", MAINTAIN, "Check the audit against its seals."),
     "erase": ("evidence:erase", MAINTAIN, "Remove a user's, a project's or a key's values."),
     "deliver": ("deliver:deliver", CONNECT, "Send violations to webhooks and Illuminator."),
+    "room": ("room:room", CONNECT, "Show, speak in and follow a room."),
     "completion": ("setup:completion", MAINTAIN, "Print the script for shell completion."),
 }
 
