@@ -1,1 +1,58 @@
-"""Agent Ambit for LangChain."""
+"""Policy-checked memory for LangChain and LangGraph.
+
+Names load on first use, so that the chat history works with langchain-core alone.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from agentambit.adapting import collect_notices
+from agentambit.errors import missing_extra
+
+if TYPE_CHECKING:
+    from agentambit_langchain.checkpointer import AmbitCheckpointer
+    from agentambit_langchain.classic import AmbitMemory
+    from agentambit_langchain.history import AmbitChatMessageHistory
+    from agentambit_langchain.key_value import AmbitKeyValueStore
+    from agentambit_langchain.middleware import AmbitMiddleware
+    from agentambit_langchain.retrofit import guard
+    from agentambit_langchain.store import AmbitStore
+    from agentambit_langchain.tools import as_langchain_tool, memory_tools
+
+__all__ = [
+    "AmbitChatMessageHistory",
+    "AmbitCheckpointer",
+    "AmbitKeyValueStore",
+    "AmbitMemory",
+    "AmbitMiddleware",
+    "AmbitStore",
+    "as_langchain_tool",
+    "collect_notices",
+    "guard",
+    "memory_tools",
+]
+
+_MODULES = {
+    "AmbitChatMessageHistory": "history",
+    "AmbitCheckpointer": "checkpointer",
+    "AmbitKeyValueStore": "key_value",
+    "AmbitMemory": "classic",
+    "AmbitMiddleware": "middleware",
+    "AmbitStore": "store",
+    "as_langchain_tool": "tools",
+    "guard": "retrofit",
+    "memory_tools": "tools",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    except ModuleNotFoundError as error:
+        if not (error.name or "").startswith(("langchain", "langgraph")):
+            raise
+        raise ImportError(missing_extra("langchain", name)) from None

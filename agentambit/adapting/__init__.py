@@ -2,7 +2,7 @@
 
 from agentambit.adapting.binding import APP, DEFAULT, EXTERNAL, Binding, IdSource, WorkspaceLike
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
-from agentambit.adapting.guard import Adoption, Guard, Hit, attached, purge_wrapped
+from agentambit.adapting.guard import Adoption, Guard, Hit
 from agentambit.adapting.notices import (
     collect_notices,
     is_collecting,
@@ -33,11 +33,9 @@ __all__ = [
     "SimilarityBleeds",
     "Slot",
     "WorkspaceLike",
-    "attached",
     "collect_notices",
     "is_collecting",
     "off_loop",
-    "purge_wrapped",
     "refuse_foreign",
     "tag_of",
     "tell",

@@ -18,7 +18,7 @@ from agentambit.agent import Agent
 from agentambit.config import Rule
 from agentambit.errors import InvalidInput, Unavailable
 from agentambit.identity import acting, fresh_session
-from agentambit.names import Scope
+from agentambit.names import OWNERS, Scope
 from agentambit.requests import Caller, Mode
 from agentambit.tools import Toolbox
 from agentambit.workspace import Location, Workspace, find_workspace, is_url
@@ -38,7 +38,6 @@ DEFAULT_OPTIONS: dict[str, Any] = {
     "trust_informed_writes": True,
 }
 """Teammates share memory, read-then-revise is no alarm, and projects and users stay apart."""
-OWNERS_SUFFIX = "-row-owners"
 # An owner must outlive every record, whatever the workspace's retention.
 OWNERS_OPTIONS: dict[str, Any] = {
     "policy": "shared",
@@ -65,7 +64,7 @@ def open_workspace(workspace: WorkspaceLike, may_create: bool = True) -> Workspa
     if is_url(location):
         name = f"{location} {os.environ.get('AMBIT_TOKEN')}"
         return _reusable(name) or _opened.setdefault(name, (None, Workspace.open(location)))[1]
-    folder = Path(location).expanduser().resolve()
+    folder = disk.expand(Path(location)).resolve()
     if known := _reusable(str(folder)):
         return known
     try:
@@ -144,7 +143,7 @@ class Binding:
     @cached_property
     def owners_namespace(self) -> str:
         """Where `Owners` keeps its facts, declared on first use."""
-        return self._ensured(f"{self._namespace}{OWNERS_SUFFIX}", OWNERS_OPTIONS)
+        return self._ensured(f"{self._namespace}{OWNERS}", OWNERS_OPTIONS)
 
     def _ensured(self, namespace: str, options: dict[str, Any]) -> str:
         if namespace not in self.rules():
@@ -162,7 +161,7 @@ class Binding:
 
     def declared(self) -> list[str]:
         """The namespaces that data and models may name."""
-        return [name for name in self.rules() if not name.endswith(OWNERS_SUFFIX)]
+        return [name for name in self.rules() if not name.endswith(OWNERS)]
 
     def handle(
         self,
@@ -185,6 +184,12 @@ class Binding:
             user_id or self._named("user", around.user_id),
             branch=branch,
         )
+
+    def given_user(self) -> str | None:
+        """The user that this call names, if any."""
+        source = self._sources["user"]
+        named = acting().user_id or (source() if callable(source) else source)
+        return self._named("user", acting().user_id) if named else None
 
     def _named(self, what: str, around: str | None) -> str | None:
         source = self._sources[what]

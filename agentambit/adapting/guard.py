@@ -6,8 +6,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import NamedTuple, Protocol
-from weakref import WeakSet
+from typing import NamedTuple
 
 from agentambit.adapting.binding import EXTERNAL, Binding
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds
@@ -15,29 +14,18 @@ from agentambit.adapting.mirror import FOUND, Mirror, Seat, behind
 from agentambit.adapting.notices import tell_withheld
 from agentambit.adapting.owners import Owner, Owners, is_tag_in, tag_of
 from agentambit.adapting.recent import Recent
-from agentambit.adapting.shelf import Row, Shelf
+from agentambit.adapting.shelf import Row, Shelf, Slot
 from agentambit.agent import Agent
 from agentambit.entry import Entry, Receipt
 from agentambit.errors import AmbitError, Unavailable
+from agentambit.evidence.erasure import attach
 from agentambit.names import split_path
 from agentambit.requests import Write
-from agentambit.workspace import Workspace
 
 log = logging.getLogger("agentambit")
 
 Reader = Agent | Callable[[str], Agent | None]
 """A handle, or a function from a path to the handle that reads it, or None if none may."""
-
-
-class Wrapper(Protocol):
-    """Something that keeps copies outside the workspace."""
-
-    binding: Binding
-
-    def purge(self) -> int: ...
-
-
-attached: WeakSet[Wrapper] = WeakSet()
 
 
 class Hit(NamedTuple):
@@ -53,12 +41,6 @@ class Adoption(NamedTuple):
     """Left unassigned, because the scope has a value of its own at that path."""
 
 
-def purge_wrapped(workspace: Workspace) -> int:
-    """`Guard.purge`, for every store that this process has wrapped on the workspace."""
-    here = [g for g in list(attached) if g.binding.workspace.location == workspace.location]
-    return sum(guard.purge() for guard in here)
-
-
 class Guard:
     def __init__(self, binding: Binding, shelf: Shelf, strong: float = STRONG) -> None:
         self.binding = binding
@@ -68,7 +50,8 @@ class Guard:
         self._bleeds = SimilarityBleeds(binding, strong)
         self._cursors: Recent[str, str] = Recent()
         self._warned = False
-        attached.add(self)
+        self.location = binding.workspace.location
+        attach(self)
 
     # One key at a time
 
@@ -78,6 +61,12 @@ class Guard:
             namespace, key = split_path(path)
             if self._mirror.settle(self._seat(agent, namespace), key):
                 self._warn_of_unassigned(agent)
+
+    def slot(self, agent: Agent, path: str) -> Slot:
+        """Where the caller's copy is, once the path has been settled."""
+        tag, name = self._seat(agent, split_path(path)[0]).tag, self._shelf.address(path)
+        owner = self._owners.of(agent, [name]).get(name)
+        return Slot(path) if owner and owner.tag == tag else Slot(path, tag)
 
     def commit(self, writes: Sequence[tuple[Agent, Write]]) -> list[Receipt]:
         """Commit staged writes, each given with its handle, and then copy them over."""

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentambit import Blocked, Kind, Unavailable
-from agentambit.adapting import Binding, Guard, Row, Shelf, Slot, purge_wrapped
+from agentambit.adapting import Binding, Guard, Row, Shelf, Slot
 
 
 class DictShelf(Shelf):
@@ -199,7 +199,7 @@ def test_ended_entries_are_purged_and_never_adopted_again(file_ws, project):
     app.agent.expire("notes", ["old", "new"])
     file_ws.sweep()
     assert app.get("old") is None
-    assert purge_wrapped(file_ws) == 1
+    assert app.guard.purge() == 1
     assert list(app.shelf.data.values()) == ["stays"]
 
 

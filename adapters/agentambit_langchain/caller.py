@@ -1,0 +1,132 @@
+"""Who is calling, read from the config that LangChain keeps for the running node or tool."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from agentambit import Agent
+from agentambit.adapting import APP, Binding, Recent
+from agentambit.identity import acting, fresh_session
+
+Position = tuple[tuple[str, str], ...]
+"""A task's place in a run: the checkpoint that started it and its id, for each level of nesting."""
+
+_TOOLS = "tools"
+_UNNAMED = "agent"
+_runs: Recent[object, str] = Recent()
+_corrected: ContextVar[tuple[str | None, str] | None] = ContextVar("agentambit.name", default=None)
+
+
+class Task(NamedTuple):
+    """One execution of a node."""
+
+    name: str
+    is_agent: bool
+    """A model's loop, or a node that `acting_as` has named. Any other is a plain node."""
+    run: str
+    thread: str | None
+    frames: str
+    """LangGraph's path to the task: `node:id|node:id`."""
+    checkpoints: Mapping[str, str]
+
+    @property
+    def id(self) -> str:
+        return self.frames.rpartition(":")[2]
+
+    @property
+    def enclosing(self) -> str:
+        return self.frames.rpartition("|")[0]
+
+    @property
+    def position(self) -> Position:
+        levels, enclosing = [], ""
+        for frame in self.frames.split("|"):
+            levels.append((self.checkpoints.get(enclosing, ""), frame.rpartition(":")[2]))
+            enclosing = f"{enclosing}|{frame}" if enclosing else frame
+        return tuple(levels)
+
+
+def precedes(earlier: Position, later: Position) -> bool:
+    """False for tasks that run side by side. Checkpoint ids sort by time."""
+    for (checkpoint, task), (later_checkpoint, later_task) in zip(earlier, later, strict=False):
+        if task != later_task:
+            return checkpoint < later_checkpoint
+    return True
+
+
+def current_runtime() -> Any:
+    """LangGraph's `Runtime`, if there is one. This module does not import LangGraph."""
+    config = var_child_runnable_config.get() or {}
+    return config.get("configurable", {}).get("__pregel_runtime")
+
+
+def current_task() -> Task | None:
+    config = var_child_runnable_config.get()
+    if not config or "langgraph_node" not in (metadata := config.get("metadata", {})):
+        return None
+    configurable = config.get("configurable", {})
+    frames = metadata["langgraph_checkpoint_ns"]
+    name = _agent_name(metadata, frames)
+    # A child that was given its own thread keeps its parent's in the metadata.
+    thread = configurable.get("thread_id")
+    return Task(
+        name or metadata["langgraph_node"],
+        name is not None,
+        _run_of(configurable.get("__pregel_runtime")),
+        None if thread is None else str(thread),
+        frames,
+        configurable.get("checkpoint_map", {}),
+    )
+
+
+def _run_of(runtime: Any) -> str:
+    # No id is common to a run's nodes, but they do all share this one object.
+    control = getattr(runtime, "control", None)
+    return _runs.get(control) or _runs.setdefault(control, fresh_session("graph"))
+
+
+def _agent_name(metadata: Mapping[str, Any], frames: str) -> str | None:
+    reported: str | None = metadata.get("lc_agent_name")
+    if (corrected := _corrected.get()) and corrected[0] == reported:
+        return corrected[1]
+    if name := reported or acting().agent_id:
+        return name
+    in_loop = metadata.get("ls_integration") == "langchain_create_agent"
+    if not in_loop and metadata["langgraph_node"] != _TOOLS:
+        return None
+    # An agent without a name goes by the node that it runs in.
+    nodes = (frame.partition(":")[0] for frame in frames.split("|")[-2::-1] if ":" in frame)
+    return next((node for node in nodes if node != _TOOLS), _UNNAMED)
+
+
+@contextmanager
+def answering_to(name: str) -> Iterator[None]:
+    """Correct the name that the runtime reports here, until a nested agent reports its own."""
+    config = var_child_runnable_config.get() or {}
+    token = _corrected.set((config.get("metadata", {}).get("lc_agent_name"), name))
+    try:
+        yield
+    finally:
+        _corrected.reset(token)
+
+
+def handle(binding: Binding, task: Task | None, user_id: str | None = None) -> Agent:
+    """One agent in one thread or run, and branch."""
+    if task is None:
+        return binding.handle(user_id=user_id)
+    session = task.thread or acting().session_id or task.run
+    # An agent is one writer through all the turns of its loop, and a plain node for one task.
+    branch = task.enclosing.rpartition(":")[2] if task.is_agent else task.id
+    # An agent's token acts as that agent alone, and a node's name is not another agent's.
+    name = task.name if binding.is_operator or _is_named(task) else APP
+    return binding.handle(name, session, branch, user_id=user_id)
+
+
+def _is_named(task: Task) -> bool:
+    config = var_child_runnable_config.get() or {}
+    return task.name in (config.get("metadata", {}).get("lc_agent_name"), acting().agent_id)

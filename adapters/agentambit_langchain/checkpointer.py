@@ -1,0 +1,256 @@
+"""A checkpointer that keeps each thread with the project and user that started it."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+)
+
+from agentambit import Agent, InvalidInput
+from agentambit.adapting import Adoption, Binding, IdSource, WorkspaceLike, off_loop
+from agentambit.evidence.erasure import attach
+from agentambit_langchain import keys
+from agentambit_langchain.threads import Threads, thread_of
+
+
+class AmbitCheckpointer(BaseCheckpointSaver[Any]):
+    """Checkpoints stay in the wrapped saver. Using another's thread always raises `Blocked`.
+
+    Reads are checked after they are made, so a thread that is claimed meanwhile is not returned.
+    """
+
+    def __init__(
+        self,
+        wraps: BaseCheckpointSaver[Any],
+        workspace: WorkspaceLike = None,
+        project_id: IdSource = None,
+        user_id: IdSource = None,
+        *,
+        namespace: str = keys.THREADS,
+    ) -> None:
+        if not isinstance(wraps, BaseCheckpointSaver):
+            raise InvalidInput(f"wraps takes a checkpointer, not {type(wraps).__name__}")
+        super().__init__(serde=wraps.serde)
+        self.wraps = wraps
+        self.binding = Binding(
+            namespace, workspace, project_id, user_id, wraps=True, on_bleed="block"
+        )
+        self._threads = Threads(self.binding)
+        self.location = self.binding.workspace.location
+        attach(self)
+
+    def adopt(
+        self, project_id: str | None = None, user_id: str | None = None, *, dry_run: bool = False
+    ) -> Adoption:
+        """Give every older thread to a project and user, rather than to its next writer."""
+        owner = self.binding.app_of(project_id, user_id)
+        threads = self._threads.unassigned(owner, self._all_threads())
+        for thread in () if dry_run else threads:
+            self._threads.claim(owner, thread)
+        return Adoption(threads, [])
+
+    def purge(self) -> int:
+        """Delete the threads whose entry in Ambit was erased or has expired. Returns how many."""
+        ended = builtins.list(self._threads.ended(self._all_threads()))
+        for thread in ended:
+            self.wraps.delete_thread(thread)
+        return len(ended)
+
+    def _all_threads(self, **metadata: str) -> set[str]:
+        saved = self.wraps.list(None, filter=metadata or None)
+        return {thread for each in saved if (thread := thread_of(each.config)) is not None}
+
+    # The checks
+
+    def _read(self, config: RunnableConfig) -> None:
+        self._threads.read(self._threads.caller(config), str(thread_of(config)))
+
+    def _write(self, config: RunnableConfig) -> None:
+        self._threads.claim(self._threads.caller(config), str(thread_of(config)))
+
+    def _change(self, threads: Collection[object], reading: Collection[object] = ()) -> None:
+        agent = self._threads.caller(None)
+        for thread in (*reading, *threads):
+            self._threads.check(agent, str(thread))
+        for thread in threads:
+            self._threads.claim(agent, str(thread))
+
+    def _change_runs(self, run_ids: Sequence[str]) -> None:
+        self._change({thread for run in run_ids for thread in self._all_threads(run_id=run)})
+
+    def _lister(self, config: RunnableConfig | None) -> Agent:
+        agent = self._threads.caller(config)
+        if (thread := thread_of(config)) is not None:
+            self._threads.read(agent, thread)
+        return agent
+
+    def _lists(self, agent: Agent, config: RunnableConfig | None, saved: CheckpointTuple) -> bool:
+        if (thread := thread_of(config)) is None:
+            return self._threads.may_list(agent, str(thread_of(saved.config)))
+        self._threads.check(agent, thread)
+        return True
+
+    # Reading
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = self.wraps.get_tuple(config)
+        self._read(config)
+        return saved
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = await self.wraps.aget_tuple(config)
+        await off_loop(self._read, config)
+        return saved
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        agent, most = self._lister(config), None if thread_of(config) is None else limit
+        saved = self.wraps.list(config, filter=filter, before=before, limit=most)
+        return islice((each for each in saved if self._lists(agent, config, each)), limit)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        agent = await off_loop(self._lister, config)
+        most, given = None if thread_of(config) is None else limit, 0
+        # Read to the end even past the limit: a saver may hold its lock until then.
+        async for each in self.wraps.alist(config, filter=filter, before=before, limit=most):
+            if given != limit and await off_loop(self._lists, agent, config, each):
+                given += 1
+                yield each
+
+    def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
+        transcript = self.wraps.get_transcript(config=config, ref=ref)
+        self._read(config)
+        return transcript
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
+        transcript = await self.wraps.aget_transcript(config=config, ref=ref)
+        await off_loop(self._read, config)
+        return transcript
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        history = self.wraps.get_delta_channel_history(config=config, channels=channels)
+        self._read(config)
+        return history
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        history = await self.wraps.aget_delta_channel_history(config=config, channels=channels)
+        await off_loop(self._read, config)
+        return history
+
+    # Writing
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        self._write(config)
+        return self.wraps.put(config, checkpoint, metadata, new_versions)
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        await off_loop(self._write, config)
+        return await self.wraps.aput(config, checkpoint, metadata, new_versions)
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        self._write(config)
+        self.wraps.put_writes(config, writes, task_id, task_path)
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await off_loop(self._write, config)
+        await self.wraps.aput_writes(config, writes, task_id, task_path)
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._change([thread_id])
+        self.wraps.delete_thread(thread_id)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await off_loop(self._change, [thread_id])
+        await self.wraps.adelete_thread(thread_id)
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        self._change_runs(run_ids)
+        self.wraps.delete_for_runs(run_ids)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await off_loop(self._change_runs, run_ids)
+        await self.wraps.adelete_for_runs(run_ids)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        self._change([target_thread_id], reading=[source_thread_id])
+        self.wraps.copy_thread(source_thread_id, target_thread_id)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await off_loop(self._change, [target_thread_id], [source_thread_id])
+        await self.wraps.acopy_thread(source_thread_id, target_thread_id)
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        self._change(thread_ids)
+        self.wraps.prune(thread_ids, strategy=strategy)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await off_loop(self._change, thread_ids)
+        await self.wraps.aprune(thread_ids, strategy=strategy)
+
+    # Forwarded as they are
+
+    @property
+    def config_specs(self) -> builtins.list[Any]:
+        return self.wraps.config_specs
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        return self.wraps.get_next_version(current, channel)
+
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> AmbitCheckpointer:
+        clone = copy.copy(self)
+        clone.wraps = self.wraps.with_allowlist(extra_allowlist)
+        clone.serde = clone.wraps.serde
+        return clone

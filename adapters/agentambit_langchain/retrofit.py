@@ -1,0 +1,38 @@
+"""Guarding a graph that is already compiled."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.pregel import Pregel
+
+from agentambit import InvalidInput
+from agentambit.adapting import IdSource, WorkspaceLike
+from agentambit_langchain.checkpointer import AmbitCheckpointer
+from agentambit_langchain.routes import RouteTable
+from agentambit_langchain.store import AmbitStore
+
+Graph = TypeVar("Graph", bound=Pregel[Any, Any, Any, Any])
+
+
+def guard(
+    graph: Graph,
+    workspace: WorkspaceLike = None,
+    project_id: IdSource = None,
+    user_id: IdSource = None,
+    *,
+    routes: RouteTable = (),
+) -> Graph:
+    """A copy of the graph with its store and its checkpointer wrapped.
+
+    Guard the root graph: its store and checkpointer replace those of its subgraphs.
+    """
+    store, saver = graph.store, graph.checkpointer
+    if store is None and not isinstance(saver, BaseCheckpointSaver):
+        raise InvalidInput("this graph has no store or checkpointer to guard: guard the root graph")
+    if store is not None and not isinstance(store, AmbitStore):
+        store = AmbitStore(workspace, store, project_id, routes, user_id=user_id)
+    if isinstance(saver, BaseCheckpointSaver) and not isinstance(saver, AmbitCheckpointer):
+        saver = AmbitCheckpointer(saver, workspace, project_id, user_id)
+    return graph.copy({"store": store, "checkpointer": saver})

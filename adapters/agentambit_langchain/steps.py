@@ -1,0 +1,151 @@
+"""Telling a pipeline from a clash.
+
+To Ambit every task of a graph is a writer of its own. What LangGraph adds is their order: a plain
+node knows what the steps before it read, and may revise what they wrote.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from agentambit import Agent, Blocked, Kind, Outcome, Receipt, VersionConflict
+from agentambit.adapting import Recent
+from agentambit.requests import Write
+from agentambit.tools import outcome_of
+from agentambit_langchain import mailbox
+from agentambit_langchain.caller import Position, Task, precedes
+
+Staged = tuple[Agent, Write]
+Commit = Callable[[Sequence[Staged]], list[Receipt]]
+_STEP = "step"
+
+
+class _Known(NamedTuple):
+    """What a run knows of a key from one position on."""
+
+    position: Position
+    version: int
+    wrote: bool
+    has_read: bool
+
+
+def order_of(task: Task | None) -> dict[str, Any]:
+    """A thread may go on in another process, which then has to learn the order from the entry."""
+    if task is None or task.is_agent or task.thread is None:
+        return {}
+    return {_STEP: [task.thread, task.name, task.position]}
+
+
+def land(writes: Sequence[Write], receipts: Sequence[Receipt]) -> None:
+    """Tell of any clash. LangChain's writes return nothing, so a held one has to raise."""
+    for write, receipt in zip(writes, receipts, strict=True):
+        if receipt.violation is None:
+            continue
+        if receipt.outcome is Outcome.HELD:
+            raise Blocked(outcome_of(receipt, write.path), receipt.violation)
+        mailbox.post([outcome_of(receipt, write.path)])
+
+
+def _commit_directly(staged: Sequence[Staged]) -> list[Receipt]:
+    return staged[0][0].commit([write for _, write in staged])
+
+
+class Steps:
+    def __init__(self, commit: Commit = _commit_directly) -> None:
+        self._commit = commit
+        self._known: Recent[tuple[str | None, ...], tuple[_Known | None, _Known]] = Recent(50_000)
+        self._calls: Recent[tuple[object, ...], dict[str, int]] = Recent()
+        self._lock = threading.Lock()
+
+    def note_read(self, task: Task | None, agent: Agent, path: str, version: int | None) -> None:
+        """`version` is None when the read found nothing."""
+        if task is None:
+            return
+        if version is None:  # a deleted key still has a version, which the handle has noted
+            version = agent.stage(path, kind=Kind.DELETE).mark or 0
+        if task.is_agent:
+            self._calls.setdefault(_turn(task, agent, path), {})[task.id] = version
+        else:
+            self._note(agent, path, _Known(task.position, version, wrote=False, has_read=True))
+
+    def commit(self, task: Task | None, staged: Sequence[Staged]) -> None:
+        """Land the writes together, or raise."""
+        if task is None:
+            receipts = self._commit(staged)
+        elif task.is_agent:
+            receipts = self._commit_for_agent(task, staged)
+        else:
+            receipts = self._commit_for_node(task, staged)
+        land([write for _, write in staged], receipts)
+
+    def _commit_for_agent(self, task: Task, staged: Sequence[Staged]) -> list[Receipt]:
+        """Tool calls of one turn run side by side. Those that read one key are rival writers."""
+        sent = []
+        for agent, write in staged:
+            readers = self._calls.get(_turn(task, agent, write.path)) or {}
+            if len(readers) > 1 and task.id in readers:
+                rival = replace(write.caller, branch=task.id)
+                write = replace(write, caller=rival, mark=readers[task.id])
+            sent.append((agent, write))
+        receipts = self._commit(sent)
+        for (agent, write), receipt in zip(sent, receipts, strict=True):
+            if write.caller != agent.caller and receipt and receipt.violation is None:
+                namespace, _, key = write.path.partition("/")
+                agent.entries(namespace, keys=[key])  # or its own write would make it stale
+        return receipts
+
+    def _commit_for_node(self, task: Task, staged: Sequence[Staged]) -> list[Receipt]:
+        position, informed, revising = task.position, [], []
+        for agent, write in staged:
+            if task.thread is not None:
+                self._learn_from_entry(task.thread, agent, write.path)
+            known = self._before(position, agent, write.path)
+            if known and known.has_read and write.mark is None:
+                write = replace(write, mark=known.version)
+            informed.append((agent, write))
+            if known and known.wrote and (write.mark or 0) <= known.version:
+                write = replace(write, expected_version=known.version)
+            revising.append((agent, write))
+        try:
+            receipts = self._commit(revising)
+        except VersionConflict:  # someone else came between, so this is no mere revision
+            receipts = self._commit(informed)
+        for (agent, write), receipt in zip(informed, receipts, strict=True):
+            if receipt.version is not None:
+                has_read = write.mark is not None
+                self._note(agent, write.path, _Known(position, receipt.version, True, has_read))
+        return receipts
+
+    def _learn_from_entry(self, thread: str, agent: Agent, path: str) -> None:
+        namespace, _, key = path.partition("/")
+        for entry in agent.entries(namespace, keys=[key], peek=True):
+            *writer, levels = entry.annotations.get(_STEP, [None])
+            if entry.session_id == thread and writer == [thread, entry.agent_id]:
+                position = tuple(map(tuple, levels))
+                self._note(agent, path, _Known(position, entry.version, True, has_read=False))
+
+    def _note(self, agent: Agent, path: str, new: _Known) -> None:
+        """Keep the newest fact, and one from before its step for the tasks that run beside it."""
+        key = agent.session_id, agent.project_id, agent.user_id, path
+        with self._lock:
+            settled, latest = self._known.get(key) or (None, None)
+            if latest is not None and new.version <= latest.version:
+                if new.version < latest.version:
+                    return
+                wrote, has_read = latest.wrote or new.wrote, latest.has_read or new.has_read
+                new = latest._replace(wrote=wrote, has_read=has_read)
+            elif latest and latest.position != new.position:
+                settled = latest if precedes(latest.position, new.position) else settled
+            self._known.put(key, (settled, new))
+
+    def _before(self, position: Position, agent: Agent, path: str) -> _Known | None:
+        facts = self._known.get((agent.session_id, agent.project_id, agent.user_id, path)) or ()
+        return next((f for f in facts[::-1] if f and precedes(f.position, position)), None)
+
+
+def _turn(task: Task, agent: Agent, path: str) -> tuple[object, ...]:
+    return agent.caller, task.checkpoints.get(task.enclosing), path

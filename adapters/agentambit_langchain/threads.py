@@ -1,0 +1,100 @@
+"""Which project and user a LangGraph thread belongs to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+
+from agentambit import Agent
+from agentambit.adapting import DEFAULT, Binding, Owner, Owners, Recent, refuse_foreign, tag_of
+from agentambit.adapting.owners import is_tag_in
+from agentambit.names import MAX_ID, digest, scope_ids
+
+
+def thread_of(config: RunnableConfig | None) -> str | None:
+    thread = (config or {}).get("configurable", {}).get("thread_id")
+    return None if thread is None else str(thread)
+
+
+@contextmanager
+def _current(config: RunnableConfig | None) -> Iterator[None]:
+    """A checkpointer is called outside any node, where an id function would find no config."""
+    token = var_child_runnable_config.set(config or var_child_runnable_config.get())
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+class Threads:
+    """`Owners` decides. An entry in the owner's scope shows it to operators, and can be erased."""
+
+    def __init__(self, binding: Binding) -> None:
+        self._binding = binding
+        self._owners = Owners(binding)
+        self._recorded: Recent[str, date] = Recent()
+
+    def caller(self, config: RunnableConfig | None) -> Agent:
+        name = (config or {}).get("metadata", {}).get("lc_agent_name")
+        thread = thread_of(config)
+        with _current(config):
+            return self._binding.handle(name, thread and thread[:MAX_ID])
+
+    def _tag(self, agent: Agent) -> str:
+        namespace = self._binding.namespace
+        return tag_of(namespace, self._binding.standing(agent, namespace)[0])
+
+    def _path(self, thread: str) -> str:
+        key = thread if 0 < len(thread) <= MAX_ID else f"{thread[:MAX_ID]}~{digest(thread)}"
+        return f"{self._binding.namespace}/{key}"
+
+    def _require(self, agent: Agent, thread: str, owner: Owner | None) -> None:
+        if owner is not None and owner.tag != self._tag(agent):
+            scope = self._owners.scope_of(self._binding.namespace, owner.tag)
+            refuse_foreign(agent, self._path(thread), scope)
+
+    def check(self, agent: Agent, thread: str) -> None:
+        """Raise if the thread is another's."""
+        self._tag(agent)  # refuses an outsider even when the thread is new
+        self._require(agent, thread, self._owners.of(agent, [thread]).get(thread))
+
+    def read(self, agent: Agent, thread: str) -> None:
+        """As `check`, and audited."""
+        self.check(agent, thread)
+        agent.read(self._path(thread), own_scope_only=True)
+
+    def claim(self, agent: Agent, thread: str) -> None:
+        """Raise unless the thread is the caller's, or becomes so now."""
+        self._require(agent, thread, self._owners.claim(agent, thread, Owner(self._tag(agent))))
+        # Written once a day, so that `retention_days` counts from the thread's last use.
+        today = self._binding.workspace.now().date()
+        if self._recorded.get(thread) != today:
+            agent.update(self._path(thread), lambda _: {"thread": thread})
+            self._recorded.put(thread, today)
+
+    def may_list(self, agent: Agent, thread: str) -> bool:
+        """In a listing of all threads, an older one without an owner is the default scope's."""
+        if owner := self._owners.of(agent, [thread]).get(thread):
+            return owner.tag == self._tag(agent)
+        scope = self._binding.standing(agent, self._binding.namespace)[0]
+        return set(scope_ids(scope).values()) <= {None, DEFAULT}
+
+    def unassigned(self, agent: Agent, threads: Iterable[str]) -> list[str]:
+        threads = sorted(threads)
+        owned = self._owners.of(agent, threads)
+        return [thread for thread in threads if thread not in owned]
+
+    def ended(self, threads: Iterable[str]) -> Iterator[str]:
+        """Those whose entry was erased or has expired."""
+        workspace, namespace = self._binding.workspace, self._binding.namespace
+        for thread, owner in self._owners.of(workspace.operator(), threads).items():
+            if not is_tag_in(namespace, owner.tag):
+                continue
+            scope = self._owners.scope_of(namespace, owner.tag)
+            if scope is None or not workspace.operator(scope=scope).read(self._path(thread)):
+                self._recorded.pop(thread)
+                yield thread

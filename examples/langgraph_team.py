@@ -1,0 +1,98 @@
+"""A LangGraph team on the stock store, and then on Ambit. It needs no API key.
+
+Two analysts run in parallel and write different views to one key. A trader then reads it.
+Afterwards the same trader is asked again, for another client's project.
+"""
+
+import logging
+import tempfile
+from textwrap import indent
+
+from agentambit_langchain import AmbitMiddleware, AmbitStore
+from langchain.agents import create_agent
+from langchain.tools import ToolRuntime, tool
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.config import get_store
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.store.memory import InMemoryStore
+
+from agentambit import Workspace, acting_as, describe
+
+THESIS = ("market",), "btc-thesis"
+
+
+def warren(state):
+    get_store().put(*THESIS, {"view": "Bullish: momentum confirmed"})
+
+
+def qin(state):
+    get_store().put(*THESIS, {"view": "Neutral: reassessing"})
+
+
+@tool
+def read_thesis(runtime: ToolRuntime) -> str:
+    """Read the team's view of the market."""
+    item = runtime.store.get(*THESIS)
+    return item.value["view"] if item else "There is no thesis yet."
+
+
+class EchoModel(BaseChatModel):
+    """Stands in for an LLM: it calls the tool, then repeats what its prompt says about it."""
+
+    _llm_type = "echo"
+
+    def bind_tools(self, tools, **options):
+        return self
+
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        if isinstance(messages[-1], ToolMessage):
+            reply = AIMessage(messages[-1].text)
+        else:
+            reply = AIMessage("", tool_calls=[{"name": "read_thesis", "args": {}, "id": "1"}])
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def build_team(store):
+    # The middleware passes on what the store has to say. The stock store says nothing.
+    tony = create_agent(EchoModel(), [read_thesis], middleware=[AmbitMiddleware()], name="tony")
+    graph = StateGraph(MessagesState).add_node(warren).add_node(qin).add_node("tony", tony)
+    graph.add_conditional_edges(START, lambda state: state["messages"][0].text.split(" and "))
+    graph.add_edge(["warren", "qin"], "tony")
+    return graph.compile(store=store)
+
+
+def ask(team, who, occasion):
+    prompt = team.invoke({"messages": [who]})["messages"][-1].text
+    print(f"\n  {occasion}, tony's model is given:\n{indent(prompt, '    | ', lambda line: True)}")
+
+
+def on_the_stock_store():
+    team = build_team(InMemoryStore())
+    ask(team, "warren and qin", "In project alpha")
+    ask(team, "tony", "In project beta")
+
+
+def on_ambit(workspace):
+    team = build_team(AmbitStore(workspace))
+    with acting_as(project_id="alpha"):
+        ask(team, "warren and qin", "In project alpha")
+    with acting_as(project_id="beta"):
+        ask(team, "tony", "In project beta")
+
+
+def main():
+    logging.getLogger("agentambit").setLevel(logging.ERROR)  # the violations are printed below
+    print("ON THE STOCK STORE: one opinion is lost, and the other leaks to another project")
+    on_the_stock_store()
+    print("\nON AMBIT")
+    with tempfile.TemporaryDirectory() as folder, Workspace.init(folder) as workspace:
+        on_ambit(workspace)
+        print("\nWHAT THE OPERATOR SEES (ambit violations)")
+        for violation in workspace.violations():
+            print("\n" + indent("\n".join(describe.block(violation)), "  "))
+
+
+if __name__ == "__main__":
+    main()
