@@ -28,6 +28,7 @@ def as_seat(
             with no_spreadsheet_urls():
                 output = await agent.kickoff_async(list(conversation))
             conversation[:] = [each for each in output.messages if each["role"] != "system"]
+            conversation.append({"role": "assistant", "content": output.raw})
             return output.raw
 
         await converse(turn, ask)

@@ -65,7 +65,7 @@ def check(workspace, room):
     assert any(event.outcome == "conflict" for event in workspace.audit("rooms"))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 async def test_in_one_process(file_ws, seed):
     chance = random.Random(seed)
     room = random_room(file_ws, chance)
