@@ -38,6 +38,7 @@ DEFAULT_OPTIONS: dict[str, Any] = {
     "trust_informed_writes": True,
 }
 """Teammates share memory, read-then-revise is no alarm, and projects and users stay apart."""
+OWNERS_SUFFIX = OWNERS
 # An owner must outlive every record, whatever the workspace's retention.
 OWNERS_OPTIONS: dict[str, Any] = {
     "policy": "shared",
