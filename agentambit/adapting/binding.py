@@ -175,6 +175,7 @@ class Binding:
     ) -> Agent:
         """The handle for this call, from what the runtime knows of it.
 
+        A call outside any agent is the application's own, and its writes are deliberate.
         A `project_id` or `user_id` given here is the data's own, and wins over everything.
         """
         around = acting()
@@ -184,6 +185,7 @@ class Binding:
             project_id or self._named("project", around.project_id),
             user_id or self._named("user", around.user_id),
             branch=branch,
+            deliberate=not (agent_id or around.agent_id),
         )
 
     def given_user(self) -> str | None:

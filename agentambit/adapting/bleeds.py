@@ -19,7 +19,7 @@ STRONG = 0.85
 def refuse_foreign(agent: Agent, path: str, owner: Scope | None) -> NoReturn:
     """Refuse what belongs to another scope, where answering "empty" would invite an overwrite."""
     others = () if owner is None else [(path.partition("/")[2], owner)]
-    refusal = agent.report(ViolationType.BLEED, path, others).violation
+    refusal = agent.report(ViolationType.BLEED, path, others, refused=True).violation
     assert refusal is not None
     raise Blocked(line(refusal), refusal)
 
