@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from crewai.memory.types import MemoryRecord
 
+from agentambit import AmbitError
 from agentambit.config import OnContestedRead
 from agentambit_crewai.pairing import MOST_PARTNERS, notice
 from agentambit_crewai.records import NOTICE, Stored
@@ -40,6 +41,16 @@ def present(visit: Visit, found: Mapping[str, Stored], within: str) -> list[Memo
             record.metadata = {**record.metadata, NOTICE: told}
         records.append(record)
     return records
+
+
+class FailedListing(list[str]):
+    """Deep recall swallows an error from `list_scopes`, but not one from looking at its result."""
+
+    def __init__(self, error: AmbitError) -> None:
+        self._error = error
+
+    def __bool__(self) -> bool:
+        raise self._error
 
 
 def as_hit(text: str, path: str) -> tuple[MemoryRecord, float]:

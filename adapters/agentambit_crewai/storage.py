@@ -22,7 +22,7 @@ from agentambit_crewai.caches import Caches
 from agentambit_crewai.index import Row, Wanted
 from agentambit_crewai.older import OlderRecords
 from agentambit_crewai.pairing import Judge, Pairing
-from agentambit_crewai.presenting import WITHHELD, as_hit, present
+from agentambit_crewai.presenting import WITHHELD, FailedListing, as_hit, present
 from agentambit_crewai.ranking import OwnRanking, Query, Ranking, nearest
 from agentambit_crewai.records import (
     Stored,
@@ -259,7 +259,10 @@ class AmbitStorage:
         # A deep recall lists its root before anything else, and then searches what is listed.
         if self._reach.get(call.recall) is None:
             self._reach.put(call.recall, within)
-        rows = self._rows(call, within)
+        try:
+            rows = self._rows(call, within)
+        except AmbitError as error:
+            return FailedListing(error)
         children = _children(within, rows)
         missed = len(children) > _FOLDERS_PER_RECALL or any(row.folder == within for row in rows)
         return [as_path(within), *children] if missed else children

@@ -11,6 +11,7 @@ from crewai.tools.tool_failure import ToolFailure
 from pydantic import BaseModel, Field, PrivateAttr, create_model
 
 from agentambit.adapting import WorkspaceLike, off_loop
+from agentambit.knowledge import KNOWLEDGE_TOOLS, NAMESPACE
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox
 from agentambit_crewai import namespaces
 from agentambit_crewai.binding import KickoffId, bind
@@ -92,3 +93,14 @@ def memory_tools(
     One list serves a whole crew: each call is attributed to the agent that makes it.
     """
     return as_crewai_tools(MEMORY_TOOLS, workspace, project_id, user_id, namespace=namespace)
+
+
+def knowledge_tools(
+    workspace: WorkspaceLike = None,
+    project_id: KickoffId = None,
+    user_id: KickoffId = None,
+    *,
+    namespace: str = NAMESPACE,
+) -> list[BaseTool]:
+    """`store_entity`, `relate_entities`, `remember`, `recall` and `request_approval`."""
+    return as_crewai_tools(KNOWLEDGE_TOOLS, workspace, project_id, user_id, namespace=namespace)

@@ -104,7 +104,7 @@ def test_crewais_own_flows_do_not_lend_their_inputs(file_ws):
     storage = AmbitStorage(file_ws, project_id=lambda inputs: inputs["query"])
     save(storage, "app", BULLISH, project_id="BTC")
     with pytest.raises(InvalidInput, match="names none"):
-        Script().memory(storage).recall("BTC" + " " * 200)
+        Script().memory(storage).recall("BTC")
 
 
 def test_roles_are_interpolated_and_trimmed(file_ws):

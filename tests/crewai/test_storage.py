@@ -313,6 +313,9 @@ def test_an_outage_is_unavailable(tmp_path):
             found(storage, "BTC")
         with pytest.raises(Unavailable):
             Script().memory(storage).remember(NEUTRAL)
+        for query in ("BTC", "BTC " * 60):
+            with pytest.raises(Unavailable):
+                Script().memory(storage).recall(query)
 
 
 def test_a_strong_foreign_best_hit_is_one_bleed_a_day(ws, clock):

@@ -1,5 +1,6 @@
 """Ambit's tools in the hands of a crew."""
 
+import json
 import threading
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from msgspec import Meta
 
 from agentambit import acting_as
 from agentambit.tools import Tool, Toolbox
-from tests.crewai.scripted import Script, save, use, writers
+from tests.crewai.scripted import Model, Script, save, use, writers
 
 
 def run(script, workspace, *roles, **options):
@@ -92,3 +93,24 @@ def test_tools_follow_install_into_each_clients_project(file_ws):
     crew.kickoff_for_each([{"client": "larch"}, {"client": "maple"}])
     assert "Nothing is stored" in script.prompts["pia"]
     assert len(file_ws.scopes("crewai-notes")) == 2
+
+
+def test_parallel_native_tool_calls_are_attributed_and_refusals_come_back(file_ws):
+    class Native(Model):
+        def supports_function_calling(self):
+            return True
+
+    def call(number, path):
+        function = {"name": "ambit_set", "arguments": json.dumps({"path": path, "value": [number]})}
+        return {"id": f"c{number}", "type": "function", "function": function}
+
+    def reply(messages):
+        results = [message["content"] for message in messages if message["role"] == "tool"]
+        return "\n".join(results) or [call(1, "a"), call(2, "b"), call(3, "closed/c")]
+
+    file_ws.declare("closed", policy="shared", agents=["boss"])
+    script = Script()
+    script.llm = Native(model="scripted", script=reply)
+    output = run(script, file_ws, "pia")
+    assert (output.raw.count("Saved"), output.raw.count("REFUSED")) == (2, 1)
+    assert writers(file_ws, "crewai-notes") == ["pia", "pia"]
