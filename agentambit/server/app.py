@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agentambit.server import approvals, exporting, mcp, memory, openapi, protocol
+from agentambit.server import approvals, console, exporting, mcp, memory, openapi, protocol, rooms
 from agentambit.server.endpoints import Access
 from agentambit.server.routing import MAX_REQUEST_BYTES, Server
 from agentambit.workspace import Workspace
@@ -13,6 +13,8 @@ FEATURES = (
     approvals.add_to,
     mcp.add_to,
     exporting.add_to,
+    rooms.add_to,
+    console.add_to,
     openapi.add_to,
 )
 
