@@ -52,13 +52,13 @@ class Posted(Struct):
 
 def read_rooms(call: Call, query: Ids) -> list[RoomInfo]:
     """List a project's rooms. An operator who names no project or agent gets every project's."""
-    ws = call.workspace
+    ws, member = call.workspace, _member(call, query)
     if NAMESPACE not in ws.config.namespaces:
         return []
     if call.bearer.token.operator and query == Ids():
         readers = [ws.operator(call.bearer.token.name, scope) for scope in ws.scopes(NAMESPACE)]
         return [room for reader in readers for room in list_rooms(reader)]
-    return list_rooms(_member(call, query))
+    return list_rooms(member)
 
 
 def read_room(call: Call, name: str, query: RecordQuery) -> RoomRecord:
