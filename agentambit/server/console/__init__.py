@@ -1,0 +1,46 @@
+"""The web console: its static files, and the operator's routes that feed them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from agentambit.server.console import keys
+from agentambit.server.console.approvals import ApprovalRoutes
+from agentambit.server.console.audit import AuditRoutes
+from agentambit.server.console.disputes import DisputeRoutes
+from agentambit.server.console.live import Live
+from agentambit.server.console.namespaces import NamespaceRoutes
+from agentambit.server.console.pulse import PulseRoutes
+from agentambit.server.console.violations import ViolationRoutes, read_trace
+from agentambit.server.routing import Server
+
+STATIC = Path(__file__).with_name("static")
+HEADERS = {
+    # With trusted types required and none allowed, the browser itself refuses `innerHTML`.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; manifest-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def add_to(server: Server) -> None:
+    live = Live(server.workspace)
+    approvals, disputes = ApprovalRoutes(live), DisputeRoutes(live)
+    server.route("GET", "/console/pulse", PulseRoutes(live).read_pulse)
+    server.route("GET", "/console/disputes", disputes.list_disputes)
+    server.route("GET", "/console/dispute", disputes.read_dispute)
+    server.route("POST", "/console/resolve", disputes.resolve_dispute)
+    server.route("GET", "/console/approvals", approvals.list_approval_page)
+    server.route("GET", "/console/approvals/{approval_id}", approvals.show_approval)
+    server.route("GET", "/console/violations", ViolationRoutes(live).list_feed)
+    server.route("GET", "/console/trace", read_trace)
+    server.route("GET", "/console/namespaces", NamespaceRoutes(live).list_namespaces)
+    server.route("GET", "/console/scopes", keys.list_scopes)
+    server.route("GET", "/console/keys", keys.list_keys)
+    server.route("GET", "/console/history", keys.read_history)
+    server.route("GET", "/console/audit", AuditRoutes(server.workspace).list_audit_page)
+    server.static(STATIC, HEADERS)

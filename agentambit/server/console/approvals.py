@@ -1,0 +1,84 @@
+"""Approvals, a page at a time. The console decides them through `POST /approvals/<id>`."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from agentambit.model import Approval, HeldWrite, Kind, Status, Version
+from agentambit.names import Scope
+from agentambit.server.console.live import Live
+from agentambit.server.console.paging import Slice, SliceQuery
+from agentambit.server.console.shown import Shown, show
+from agentambit.server.endpoints import Call
+
+
+class Side(Struct):
+    agent_id: str
+    version: int
+    at: datetime
+    kind: Kind
+    value: Shown | None
+
+
+class ShownWrite(Struct):
+    path: str
+    scope: Scope
+    proposed: Side
+    current: Side | None
+    overtaken: bool
+
+
+class ShownApproval(Struct):
+    id: str
+    agent_id: str
+    project_id: str | None
+    user_id: str | None
+    at: datetime
+    text: str
+    writes: list[ShownWrite]
+    status: Status
+    decided_by: str | None
+    decided_at: datetime | None
+    note: str | None
+
+
+class ApprovalPageQuery(SliceQuery):
+    decided: bool = False
+
+
+class ApprovalRoutes(Struct):
+    live: Live
+
+    def list_approval_page(self, call: Call, query: ApprovalPageQuery) -> Slice[ShownApproval]:
+        """List pending approvals, longest waiting first, or decided ones, latest first."""
+        if query.decided:
+            found = [each for each in call.workspace.approvals(None) if each.decided_at]
+            found.sort(key=lambda each: each.decided_at or each.requested_at, reverse=True)
+        else:
+            self.live.catch_up()
+            found = self.live.approvals.get()
+        return Slice([_shown(approval) for approval in query.of(found)], len(found))
+
+    def show_approval(self, call: Call, approval_id: str) -> ShownApproval:
+        """One approval as it stands this moment."""
+        approval = call.workspace.operator().approval(approval_id)
+        self.live.approvals.outdate(at_once=True)
+        return _shown(approval)
+
+
+def _shown(a: Approval) -> ShownApproval:
+    return ShownApproval(
+        a.id, a.agent_id, a.project_id, a.user_id, a.requested_at, a.text,
+        [_write(write) for write in a.writes], a.status, a.decided_by, a.decided_at, a.note,
+    )  # fmt: skip
+
+
+def _write(held: HeldWrite) -> ShownWrite:
+    address, current = held.address, _side(held.current) if held.current else None
+    return ShownWrite(address.path, address.scope, _side(held.attempt), current, held.overtaken)
+
+
+def _side(v: Version) -> Side:
+    return Side(v.agent_id, v.version, v.written_at, v.kind, show(v.value))

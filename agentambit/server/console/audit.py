@@ -1,0 +1,121 @@
+"""The audit, newest first. Stores read it only forwards, so this bookmarks it once as it goes."""
+
+from __future__ import annotations
+
+import threading
+from operator import attrgetter
+from time import monotonic
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentambit.model import Event, Filter, Op, Outcome
+from agentambit.requests import Events
+from agentambit.server.console.live import PATIENCE_SEC
+from agentambit.server.console.paging import Limit, Position
+from agentambit.workspace import Workspace
+
+STRETCH = 1000
+_MOST_KEYS_SHOWN = 5
+_facets = attrgetter("namespace", "agent_id", "op", "outcome")
+
+
+class AuditQuery(Struct, forbid_unknown_fields=True):
+    namespace: str | None = None
+    agent: str | None = None
+    op: Op | None = None
+    outcome: Outcome | None = None
+    key: str | None = None
+    before: Position | None = None
+    after: Position = 0
+    """Only events from this position on. Pass an earlier `total` to get what is new."""
+    limit: Limit = 50
+
+    def filter(self) -> Filter:
+        return Filter(
+            None if self.namespace is None else frozenset({self.namespace}),
+            self.key,
+            agent_id=self.agent,
+            ops=None if self.op is None else frozenset({self.op}),
+            outcomes=None if self.outcome is None else frozenset({self.outcome}),
+        )
+
+
+class AuditRow(Struct):
+    position: int
+    event: Event
+    """Of an operation on many keys, `versions` keeps only the first few."""
+    keys: int
+
+
+class AuditPage(Struct):
+    """While `caught_up` is false there are no items: ask again."""
+
+    items: list[AuditRow]
+    next: int | None
+    """Pass this as `before`. A page may be short, or empty, when the search took its time."""
+    total: int
+    caught_up: bool
+
+
+class _Stretch(Struct):
+    """A run of events, with the names in it, so that a search can skip it unread."""
+
+    after: str | None
+    size: int = 0
+    names: set[str] = set()
+
+
+class AuditRoutes:
+    def __init__(self, workspace: Workspace) -> None:
+        self._run = workspace.runner.run
+        self._lock = threading.Lock()
+        self._stretches = [_Stretch(None)]
+        self._cursor: str | None = None
+
+    def list_audit_page(self, query: AuditQuery) -> AuditPage:
+        """List audit events, newest first."""
+        matching = query.filter()
+        with self._lock:
+            caught_up = self._catch_up(monotonic() + PATIENCE_SEC)
+            total = (len(self._stretches) - 1) * STRETCH + self._stretches[-1].size
+        if not caught_up:
+            return AuditPage([], None, total, False)
+        needed = {query.namespace, query.agent, query.op, query.outcome} - {None}
+        position = total if query.before is None else min(query.before, total)
+        rows: list[AuditRow] = []
+        deadline = monotonic() + PATIENCE_SEC
+        while position > query.after and len(rows) < query.limit and monotonic() < deadline:
+            number, last = divmod(position - 1, STRETCH)
+            stretch, position = self._stretches[number], number * STRETCH
+            if not needed <= stretch.names:
+                continue
+            events = self._run(Events(after=stretch.after, limit=last + 1)).events
+            for offset in reversed(range(max(0, query.after - position), len(events))):
+                if matching.admits_event(events[offset]):
+                    rows.append(_row(position + offset, events[offset]))
+                    if len(rows) == query.limit:
+                        position += offset
+                        break
+        return AuditPage(rows, position if position > query.after else None, total, True)
+
+    def _catch_up(self, deadline: float) -> bool:
+        while monotonic() < deadline:
+            if self._stretches[-1].size == STRETCH:
+                self._stretches.append(_Stretch(self._cursor))
+            stretch = self._stretches[-1]
+            page = self._run(Events(after=self._cursor, limit=STRETCH - stretch.size))
+            if page.events:
+                stretch.names.update(*set(map(_facets, page.events)))
+                stretch.size += len(page.events)
+                self._cursor = page.events[-1].cursor
+            if not page.more:
+                return True
+        return False
+
+
+def _row(position: int, event: Event) -> AuditRow:
+    if event.versions is None:
+        return AuditRow(position, event, int(event.key is not None))
+    first = dict(list(event.versions.items())[:_MOST_KEYS_SHOWN])
+    return AuditRow(position, replace(event, versions=first, told_of=()), len(event.versions))

@@ -1,0 +1,128 @@
+"""Open disputes, and settling one."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agentambit import values
+from agentambit.agent import Agent
+from agentambit.entry import Entry
+from agentambit.errors import InvalidInput, VersionConflict
+from agentambit.model import Identity
+from agentambit.names import Scope, split_path
+from agentambit.server.console.live import Live
+from agentambit.server.console.paging import Slice, SliceQuery
+from agentambit.server.console.shown import Shown, show
+from agentambit.server.endpoints import Call
+
+
+class ShownClaim(Struct):
+    agent_id: str
+    session_id: str | None
+    version: int
+    at: datetime
+    value: Shown | None
+
+
+class ShownDispute(Struct):
+    path: str
+    scope: Scope
+    version: int
+    claims: list[ShownClaim]
+
+
+class DisputesQuery(SliceQuery):
+    search: str = ""
+
+
+class DisputeQuery(Struct, forbid_unknown_fields=True):
+    path: str
+    scope: Scope = ""
+
+
+class Resolution(Struct, forbid_unknown_fields=True):
+    """Give one of `claim` (its version), `text` and `json`. `version` is the one that was seen."""
+
+    path: str
+    version: Annotated[int, Meta(ge=1)]
+    scope: Scope = ""
+    claim: int | None = None
+    text: str | None = None
+    json: str | None = None
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        if (self.claim, self.text, self.json).count(None) != 2:
+            raise InvalidInput("give one of `claim`, `text` and `json`")
+
+
+class Resolved(Struct):
+    version: int | None
+    readers: tuple[Identity, ...]
+    """The sessions that read a losing claim."""
+
+
+class DisputeRoutes(Struct):
+    live: Live
+
+    def list_disputes(self, query: DisputesQuery) -> Slice[ShownDispute]:
+        """List open disputes, newest first."""
+        self.live.catch_up()
+        search = query.search.casefold()
+        entries = [
+            entry
+            for paced in self.live.disputes()
+            for entry in paced.get()
+            if search in entry.path.casefold()
+        ]
+        entries.sort(key=lambda entry: entry.written_at, reverse=True)
+        return Slice([_shown(entry) for entry in query.of(entries)], len(entries))
+
+    def read_dispute(self, query: DisputeQuery) -> ShownDispute | None:
+        """The dispute on one key, or null."""
+        entries = self.live.disputes_in(split_path(query.path)[0]).get()
+        wanted = (query.path, query.scope)
+        return next((_shown(each) for each in entries if (each.path, each.scope) == wanted), None)
+
+    def resolve_dispute(self, call: Call, body: Resolution) -> Resolved:
+        """Settle a dispute in the token's name. The answer is 409 if the key has moved on."""
+        disputes = self.live.disputes_in(split_path(body.path)[0])
+        person = call.workspace.operator(call.bearer.token.name, body.scope)
+        try:
+            receipt = person.resolve(body.path, _chosen(person, body), body.reason, body.version)
+        except VersionConflict:
+            disputes.outdate(at_once=True)
+            raise
+        settled = (body.path, body.scope, body.version)
+        disputes.drop(lambda entry: (entry.path, entry.scope, entry.version) == settled)
+        return Resolved(receipt.version, receipt.readers)
+
+
+def _chosen(person: Agent, resolution: Resolution) -> Any:
+    """A claim's value never travels to the browser and back, so it stays exact at any size."""
+    if resolution.text is not None:
+        return resolution.text
+    if resolution.json is not None:
+        try:
+            return values.decode(resolution.json)
+        except (msgspec.MsgspecError, RecursionError) as error:
+            raise InvalidInput(f"the value cannot be read: {error}") from None
+    entry = person.read(resolution.path, own_scope_only=True)
+    if entry is None or entry.version != resolution.version:
+        raise VersionConflict("the key has changed since", entry.version if entry else 0, [])
+    for claim in entry.dispute.claims if entry.dispute else ():
+        if claim.version == resolution.claim:
+            return claim.value
+    raise InvalidInput(f"no open claim has version {resolution.claim}")
+
+
+def _shown(entry: Entry) -> ShownDispute:
+    claims = [
+        ShownClaim(c.agent_id, c.session_id, c.version, c.written_at, show(values.encode(c.value)))
+        for c in (entry.dispute.claims if entry.dispute else ())
+    ]
+    return ShownDispute(entry.path, entry.scope, entry.version, claims)

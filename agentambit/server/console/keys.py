@@ -1,0 +1,140 @@
+"""Browsing a namespace: its scopes, their keys, and a key's history.
+
+These show stored values, so they are audited like anyone's reads, and the console never polls them.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from agentambit import values
+from agentambit.agent import Agent
+from agentambit.model import Kind, Version
+from agentambit.names import Scope, split_path
+from agentambit.requests import Read, View
+from agentambit.server.console.paging import Limit, Position, Slice, SliceQuery
+from agentambit.server.console.shown import Piece, Shown, diff, show
+from agentambit.server.endpoints import Call
+
+_LONGEST_PREVIEW = 160
+
+
+class ScopesQuery(SliceQuery, kw_only=True):
+    namespace: str
+    search: str = ""
+
+
+class KeysQuery(Struct, forbid_unknown_fields=True):
+    namespace: str
+    scope: Scope = ""
+    prefix: str = ""
+    after: str | None = None
+    limit: Limit = 50
+
+
+class KeyRow(Struct):
+    key: str
+    version: int
+    agent_id: str
+    at: datetime
+    value: Shown | None
+    disputed: bool
+    pending: bool
+
+
+class KeyPage(Struct):
+    items: list[KeyRow]
+    next: str | None
+
+
+class HistoryQuery(Struct, forbid_unknown_fields=True):
+    path: str
+    scope: Scope = ""
+    before: Position | None = None
+    limit: Limit = 20
+
+
+class Revision(Struct):
+    version: int
+    kind: Kind
+    agent_id: str
+    session_id: str | None
+    at: datetime
+    reason: str | None
+    value: Shown | None
+    changes: list[Piece] | None
+    """From the version before, if this one replaced its value."""
+
+
+class History(Struct):
+    items: list[Revision]
+    next: int | None
+    disputed: bool = False
+
+
+def list_scopes(call: Call, query: ScopesQuery) -> Slice[Scope]:
+    """List the scopes of a namespace that hold entries."""
+    call.workspace.config.rule(query.namespace)
+    search = query.search.casefold()
+    scopes = [each for each in call.workspace.scopes(query.namespace) if search in each.casefold()]
+    return Slice(query.of(scopes), len(scopes))
+
+
+def list_keys(call: Call, query: KeysQuery) -> KeyPage:
+    """List one scope's keys, last written first."""
+    page = _person(call, query.namespace, query.scope).entries(
+        query.namespace,
+        query.prefix,
+        newest_first=True,
+        limit=query.limit,
+        after=query.after,
+        peek=True,
+    )
+    rows = [
+        KeyRow(
+            entry.key,
+            entry.version,
+            entry.agent_id,
+            entry.written_at,
+            show(values.encode(entry.value), _LONGEST_PREVIEW),
+            entry.dispute is not None,
+            bool(entry.pending),
+        )
+        for entry in page
+    ]
+    return KeyPage(rows, page.next)
+
+
+def read_history(call: Call, query: HistoryQuery) -> History:
+    """List a key's versions, newest first, each with what it changed."""
+    namespace, key = split_path(query.path)
+    person, before = _person(call, namespace, query.scope), query.before
+    if before is None:
+        newest = person.entries(namespace, keys=[key], peek=True).entries
+        before = newest[0].version + 1 if newest else None
+    # One more than a page, to compare the page's oldest version with.
+    after = max(0, (before or 0) - query.limit - 2)
+    found = call.workspace.runner.run(
+        Read(person.caller, query.path, None, View.HISTORY, after, own_scope_only=True)
+    )
+    versions = [v for v in found.versions if before is None or v.version < before][::-1]
+    shown = zip(versions[: query.limit], [*versions[1:], None], strict=False)
+    items = [_revision(version, earlier) for version, earlier in shown]
+    older = items[-1].version if len(versions) > len(items) else None
+    return History(items, older, found.record is not None and found.record.disputed)
+
+
+def _person(call: Call, namespace: str, scope: Scope) -> Agent:
+    call.workspace.config.rule(namespace)  # keeps Ambit's own state, such as tokens, off the page
+    return call.workspace.operator(call.bearer.token.name, scope, session_id="console")
+
+
+def _revision(v: Version, earlier: Version | None) -> Revision:
+    changes = None
+    if earlier is not None and earlier.value and v.value and v.kind is not Kind.APPEND:
+        changes = diff(earlier.value, v.value)
+    return Revision(
+        v.version, v.kind, v.agent_id, v.session_id, v.written_at, v.reason, show(v.value), changes
+    )

@@ -1,0 +1,45 @@
+"""The one small answer that an open console polls."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from agentambit.server.console.live import Live
+from agentambit.server.endpoints import Call
+
+
+class Pulse(Struct):
+    operator: str
+    workspace: str
+    now: datetime
+    disputes: int
+    approvals: int
+    caught_up: bool
+    revisions: dict[str, str]
+    """A view loads again when the revision of its topic changes."""
+
+
+class PulseRoutes(Struct):
+    live: Live
+
+    def read_pulse(self, call: Call) -> Pulse:
+        """Count what waits for a person, and say which of the console's lists have changed."""
+        live = self.live
+        caught_up, disputes = live.catch_up(), live.disputes()
+        return Pulse(
+            operator=call.bearer.token.name,
+            workspace=call.workspace.location,
+            now=call.workspace.now(),
+            disputes=sum(len(paced.get()) for paced in disputes),
+            approvals=len(live.approvals.get()),
+            caught_up=caught_up,
+            revisions={
+                "disputes": str(sum(paced.revision for paced in disputes)),
+                "approvals": str(live.approvals.revision),
+                "violations": f"{len(live.sightings)} {live.erasures} {caught_up}",
+                "policy": str(hash(tuple(call.workspace.config.namespaces.items()))),
+                "audit": live.cursor or "",
+            },
+        )

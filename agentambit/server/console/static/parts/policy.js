@@ -1,0 +1,23 @@
+// A namespace's options in words.
+
+import { h } from "../dom.js";
+import { count, duration } from "../words.js";
+
+export function policy({ rule, divided_by }) {
+  const isolated = rule.policy === "isolated";
+  const window = rule.contention_window_sec;
+  const rows = {
+    Agents: rule.agents ? rule.agents.join(", ") || "none" : "anyone",
+    "One copy per": isolated && divided_by.join(", "),
+    "On contention": `${rule.on_contention}, ${window ? `within ${duration(window)}` : "with no window"}`,
+    "On bleed": isolated && rule.on_bleed,
+    "On spill": rule.on_spill,
+    Writers: [rule.require_read && "must read first", rule.trust_informed_writes && "trusted after reading"]
+      .filter(Boolean).join(", "),
+    "Disputed values": rule.on_contested_read === "block" && "withheld",
+    "Default project": rule.default_project,
+    "Default user": rule.default_user,
+    "Kept for": rule.retention_days && `${count(rule.retention_days, "day")}, then ${rule.on_expire}d`,
+  };
+  return h("dl.facts", Object.entries(rows).map(([term, text]) => text && [h("dt", term), h("dd", text)]));
+}

@@ -1,0 +1,99 @@
+// The frame around every view: navigation, who is signed in, and the state of the connection.
+
+import { fill, h } from "./dom.js";
+import { href } from "./page.js";
+import { icon } from "./parts/icons.js";
+import { approvals } from "./views/approvals.js";
+import { audit } from "./views/audit.js";
+import { briefing } from "./views/briefing.js";
+import { disputes } from "./views/disputes.js";
+import { graph } from "./views/graph.js";
+import { history } from "./views/history.js";
+import { namespace } from "./views/namespace.js";
+import { namespaces } from "./views/namespaces.js";
+import { room } from "./views/room.js";
+import { rooms } from "./views/rooms.js";
+import { trace } from "./views/trace.js";
+import { violations } from "./views/violations.js";
+import { capital, number } from "./words.js";
+
+const DAILY = { briefing, disputes, approvals, violations };
+const OCCASIONAL = { namespaces, audit, rooms, graph };
+const VIEWS = { ...DAILY, ...OCCASIONAL, namespace, history, room, trace };
+const FOUND_UNDER = { namespace: "namespaces", history: "namespaces", room: "rooms", trace: "violations" };
+const THEMES = { auto: "light dark", light: "light", dark: "dark" };
+
+export class Shell {
+  static has = (name) => Object.hasOwn(VIEWS, name);
+
+  #links = {};
+  #counts = { disputes: h("span.count"), approvals: h("span.count") };
+  #main = h("main", { tabindex: -1 });
+  #outage = h("div.outage", { role: "status" });
+  #operator = h("strong");
+  #workspace = h("span");
+  #more = h("button.more", { "aria-expanded": "false", onclick: () => this.#openMore(!this.#moreIsOpen) },
+    icon("more"), h("span", "More"));
+
+  constructor(signOut) {
+    const link = (name) =>
+      (this.#links[name] = h("a", { href: href(name) }, icon(name), h("span", capital(name)), this.#counts[name]));
+    const closeOnEscape = (event) => {
+      if (event.key !== "Escape" || !this.#moreIsOpen) return;
+      this.#openMore(false);
+      this.#more.focus();
+    };
+    this.element = h("div.shell",
+      h("button.skip", { onclick: () => this.#main.focus() }, "Skip to content"),
+      h("nav", { "aria-label": "Main", onkeydown: closeOnEscape },
+        h("div.brand", h("img", { src: "icons/icon.svg", alt: "" }), "Ambit"),
+        Object.keys(DAILY).map(link),
+        this.#more,
+        h("div.occasional", Object.keys(OCCASIONAL).map(link),
+          h("div.account", h("p", this.#operator, this.#workspace),
+            h("div.actions", themeChoice(), h("button.quiet", { onclick: () => signOut() }, "Sign out"))))),
+      h("div.content", { onclick: () => this.#openMore(false) }, this.#outage, this.#main));
+  }
+
+  show(page, { moveFocus }) {
+    const section = FOUND_UNDER[page.view] ?? page.view;
+    for (const [name, link] of Object.entries(this.#links)) link.ariaCurrent = name === section ? "page" : null;
+    this.#openMore(false);
+    fill(this.#main, VIEWS[page.view](page));
+    document.title = `${this.#main.querySelector("h1").textContent} · Ambit`;
+    scrollTo(0, 0);
+    if (moveFocus) this.#main.focus({ preventScroll: true });
+  }
+
+  showPulse(pulse) {
+    for (const [name, badge] of Object.entries(this.#counts)) fill(badge, pulse[name] && number(pulse[name]));
+    fill(this.#operator, pulse.operator);
+    fill(this.#workspace, pulse.workspace.split(/[\\/]/).at(-1)).title = pulse.workspace;
+    fill(this.#outage);
+  }
+
+  showOutage(error) {
+    const text = `${error.message} What you see may be out of date. Trying again…`;
+    if (this.#outage.textContent !== text) fill(this.#outage, text);
+  }
+
+  get #moreIsOpen() {
+    return this.#more.ariaExpanded === "true";
+  }
+
+  #openMore(open) {
+    this.#more.ariaExpanded = String(open);
+  }
+}
+
+function themeChoice() {
+  const apply = () => {
+    document.documentElement.style.colorScheme = THEMES[choice.value];
+    localStorage.setItem("ambit-theme", choice.value);
+  };
+  const choice = h("select", { "aria-label": "Theme", onchange: apply },
+    Object.keys(THEMES).map((name) => h("option", { value: name }, capital(name))));
+  choice.value = localStorage.getItem("ambit-theme") ?? "auto";
+  apply();
+  return choice;
+}

@@ -1,0 +1,60 @@
+import { get } from "../api.js";
+import { fill, h } from "../dom.js";
+import { href } from "../page.js";
+import { badge, empty, heading, meta, name, scopeTag } from "../parts/basics.js";
+import { violationRow } from "../parts/violation.js";
+import { count, moment } from "../words.js";
+
+const MOST_BRANCHES_AT_FIRST = 8;
+
+export function trace(page) {
+  const [notice, result] = [h("div"), h("div.stack", h("p.muted", "Following the audit…"))];
+  page.watch([], notice, async () => {
+    const found = await get("console/trace", { target: page.parameters.target }).finally(() => fill(result));
+    const { violation, writes, truncated } = found;
+    fill(result,
+      violation && h("div.card.flush", violationRow(violation)),
+      violation?.hint && h("p.muted", violation.hint.split("`").map((part, index) => (index % 2 ? h("code", part) : part))),
+      writes.length
+        ? h("div.card.trace", { role: "group", tabindex: 0, "aria-label": "Trace" }, branches(violation ? writes : writes.toReversed(), (write) => writing(write, "")))
+        : empty("graph", "Nothing to follow", "No stored version is involved, so nothing can have been written after reading one."),
+      truncated && h("p.callout.amber", "The trace is cut short. Trace one of its keys to follow on from there."));
+  });
+  return [
+    heading("Trace", "Who read a value, and what they wrote after reading it. The audit shows order, not cause.",
+      { href: href("violations"), label: "Violations" }),
+    notice, result,
+  ];
+}
+
+function branches(steps, draw) {
+  const rest = steps.slice(MOST_BRANCHES_AT_FIRST);
+  const showRest = () => {
+    const drawn = rest.map(draw);
+    more.replaceWith(...drawn);
+    drawn[0].querySelector(".step").focus();
+  };
+  const more = h("li", h("button.step", { onclick: showRest }, `Show ${count(rest.length, "other")}`));
+  return steps.length > 0 && h("ul", steps.slice(0, MOST_BRANCHES_AT_FIRST).map(draw), rest.length > 0 && more);
+}
+
+function writing(step, when) {
+  const { path, scope, version, deleted, value, readers, shown_elsewhere } = step;
+  return h("li",
+    h("div.step.written", { tabindex: -1 },
+      h("span.label", `${deleted ? "Deleted" : "Written"}${when}`),
+      h("span", h("a.path", { href: href("history", { path, scope }) }, path), " ", h("span.muted", `v${version}`)),
+      scopeTag(scope), value && h("span.quoted", value), byline(step),
+      !readers.length && h("span.meta", shown_elsewhere ? "Its readers are shown elsewhere" : "No readers found")),
+    branches(readers, reading));
+}
+
+function reading(step) {
+  return h("li",
+    h("div.step.read", { tabindex: -1 }, h("span.label", "Read"), byline(step),
+      step.told ? badge("told of the dispute", "green") : badge("not told of any dispute")),
+    branches(step.wrote_afterwards, (write) => writing(write, " after reading")));
+}
+
+const byline = ({ agent_id, session_id, project_id, at }) =>
+  h("span", { title: `${moment(at)}, session ${session_id ?? "none"}` }, name(agent_id), " ", meta(project_id, new Date(at).toLocaleTimeString()));
