@@ -8,7 +8,6 @@ import asyncio
 import json
 import tempfile
 
-from agentambit_autogen import AmbitMemory, attach
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_core import FunctionCall
@@ -17,6 +16,7 @@ from autogen_ext.memory.canvas import TextCanvasMemory
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
 from agentambit import Workspace, acting_as, describe
+from agentambit_autogen import AmbitMemory, attach
 
 VIEWS = {"warren": "Bullish: momentum confirmed", "qin": "Neutral: reassessing"}
 INFO = ModelInfo(

@@ -9,9 +9,10 @@ if find_spec("autogen_agentchat") is None:
 
 from agentambit_autogen.attachment import attach
 from agentambit_autogen.memory import AmbitMemory
-from agentambit_autogen.tools import AmbitTool, memory_tools
+from agentambit_autogen.seats import as_seat
+from agentambit_autogen.tools import AmbitTool, knowledge_tools, memory_tools
 from agentambit_autogen.turns import follow_agents
 
 follow_agents()
 
-__all__ = ["AmbitMemory", "AmbitTool", "attach", "memory_tools"]
+__all__ = ["AmbitMemory", "AmbitTool", "as_seat", "attach", "knowledge_tools", "memory_tools"]

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 from autogen_agentchat.base import ChatAgent, Response, TaskResult, Team
 
 from agentambit import Blocked, InvalidInput
-from agentambit.adapting import DEFAULT, Binding, IdSource, WorkspaceLike
+from agentambit.adapting import DEFAULT, Binding, IdSource, WorkspaceLike, off_loop
 from agentambit.identity import acting, fresh_session
 from agentambit.names import check_name
 from agentambit_autogen.checkpoints import STAMP, Checkpoints, State, check_shape
 from agentambit_autogen.members import Member, Runner, forget, members
+from agentambit_autogen.source import STATE_NAMESPACE, state_namespaces
 from agentambit_autogen.turns import ASSIGNED, Turn
 
-NAMESPACE = "autogen-state"
 Attached = TypeVar("Attached", bound=Runner)
 Method = Callable[..., Any]
 
@@ -31,7 +31,7 @@ async def attach(
     session_id: IdSource = None,
     name: str | None = None,
     *,
-    namespace: str = NAMESPACE,
+    namespace: str = STATE_NAMESPACE,
 ) -> Attached:
     """Restore the state of a team or agent, and save it after each run. Returns its argument.
 
@@ -42,9 +42,8 @@ async def attach(
         raise InvalidInput(f"attach takes a team or an agent, not {type(team_or_agent).__name__}")
     name = team_or_agent.name if name is None else name
     check_name("the name", name)
-    binding = await asyncio.to_thread(
-        Binding, namespace, workspace, project_id, user_id, on_bleed="block"
-    )
+    binding = await off_loop(Binding, namespace, workspace, project_id, user_id, short_lived=True)
+    state_namespaces.add(namespace)
     hooks = _Hooks.of(team_or_agent)
     if hooks.own and hooks.own.busy:
         raise InvalidInput(f"{name!r} is running, and cannot be attached again until it stops")
@@ -147,10 +146,10 @@ class _Attachment:
         session = owner.session_id or fresh_session(self._name)
         caller = self._binding.handle(session_id=session)
         root = self._members[0].runner
-        checkpoints = await asyncio.to_thread(Checkpoints, self._binding, self._name, root, caller)
+        checkpoints = await off_loop(Checkpoints, self._binding, self._name, root, caller)
         stored = []
         if owner.session_id:
-            stored = await asyncio.to_thread(checkpoints.fetch, self._standalone)
+            stored = await off_loop(checkpoints.fetch, self._standalone)
         turn = Turn(self._name, session, None, caller.project_id, caller.user_id)
         self._conversation = _Conversation(owner, turn, checkpoints)
         try:
@@ -188,7 +187,7 @@ class _Attachment:
 
     async def _write(self, commit: Callable[[], None]) -> None:
         try:
-            await asyncio.to_thread(commit)
+            await off_loop(commit)
         except Blocked:
             self._conversation = None  # so the next run starts from what the other process saved
             raise
@@ -272,7 +271,7 @@ class _Hooks:
         async with self._seated() as (attachment, member, by_application):
             before = await self._runner.save_state()
             if isinstance(state, dict):
-                await asyncio.to_thread(attachment.checkpoints.check_stamp, member, state)
+                await off_loop(attachment.checkpoints.check_stamp, member, state)
             check_shape(self._runner.name, state, before)
             if not by_application:
                 await stock(_unstamped(state))

@@ -74,14 +74,10 @@ class Checkpoints:
             raise InvalidInput(f"the {STAMP!r} field of this state was altered")
         if all(theirs[field] == ours[field] for field in ("owner", "project_id", "user_id")):
             return
-        found = self._author(member.place).report(
-            ViolationType.BLEED, self._path(member.place), [(theirs["key"], theirs["scope"])]
-        )
-        if found.outcome is Outcome.OBSERVED:
-            return
+        path, owner = self._path(member.place), (theirs["key"], theirs["scope"])
+        found = self._author(member.place).report(ViolationType.BLEED, path, [owner], refused=True)
+        assert found.violation is not None
         problem = f"{ours['owner']!r} may not load the state of another project, user or agent"
-        if found.violation is None:  # on_bleed: log
-            raise InvalidInput(problem)
         raise Blocked(f"{problem}: {describe.line(found.violation)}", found.violation)
 
     # Saving

@@ -6,7 +6,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -28,7 +28,6 @@ from agentambit import (
     Entry,
     InvalidInput,
     Kind,
-    Receipt,
     VersionConflict,
 )
 from agentambit.adapting import (
@@ -37,11 +36,11 @@ from agentambit.adapting import (
     IdSource,
     WorkspaceLike,
     collect_notices,
+    off_loop,
     tell,
     tell_outcome,
     tell_withheld,
 )
-from agentambit.requests import Write
 from agentambit.tools import explain, outcome_of
 from agentambit_autogen.contents import from_value, to_value
 from agentambit_autogen.prompt import Overlay, render
@@ -157,7 +156,7 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
     async def _run(self, work: Callable[[], T], token: CancellationToken | None = None) -> T:
         if token is not None and token.is_cancelled():
             raise asyncio.CancelledError
-        return await (self._wrapped.run if self._wrapped else asyncio.to_thread)(work)
+        return await (self._wrapped.run(work) if self._wrapped else off_loop(work))
 
     async def _recall(self, query: str) -> tuple[list[_Found], str]:
         """An exception here would abort the whole team, so the model is told instead."""
@@ -176,19 +175,14 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
 
     # What follows blocks, and runs in a thread.
 
-    def _commit(self, agent: Agent, writes: Sequence[Write]) -> list[Receipt]:
-        if self._wrapped:
-            return self._wrapped.guard.commit([(agent, write) for write in writes])
-        return agent.commit(writes)
-
     def _add(self, value: Any, key: str | None) -> None:
         agent = self._source.caller()
         name = f"note-{time.time_ns():x}{os.urandom(2).hex()}" if key is None else key
         path = f"{self._binding.namespace}/{name}"
-        if key is not None and agent.agent_id == APP:
-            receipt = agent.update(path, lambda _: value, send=partial(self._commit, agent))
-        else:
-            [receipt] = self._commit(agent, [agent.stage(path, value)])
+        write = agent.stage(path, value)
+        [receipt] = (
+            self._wrapped.guard.commit([(agent, write)]) if self._wrapped else agent.commit([write])
+        )
         if receipt.violation and not receipt:  # returning would pass for success
             raise Blocked(outcome_of(receipt, path), receipt.violation)
         tell_outcome(receipt, path)

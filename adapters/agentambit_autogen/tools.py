@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import pkgutil
 from collections.abc import Iterable
 from typing import Self
@@ -11,8 +10,8 @@ from autogen_core import CancellationToken, Component
 from autogen_core.tools import BaseTool, ParametersSchema, ToolSchema
 from pydantic import BaseModel, ConfigDict
 
-from agentambit import AmbitError
-from agentambit.adapting import IdSource, WorkspaceLike
+from agentambit import AmbitError, knowledge
+from agentambit.adapting import IdSource, WorkspaceLike, off_loop
 from agentambit.tools import MEMORY_TOOLS, Tool
 from agentambit_autogen.source import NAMESPACE, Source, SourceConfig
 
@@ -52,7 +51,7 @@ class AmbitTool(BaseTool[_Arguments, str], Component[AmbitToolConfig]):  # type:
         )
 
     async def run(self, args: _Arguments, cancellation_token: CancellationToken) -> str:
-        result = await asyncio.to_thread(self._tool.call, self._source.toolbox, args.model_dump())
+        result = await off_loop(self._tool.call, self._source.toolbox, args.model_dump())
         if result.is_error:
             raise AmbitError(result.text)  # the workbench turns this into an error result
         return result.text
@@ -83,6 +82,20 @@ def memory_tools(
     Agents can share one list. A path that starts with no declared namespace goes to `namespace`.
     """
     return as_tools(Source(namespace, agent_id, workspace, project_id, user_id), tools)
+
+
+def knowledge_tools(
+    namespace: str = knowledge.NAMESPACE,
+    agent_id: str | None = None,
+    workspace: WorkspaceLike = None,
+    *,
+    project_id: IdSource = None,
+    user_id: IdSource = None,
+) -> list[AmbitTool]:
+    """`store_entity`, `relate_entities`, `remember`, `recall` and `request_approval`."""
+    return as_tools(
+        Source(namespace, agent_id, workspace, project_id, user_id), knowledge.KNOWLEDGE_TOOLS
+    )
 
 
 def as_tools(source: Source, tools: Iterable[Tool] = MEMORY_TOOLS) -> list[AmbitTool]:

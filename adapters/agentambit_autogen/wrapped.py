@@ -10,16 +10,15 @@ import asyncio
 import copy
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
 from autogen_core.memory import ListMemory, Memory, MemoryContent, MemoryMimeType
 
 from agentambit import Agent, AmbitError, Entry, InvalidInput, Unavailable
-from agentambit.adapting import Binding, Guard, Hit, Row, Shelf, Slot, tag_of
+from agentambit.adapting import Binding, Guard, Hit, Row, Shelf, Slot, off_loop, tag_of
 from agentambit.names import digest
 from agentambit.values import encode
 from agentambit_autogen.contents import from_value, shown, to_value
@@ -38,19 +37,18 @@ class Wrapped(Shelf):
         self.memory = memory
         self.guard = Guard(binding, self)
         self._binding = binding
-        # These threads wait for the wrapped memory, which may itself need the loop's own pool.
-        self._threads = ThreadPoolExecutor(thread_name_prefix="ambit")
 
-    async def run(self, work: Callable[..., T], *args: Any) -> T:
+    async def run(self, work: Callable[[], T]) -> T:
         """Run blocking work that uses the guard."""
-        loop, context = asyncio.get_running_loop(), copy_context()
-        context.run(_loop.set, loop)
+        token = _loop.set(asyncio.get_running_loop())
         try:
-            return await loop.run_in_executor(self._threads, context.run, work, *args)
+            return await off_loop(work)
         except AmbitError:
             raise
         except Exception as error:
             raise Unavailable(f"the wrapped memory failed: {error!r:.200}") from error
+        finally:
+            _loop.reset(token)
 
     def search(
         self, agent: Agent, query: Query, options: dict[str, Any], at_most: int | None = None

@@ -4,7 +4,6 @@ from datetime import datetime
 
 import PIL.Image
 import pytest
-from agentambit_autogen import AmbitMemory, attach
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import TaskResult
 from autogen_agentchat.conditions import FunctionalTermination
@@ -26,6 +25,7 @@ from agentambit import (
     Workspace,
     acting_as,
 )
+from agentambit_autogen import AmbitMemory, attach
 from tests.autogen.scripted import STATE, Model, agent, call, team, text, writes
 
 MANAGER = "RoundRobinGroupChatManager"
@@ -374,3 +374,10 @@ async def test_an_outage_is_unavailable(file_ws):
 async def test_only_teams_and_agents_can_be_attached(file_ws):
     with pytest.raises(InvalidInput, match="team or an agent"):
         await attach([agent("pia")], workspace=file_ws)
+
+
+async def test_models_cannot_reach_saved_state_through_the_tools(file_ws):
+    await heard(file_ws, "secret plan", session_id="s1")
+    script = call("ambit_get", path=f"{STATE}/desk/s1/qin") + call("ambit_list", path=STATE)
+    result = await agent("ivo", script, tools=AmbitMemory(workspace=file_ws).tools()).run(task="go")
+    assert result.messages[-1].content.count("Nothing is stored") == 2

@@ -3,7 +3,6 @@ from datetime import datetime
 
 import PIL.Image
 import pytest
-from agentambit_autogen import AmbitMemory, attach, memory_tools
 from autogen_agentchat.agents import AssistantAgent
 from autogen_core import CancellationToken, Image
 from autogen_core.memory import ListMemory, MemoryContent, MemoryMimeType
@@ -11,6 +10,7 @@ from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.models import SystemMessage
 
 from agentambit import Blocked, InvalidInput, Op, Unavailable, ViolationType, Workspace, acting_as
+from agentambit_autogen import AmbitMemory, attach, memory_tools
 from tests.autogen.scripted import MEMORY, agent, call, recalled, sets, team, text, writes
 from tests.autogen.test_who_is_calling import in_parallel
 

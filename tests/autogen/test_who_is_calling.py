@@ -4,7 +4,6 @@ import asyncio
 import threading
 
 import pytest
-from agentambit_autogen import AmbitMemory, attach, memory_tools
 from autogen_agentchat.agents import BaseChatAgent, SocietyOfMindAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.messages import TextMessage
@@ -15,6 +14,7 @@ from autogen_core.tools import StaticWorkbench
 
 from agentambit import InvalidInput, Reason, acting_as
 from agentambit.tools import Tool, Toolbox
+from agentambit_autogen import AmbitMemory, attach, memory_tools
 from tests.autogen.scripted import (
     MEMORY,
     Model,

@@ -1,11 +1,12 @@
 import asyncio
 
 import pytest
-from agentambit_autogen import AmbitMemory
 from autogen_core.memory import ListMemory, Memory, MemoryContent, MemoryMimeType, MemoryQueryResult
 
 from agentambit import Blocked, Unavailable, ViolationType, acting_as
+from agentambit_autogen import AmbitMemory, attach
 from tests.autogen.scripted import MEMORY, agent, recalled, sets, team, text
+from tests.support.server import serving_quickly
 
 
 class WordMemory(Memory):
@@ -182,3 +183,17 @@ async def test_more_callers_than_threads_do_not_deadlock(file_ws):
 def test_it_creates_no_workspace():
     with pytest.raises(Unavailable, match="will not create"):
         AmbitMemory(wraps=ListMemory())
+
+
+async def test_an_agent_works_through_a_server_with_its_own_token(file_ws):
+    index = WordMemory()
+    await AmbitMemory(workspace=file_ws, wraps=index, project_id="alpha").add(text("tea"))
+    with serving_quickly(file_ws) as served, served.open(served.token("pia")) as remote:
+        memory = AmbitMemory(workspace=remote, wraps=index)
+        for script in ([sets("k", "green tea")], []):
+            pia = agent("pia", *script, tools=memory.tools(), memory=[memory])
+            await attach(pia, workspace=remote, project_id="beta", session_id="s1")
+            await pia.run(task="tea")
+    [ours] = [m.content for m in pia.model.seen[-1] if getattr(m, "source", "") == "ambit"]
+    assert ours.splitlines()[1:] == [f'- "{MEMORY}/k" by "pia": "green tea"']
+    assert "Saved" in pia.model.prompt

@@ -1,0 +1,96 @@
+"""Which keys of ADK's state are governed, and where their entries are."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from google.adk.auth import AuthCredential
+from google.adk.sessions import Session, State
+from pydantic_core import to_jsonable_python
+
+from agentambit.names import digest
+
+NAMESPACE = "adk-state"
+_MARKER = "_ambit:"
+
+
+def _split(key: str) -> tuple[str, str]:
+    for prefix in (State.APP_PREFIX, State.USER_PREFIX, State.TEMP_PREFIX):
+        if key.startswith(prefix):
+            return prefix, key.removeprefix(prefix)
+    return "", key
+
+
+def is_governed(key: str, value: Any = None) -> bool:
+    """Not what is temporary or private, nor ADK's own bookkeeping, nor its cached credentials."""
+    prefix, name = _split(key)
+    if prefix == State.TEMP_PREFIX or not name or name.startswith(("_", "adk_")):
+        return False
+    dumped = isinstance(value, dict) and ("auth_type" in value or "authType" in value)
+    return not (dumped or isinstance(value, AuthCredential) or name.endswith("_token_cache"))
+
+
+def governed(state: Mapping[str, Any]) -> dict[str, Any]:
+    """Copies of the governed values, in the form that a database session service keeps."""
+    return {key: plain(value) for key, value in state.items() if is_governed(key, value)}
+
+
+def plain(value: Any) -> Any:
+    if type(value) in (str, int, bool):
+        return value
+
+    def named(other: object) -> str:
+        return f"<{type(other).__name__}>"
+
+    converted = to_jsonable_python(value, bytes_mode="base64", fallback=named)
+    return json.loads(json.dumps(converted), parse_constant=lambda _: None)
+
+
+def fingerprint(value: Any) -> str:
+    """Of a plain value. It survives a session service that reorders keys or turns 1 into 1.0."""
+    if isinstance(value, str):
+        return digest("text", value)
+    return digest(json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True))
+
+
+def marker_key(key: str) -> str | None:
+    """Beside a key that spans sessions, the state holds a marker of the scope that wrote it."""
+    prefix, name = _split(key)
+    return f"{prefix}{_MARKER}{name}" if prefix else None
+
+
+def app_namespace(namespace: str) -> str:
+    return f"{namespace}-app"
+
+
+class Shelf(NamedTuple):
+    """Where one kind of state is kept. An entry's key is `folder` and then the state's key."""
+
+    namespace: str
+    folder: str
+    prefix: str
+
+
+class Layout:
+    def __init__(self, namespace: str, session: Session, user_id: str | None) -> None:
+        app = home = f"{_escaped(session.app_name)}/"
+        if user_id != session.user_id:  # several of ADK's users may then be in one scope
+            home += f"users/{_escaped(session.user_id)}/"
+        self.shelves = {
+            "": Shelf(namespace, f"{home}sessions/{_escaped(session.id)}/", ""),
+            State.USER_PREFIX: Shelf(namespace, home, State.USER_PREFIX),
+            State.APP_PREFIX: Shelf(app_namespace(namespace), app, State.APP_PREFIX),
+        }
+
+    def shelf(self, key: str) -> Shelf:
+        return self.shelves[_split(key)[0]]
+
+    def path(self, key: str) -> str:
+        shelf = self.shelf(key)
+        return f"{shelf.namespace}/{shelf.folder}{key}"
+
+
+def _escaped(name: str) -> str:
+    return name.replace("%", "%25").replace("/", "%2F")

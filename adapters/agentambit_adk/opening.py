@@ -1,0 +1,106 @@
+"""Starting a run: whose session it is, and making its state agree with Ambit. All of it blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from google.adk.sessions import Session
+
+from agentambit import (
+    Entry,
+    VersionConflict,
+)
+from agentambit.adapting import EXTERNAL, refuse_foreign
+from agentambit.config import OnBleed
+from agentambit_adk.layout import fingerprint, governed, is_governed, marker_key, plain
+from agentambit_adk.ledger import IN_SESSION, Ledger
+
+SCOPE = "ambit_scope"
+"""In an event's custom metadata: the scope that the session belongs to."""
+
+
+def scope_of(ledger: Ledger) -> str:
+    return ledger.standings[ledger.binding.namespace][0]
+
+
+def admit(ledger: Ledger, session: Session) -> None:
+    """Refuse a session that another project or user has run: its events are their conversation."""
+    stamps = ((event.custom_metadata or {}).get(SCOPE) for event in reversed(session.events))
+    theirs = next((stamp for stamp in stamps if stamp is not None), None)
+    if theirs is not None and theirs != scope_of(ledger):
+        namespace, folder, _ = ledger.layout.shelves[""]
+        refuse_foreign(ledger.app, f"{namespace}/{folder}", theirs)
+
+
+class Opening(NamedTuple):
+    """How the state that the session service handed over must change."""
+
+    shown: dict[str, Any]
+    """Values for this run's copy only."""
+    hidden: set[str]
+    saved: dict[str, Any]
+    """Values that the session service is to keep."""
+
+
+def reconcile(ledger: Ledger, state: Mapping[str, Any], given: Collection[str]) -> Opening:
+    """`given` are the keys that the application passed to this very run."""
+    while True:
+        with suppress(VersionConflict):  # another run is opening too
+            return _reconcile(ledger, state, given)
+
+
+def _reconcile(ledger: Ledger, state: Mapping[str, Any], given: Collection[str]) -> Opening:
+    entries: dict[str, Entry] = {}
+    externals = {
+        namespace: ledger.binding.external(ledger.app, scope)
+        for namespace, (scope, _) in ledger.standings.items()
+    }
+    for shelf in ledger.layout.shelves.values():
+        entries |= ledger.page(externals[shelf.namespace], shelf)
+    held = ledger.values = governed(state)
+    opening = Opening({}, set(), ledger.markers({key: held[key] for key in given if key in held}))
+    writes = []
+    for key in [*held, *(key for key in entries if key not in state and is_governed(key))]:
+        entry, namespace = entries.get(key), ledger.layout.shelf(key).namespace
+        if entry is None and key in ledger.masks:  # withheld
+            continue
+        found = fingerprint(held[key]) if key in held else None
+        tag, _, marked = str(state.get(marker_key(key) or "", "")).partition(" ")
+        through_ambit = marked == found and key not in given
+        foreign = through_ambit and tag != ledger.tag(key)
+
+        if entry and found == fingerprint(entry.value):
+            if entry.annotations.get(IN_SESSION) != found:
+                ledger.note_in_session(externals[namespace], key, held[key])
+        elif foreign and entry:
+            opening.shown[key] = held[key] = entry.value
+        elif foreign:
+            ledger.foreign.add(key)
+            if ledger.standings[namespace][1].on_bleed is not OnBleed.OBSERVE:
+                opening.hidden.add(key)
+                del held[key]
+        elif entry and key not in given and _is_ahead(entry, found, through_ambit):
+            held[key] = entry.value
+            opening.saved.update({key: entry.value}, **ledger.markers({key: entry.value}))
+        elif entry and found is None:
+            ledger.dropped[key] = entry.version
+            ledger.disputed.discard(key)
+        else:
+            author = ledger.app if key in given else externals[namespace]
+            version = entry.version if entry else 0
+            path, annotations = ledger.layout.path(key), {IN_SESSION: found}
+            writes.append(
+                author.stage(path, held[key], expected_version=version, annotations=annotations)
+            )
+    if writes:
+        ledger.binding.workspace.commit(writes)
+    return Opening(plain(opening.shown), opening.hidden, plain(opening.saved))
+
+
+def _is_ahead(entry: Entry, found: str | None, through_ambit: bool) -> bool:
+    """Whether it was Ambit that changed: by a resolution, an approval, or another run."""
+    if through_ambit and entry.agent_id != EXTERNAL:
+        return True
+    return bool(entry.annotations.get(IN_SESSION) == found)

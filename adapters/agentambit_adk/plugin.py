@@ -1,0 +1,270 @@
+"""`AmbitPlugin`: every write to ADK's state is attributed and policy-checked."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from google.adk.agents import BaseAgent, Context, InvocationContext
+from google.adk.events import Event, EventActions
+from google.adk.models.llm_request import LlmRequest
+from google.adk.plugins import BasePlugin
+from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.base_tool import BaseTool
+from google.genai import types
+
+from agentambit import AmbitError
+from agentambit.adapting import APP, Binding, IdSource, WorkspaceLike, off_loop
+from agentambit.identity import acting
+from agentambit.tools import explain
+from agentambit_adk.layout import NAMESPACE, app_namespace, fingerprint, governed, plain
+from agentambit_adk.ledger import Actor, Ledger
+from agentambit_adk.opening import SCOPE, admit, reconcile, scope_of
+from agentambit_adk.tools import AmbitTool
+from agentambit_adk.watching import Reader, WatchedState, reader, watched
+
+log = logging.getLogger("agentambit")
+REFUSED = "ambit_refused"
+"""In an event's custom metadata: why its state changes were dropped."""
+_MAX_REFUSALS_TOLD = 5
+
+
+class _Delegation(NamedTuple):
+    """An `AgentTool` call. Its agent runs in a throwaway session, whose writes are forwarded."""
+
+    ledger: Ledger
+    call_id: str
+    caller: Reader | None
+    written: set[str]
+
+
+_delegation: ContextVar[_Delegation | None] = ContextVar("agentambit.adk.delegation", default=None)
+
+
+class AmbitPlugin(BasePlugin):
+    """Goes first in `App(plugins=[...])`. The user is ADK's own, unless one is named."""
+
+    def __init__(
+        self,
+        workspace: WorkspaceLike = None,
+        project_id: IdSource = None,
+        user_id: IdSource = None,
+        *,
+        namespace: str = NAMESPACE,
+    ) -> None:
+        super().__init__("ambit")
+        self._binding = Binding(namespace, workspace, project_id, user_id)
+        self.workspace = self._binding.workspace
+        self._app_binding = Binding(app_namespace(namespace), self.workspace, scope_by=["project"])
+        self._names_user = user_id is not None
+        self._judged: WeakKeyDictionary[Ledger, dict[str | None, dict[str, str]]]
+        self._judged = WeakKeyDictionary()
+        """Fingerprints of the writes that were committed as their tool call ended, by call."""
+
+    def _admitted(self, context: InvocationContext) -> Ledger:
+        session = context.session
+        # A server's token for one agent cannot act as the application.
+        name = APP if self._binding.is_operator or not context.agent else context.agent.name
+        user_id = None if self._names_user or acting().user_id else session.user_id
+        app = self._binding.handle(name, session.id, user_id=user_id)
+        ledger = Ledger([self._binding, self._app_binding], session, app)
+        admit(ledger, session)
+        return ledger
+
+    # The start of a run
+
+    async def on_user_message_callback(
+        self, *, invocation_context: InvocationContext, user_message: types.Content
+    ) -> None:
+        # Checked here too, because the message is stored before the run starts.
+        if invocation_context.session.events:
+            await off_loop(self._admitted, invocation_context)
+
+    async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
+        session = invocation_context.session
+        if delegation := _delegation.get():
+            session.state = WatchedState(session.state, delegation.ledger, delegation.call_id)
+            return
+        state = dict(dict.items(session.state))
+        last = session.events[-1] if session.events else None
+        is_ours = last and (last.author, last.invocation_id) == (
+            "user",
+            invocation_context.invocation_id,
+        )
+        given = last.actions.state_delta if last and is_ours else {}
+
+        ledger = await off_loop(self._admitted, invocation_context)
+        opening = await off_loop(reconcile, ledger, state, given)
+        if last and last.get_function_responses():
+            ledger.unsaved = opening.saved  # ADK resumes a paused call only from its last event
+        elif opening.saved:
+            correction = Event(
+                invocation_id=invocation_context.invocation_id,
+                author="user",
+                actions=EventActions(state_delta=opening.saved),
+            )
+            await invocation_context.session_service.append_event(session, correction)
+        state |= opening.saved | opening.shown
+        visible = {key: value for key, value in state.items() if key not in opening.hidden}
+        session.state = WatchedState(visible, ledger)
+
+    # Who is reading
+
+    async def before_agent_callback(self, *, agent: BaseAgent, callback_context: Context) -> None:
+        if (state := watched(callback_context)) is not None:
+            actor = state.actor_of(callback_context)
+            state.ledger.agents.add(actor)
+            reader.set(Reader(state.ledger, actor, _running(state.ledger)))
+
+    async def after_agent_callback(self, *, agent: BaseAgent, callback_context: Context) -> None:
+        state = watched(callback_context)
+        current = None if state is None else _running(state.ledger)
+        if current and current.actor.name == agent.name:
+            reader.set(
+                current._replace(ending=True) if agent.after_agent_callback else current.outer
+            )
+
+    async def before_model_callback(
+        self, *, callback_context: Context, llm_request: LlmRequest
+    ) -> None:
+        if (state := watched(callback_context)) is None:
+            return
+        ledger, actor = state.ledger, state.actor_of(callback_context)
+        # A workflow hands one node's output to the next as its input, which is a read too.
+        handed = {part.text for each in llm_request.contents[:1] for part in each.parts or ()}
+        for key, value in list(ledger.values.items()):
+            if isinstance(value, str) and value in handed:
+                ledger.saw(actor, key, value)
+        notices = ledger.refusals[-_MAX_REFUSALS_TOLD:]
+        if ledger.disputed or ledger.has_unaudited_reads(actor):
+            try:
+                notices += await off_loop(ledger.brief, actor)
+            except AmbitError as error:
+                notices.append(explain(error))
+        if notices:
+            llm_request.append_instructions(["\n".join(["About the shared state:", *notices])])
+
+    # Writes by tools, which other agents see at once, and so must be undone when refused
+
+    async def before_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: Context
+    ) -> None:
+        state = watched(tool_context)
+        if state is None or not isinstance(tool, AgentTool):
+            _delegation.set(None)
+            return
+        call_id = tool_context.function_call_id or tool.name
+        _delegation.set(_Delegation(state.ledger, call_id, reader.get(), set()))
+        reader.set(None)  # copying the state for the callee is not the caller's read
+
+    async def after_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: Context, result: Any
+    ) -> dict[str, Any] | None:
+        if (state := watched(tool_context)) is None:
+            return None
+        ledger, actor, settled = state.ledger, state.actor_of(tool_context), set()
+        if isinstance(tool, AgentTool) and (delegation := _delegation.get()):
+            _delegation.set(None)
+            reader.set(delegation.caller)
+            settled = delegation.written
+            actor = Actor(tool.name, delegation.call_id)
+        delta = tool_context.actions.state_delta
+        try:
+            if isinstance(tool, AmbitTool):
+                for key in ledger.disputed_at(tool_args.get("path")):
+                    tool_context.state.update(await off_loop(ledger.refresh, actor, key))
+                    settled.add(key)
+            refusal = await _write(state, actor, delta, settled)
+        except AmbitError as error:
+            refusal = explain(error)
+        judged = {key: fingerprint(value) for key, value in governed(delta).items()}
+        if judged:
+            self._judged.setdefault(ledger, {})[tool_context.function_call_id] = judged
+        if refusal is None:
+            return None
+        return {"error": f"The tool ran, but its changes to the state were undone. {refusal}"}
+
+    # Every other write
+
+    async def on_event_callback(
+        self, *, invocation_context: InvocationContext, event: Event
+    ) -> None:
+        if event.partial or (state := watched(invocation_context)) is None:
+            return
+        ledger, delta = state.ledger, event.actions.state_delta
+        metadata = {SCOPE: scope_of(ledger)}
+        settled = self._already_judged(ledger, event)
+        for key in settled:  # a parallel branch may have written it since
+            if fingerprint(ledger.values[key]) != fingerprint(plain(delta[key])):
+                delta[key] = plain(ledger.values[key])
+
+        texts = [key for key in governed(delta) if isinstance(delta[key], str)]
+        actor = state.actor(_writer(event, ledger), event.branch)
+        if refusal := await _write(state, actor, delta, settled):
+            log.warning("%s", refusal)
+            metadata[REFUSED] = refusal
+            ledger.refusals.append(refusal)
+            # A template that names a missing key would abort the run.
+            ledger.masks |= {key: "(not saved)" for key in texts if key not in ledger.values}
+        elif ledger.has_unaudited_reads(actor):
+            await off_loop(ledger.audit_reads, actor)
+
+        written = governed(delta)
+        delta.update(ledger.markers(written))
+        if state.call_id and (delegation := _delegation.get()):
+            delegation.written.update(written)
+        if ledger.unsaved and not state.call_id:
+            delta.update(ledger.unsaved | delta)
+            ledger.unsaved = {}
+        event.custom_metadata = (event.custom_metadata or {}) | metadata
+
+    def _already_judged(self, ledger: Ledger, event: Event) -> set[str]:
+        calls = self._judged.get(ledger, {})
+        judged = [calls.pop(response.id, {}) for response in event.get_function_responses()]
+        return {
+            key
+            for key, value in (governed(event.actions.state_delta) if any(judged) else {}).items()
+            if fingerprint(value) in (each.get(key) for each in judged)
+        }
+
+
+def _running(ledger: Ledger) -> Reader | None:
+    current = reader.get()
+    if current is None or current.ledger is not ledger:
+        return None
+    return current.outer if current.ending else current
+
+
+def _writer(event: Event, ledger: Ledger) -> str:
+    """A workflow puts its own name on the events of its nodes."""
+    is_agent = any(actor.name == event.author for actor in ledger.agents)
+    return event.author if is_agent else event.node_name or event.author
+
+
+async def _write(
+    state: WatchedState, actor: Actor, delta: dict[str, Any], settled: set[str]
+) -> str | None:
+    """Commit a delta's other keys. Unless they land, they leave the delta and the state."""
+    values = {key: value for key, value in governed(delta).items() if key not in settled}
+    if not values:
+        return None
+    landed = False
+    try:
+        refusal = await off_loop(state.ledger.write, actor, values)
+        landed = refusal is None
+        return refusal
+    finally:
+        if not landed:
+            _undo(state, delta, values)
+
+
+def _undo(state: WatchedState, delta: dict[str, Any], keys: Mapping[str, Any]) -> None:
+    for key in keys:
+        del delta[key]
+        if key in state.ledger.values:
+            state[key] = plain(state.ledger.values[key])
+        else:
+            state.pop(key, None)

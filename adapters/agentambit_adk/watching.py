@@ -1,0 +1,89 @@
+"""Seeing which agent reads which key, which no ADK callback reports."""
+
+from __future__ import annotations
+
+from collections.abc import ItemsView, Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from google.adk.agents import Context
+
+from agentambit_adk.layout import is_governed
+from agentambit_adk.ledger import ABSENT, Actor, Ledger
+
+
+class Reader(NamedTuple):
+    ledger: Ledger
+    actor: Actor
+    outer: Reader | None
+    ending: bool = False
+    """Its after-agent callbacks are due. ADK does not say when the outer agent takes over."""
+
+
+reader: ContextVar[Reader | None] = ContextVar("agentambit.adk.reader", default=None)
+"""The agent whose code is running. ADK gives each parallel branch a task of its own."""
+
+
+class WatchedState(dict[str, Any]):
+    """Stands in for `session.state` during a run. Templates, tools and callbacks all read it."""
+
+    def __init__(
+        self, state: Mapping[str, Any], ledger: Ledger, call_id: str | None = None
+    ) -> None:
+        """`call_id` is given for the throwaway session of an `AgentTool` call."""
+        super().__init__(state)
+        self.ledger = ledger
+        self.call_id = call_id
+
+    def actor(self, name: str, branch: str | None) -> Actor:
+        return Actor(name, ".".join(filter(None, (self.call_id, branch))))
+
+    def actor_of(self, context: Context) -> Actor:
+        return self.actor(name_of(context), context.branch)
+
+    def stored(self) -> dict[str, Any]:
+        """A copy that counts as nobody's read."""
+        return dict(super().items())
+
+    def _note(self, key: object, value: Any) -> None:
+        current = reader.get()
+        if current and current.ledger is self.ledger and isinstance(key, str) and is_governed(key):
+            self.ledger.saw(current.actor, key, value)
+            if current.ending and current.outer:
+                self.ledger.saw(current.outer.actor, key, value)
+
+    def __contains__(self, key: object) -> bool:
+        if super().__contains__(key) or key in self.ledger.masks:
+            return True
+        self._note(key, ABSENT)
+        return False
+
+    def __getitem__(self, key: str) -> Any:
+        if key in self.ledger.masks:
+            return self.ledger.masks[key]
+        self._note(key, super().get(key, ABSENT))
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def __iter__(self) -> Iterator[str]:
+        """Overridden only so that `dict(state)` goes through `__getitem__`."""
+        return super().__iter__()
+
+    def items(self) -> ItemsView[str, Any]:  # type: ignore[override]
+        return ItemsView(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.stored(),)
+
+
+def name_of(context: Context) -> str:
+    """The agent's name, or in a workflow's tool node, the node's."""
+    return context.node.name if context.node else context.agent_name
+
+
+def watched(context: Any) -> WatchedState | None:
+    """The state behind a callback's, tool's or invocation's context, if the plugin governs it."""
+    state = context.session.state
+    return state if isinstance(state, WatchedState) else None
