@@ -20,7 +20,7 @@ from agentambit.stores import Store
 
 log = logging.getLogger("agentambit")
 _SOURCE = "the policy in the database"
-_INHERITED = ("retention_days", "on_expire")
+INHERITED = ("retention_days", "on_expire")
 
 
 @runtime_checkable
@@ -28,8 +28,8 @@ class PolicyKeeper(Protocol):
     def policy(self) -> bytes | None:
         """The text last published."""
 
-    def publish(self, text: bytes, replacing: bytes | None) -> bool:
-        """Returns False, changing nothing, if the text in force is no longer `replacing`."""
+    def publish(self, text: bytes, replacing: bytes | None, *, restoring: bool = False) -> bool:
+        """False if the text in force is no longer `replacing`. `restoring` passes a fence."""
 
 
 def open_rulebook(file: Path, config: Config, store: Store) -> Rulebook:
@@ -54,7 +54,7 @@ class PublishedRulebook(Rulebook):
     def _parse(self, text: bytes) -> Config:
         """The published rules, with this host's own way to reach the store."""
         published = parse.parse(text, _SOURCE)
-        lifecycle = {name: getattr(published.storage, name) for name in _INHERITED}
+        lifecycle = {name: getattr(published.storage, name) for name in INHERITED}
         storage = replace(self._local.storage, **lifecycle)
         return replace(self._local, storage=storage, namespaces=published.namespaces)
 
@@ -68,7 +68,7 @@ class PublishedRulebook(Rulebook):
         try:
             with self._editing() as text:
                 if namespace not in parse.parse(text, str(self.file)).namespaces:
-                    options = _options(config.namespaces[namespace], config.storage)
+                    options = options_of(config.namespaces[namespace], config.storage)
                 disk.replace_durably(self.file, self._edited(text, namespace, options, Mode.MERGE))
         except AmbitError as error:
             log.warning("%r is in force, but %s was not updated: %s", namespace, self.file, error)
@@ -106,14 +106,15 @@ def render(config: Config) -> bytes:
     """The part of a configuration that is policy, as YAML. It never holds a dsn."""
     storage = config.storage
     document = {
-        "storage": {k: v for k, v in _changed(storage, {}).items() if k in _INHERITED},
-        "namespaces": {name: _options(rule, storage) for name, rule in config.namespaces.items()},
+        "storage": {k: v for k, v in _changed(storage, {}).items() if k in INHERITED},
+        "namespaces": {name: options_of(rule, storage) for name, rule in config.namespaces.items()},
     }
     return yaml.safe_dump(document, sort_keys=False, width=1 << 20).encode()
 
 
-def _options(rule: Rule, storage: Storage) -> dict[str, Any]:
-    return parse.rule_options(_changed(rule, {n: getattr(storage, n) for n in _INHERITED}))
+def options_of(rule: Rule, storage: Storage) -> dict[str, Any]:
+    """The fewest options that declare a rule in a file with this `storage`."""
+    return parse.rule_options(_changed(rule, {n: getattr(storage, n) for n in INHERITED}))
 
 
 def _changed(struct: Struct, inherited: Mapping[str, object]) -> dict[str, Any]:

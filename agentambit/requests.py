@@ -353,6 +353,13 @@ class Declare(Request[Rule]):
     mode: Mode = Mode.MERGE
 
 
+class Apply(Request[tuple[str, ...]]):
+    """Put `ambit.yaml` in force. The answer describes each change."""
+
+    dry_run: bool = False
+    prune: bool = False
+
+
 class Describe(Request[Config]):
     """The configuration in force."""
 

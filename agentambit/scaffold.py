@@ -26,7 +26,7 @@ def create(folder: Path, backend: str = "file", dsn: str | None = None) -> bool:
         raise InvalidInput(f"backend cannot be {backend!r}; choose from {', '.join(Backend)}")
     if dsn is not None and backend != Backend.POSTGRES:
         raise InvalidInput("a dsn goes with the postgres backend")
-    folder = folder.expanduser()
+    folder = disk.expand(folder)
     if folder.exists() and not folder.is_dir():
         raise InvalidInput(f"{folder} is a file, and a workspace is a folder")
     file = folder / FILE_NAME

@@ -109,6 +109,13 @@ class Workspace:
         """Create a namespace in `ambit.yaml`, or set these options on it. `None` unsets one."""
         return self.runner.run(ask.Declare(namespace, parse.rule_options(options), mode))
 
+    def apply(self, *, dry_run: bool = False, prune: bool = False) -> list[str]:
+        """Publish an edited `ambit.yaml` to PostgreSQL, and describe what changes.
+
+        A namespace that the file lacks goes only with `prune`. Other stores just follow the file.
+        """
+        return list(self.runner.run(ask.Apply(dry_run, prune)))
+
     # Handles
 
     def agent(

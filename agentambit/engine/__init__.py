@@ -18,8 +18,8 @@ from agentambit.engine import approvals, erasure, expiry, layers, oversight, rea
 from agentambit.engine.context import Clock, Context
 from agentambit.errors import AmbitError, Unavailable
 from agentambit.model import Violation
+from agentambit.published import open_rulebook
 from agentambit.requests import Answer, Failure, Request
-from agentambit.rulebook import Rulebook
 from agentambit.stores import open_store
 
 
@@ -63,6 +63,7 @@ _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.Erase: erasure.erase,
     ask.Describe: _describe,
     ask.Declare: lambda context, r: context.rulebook.declare(r.namespace, r.options, r.mode),
+    ask.Apply: lambda context, r: context.rulebook.apply(dry_run=r.dry_run, prune=r.prune),
     ask.Scopes: oversight.scopes,
     ask.FindViolation: lambda context, r: context.store.violation(r.id),
     ask.AuditEnd: lambda context, _: context.store.audit_end(),
@@ -77,7 +78,7 @@ class Engine:
         root = parse.root_of(file, config)
         store = open_store(root, config)
         try:
-            self.context = Context(Rulebook(file, config, store), store, clock)
+            self.context = Context(open_rulebook(file, config, store), store, clock)
         except BaseException:
             store.close()
             raise

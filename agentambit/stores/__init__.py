@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
+from agentambit import disk
 from agentambit.config import Backend, Config
 from agentambit.model import (
     Address,
@@ -67,8 +69,9 @@ class Store(Protocol):
         """Load the records, call `decide`, and commit its batch durably.
 
         No other commit touches those addresses in between. `decide` may read from the store,
-        may be called again if a race is lost, and commits nothing if it raises. The batch may
-        also create records at fresh addresses that nobody else can know.
+        and commits nothing if it raises. It must have no other effects, since it may be tried on
+        outdated records first. The batch may also create records at fresh addresses that nobody
+        else can know.
         """
 
     def audit(self, event: Event) -> None:
@@ -134,11 +137,31 @@ class Store(Protocol):
     def scrub(self) -> None:
         """Destroy the leftovers of replaced data, such as journals and free pages."""
 
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Meanwhile, reads through this object see no new commit. Writers may have to wait."""
+
+    def fence(self, reason: str) -> None:
+        """From now on `transact` and `audit` raise `Unavailable(reason)`, in every process.
+
+        Opening and reading still work. Fencing again replaces the reason.
+        """
+
+    def unfence(self) -> None: ...
+
+    def fenced(self) -> str | None:
+        """The reason, while the store is fenced."""
+
+    def clear(self) -> None:
+        """Remove everything from a fenced store."""
+
+    def restore(self, batch: Batch) -> None:
+        """Commit a batch to a fenced store."""
+
     def close(self) -> None: ...
 
 
 def data_dir(root: Path, config: Config) -> Path:
-    return root / Path(config.storage.data_dir).expanduser()
+    return root / disk.expand(config.storage.data_dir)
 
 
 def open_store(root: Path, config: Config, *, migrating: bool = False) -> Store:

@@ -22,6 +22,12 @@ def leave(data: Path, storage: Storage) -> None:
             trace.touch()
 
 
+def remove(data: Path, backend: Backend) -> None:
+    if backend is not Backend.FILE:
+        with suppress(OSError):
+            _trace(data, backend).unlink()
+
+
 def of_others(data: Path, backend: Backend) -> list[Backend]:
     """The other backends in which this workspace has stored entries."""
     with disk.as_unavailable():

@@ -333,4 +333,39 @@ def test_nothing_lands_after_a_fence_returns(store, reopen):
         store.fence("moving")
         copied = events(store)
     assert [job.result() for job in jobs] == [None, None]
-    assert len(copied) == len(acknowledged) == len(events(store))
+    writes = [number for number in acknowledged if number]
+    assert [each.version for each in copied if each.version] == writes
+    assert store.load(address()).head.version == writes[-1] if writes else not store.namespaces()
+    assert len(copied) >= len(acknowledged)
+
+
+def test_a_fenced_store_is_cleared_and_refilled(store, reopen):
+    other = reopen()
+    commit(other, change(address("old")), events=[event(violation="v")], violations=[finding("v")])
+    assert scan(other) == ["old"]
+    store.fence("filling")
+    store.clear()
+    assert (store.namespaces(), events(store), store.violation("v")) == ([], [], None)
+    store.restore(Batch([change(address(), 7)], [event(seconds=-1e6)]))
+    store.unfence()
+    assert (increment(other, address()), scan(other), len(events(other))) == (8, ["k"], 2)
+
+
+def test_a_snapshot_sees_each_write_with_its_event_or_not_at_all(store, reopen):
+    other, stop = reopen(), threading.Event()
+
+    def write():
+        while not stop.is_set():
+            increment(other, address())
+
+    increment(other, address())
+    with ThreadPoolExecutor(1) as pool:
+        job, seen = pool.submit(write), []
+        try:
+            for _ in range(20):
+                with store.snapshot():
+                    seen.append((store.load(address()).head.version, len(events(store))))
+        finally:
+            stop.set()
+    assert job.result() is None
+    assert [number for number, _ in seen] == [count for _, count in seen]

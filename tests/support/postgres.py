@@ -66,6 +66,12 @@ class Cluster:
 
         return psycopg.connect(dsn or self.dsn, autocommit=True)
 
+    def new_database(self):
+        name = f"database{next(self._names)}"
+        with self.connect() as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.dsn.replace("dbname=postgres", f"dbname={name}")
+
     def new_schema(self):
         """The dsn of a new, empty schema."""
         name = f"workspace{next(self._names)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,7 @@ from agentambit.stores.files.journal import Edit, Journal
 from agentambit.stores.files.layout import HASHED, Layout, children, entry_files, is_entry
 from agentambit.stores.files.listings import Listings
 from agentambit.stores.files.receipts import Receipts
-from agentambit.stores.files.shared_state import Phase, SharedState
+from agentambit.stores.files.shared_state import FENCED, Phase, SharedState
 
 FORMAT = 1
 _APPLYING = int(Phase.APPLYING)
@@ -65,6 +65,7 @@ class FileStore:
             with self._lock:
                 if not (data / "format").exists():
                     disk.replace_durably(data / "format", b"%d\n" % FORMAT)
+                self._memory[FENCED] = self.fenced() is not None
                 # While an earlier opener lives there has been no power cut, so nothing to replay.
                 if self._keeper.claim():
                     try:
@@ -112,6 +113,7 @@ class FileStore:
         sharing: list[tuple[Job, Batch]] = []
         stored: dict[Address, Record | None] = {}
         with self._writing():
+            self._stop_at_fence()
             for job in jobs:
                 addresses, decide = job.work()
                 if not stored.keys().isdisjoint(addresses):  # it has to see the earlier write
@@ -196,7 +198,11 @@ class FileStore:
 
     def audit(self, event: Event) -> None:
         try:
+            if self._memory[FENCED]:
+                self._stop_at_fence()
             self._audit.append(*audit.render(event))
+            if self._memory[FENCED]:  # the event may have come too late to be copied
+                self._stop_at_fence()
         except OSError as error:
             raise disk.unavailable(error) from error
 
@@ -346,6 +352,55 @@ class FileStore:
             path = self._layout.violation(violation_id)
             text = read_file(path)
         return None if text is None else documents.parse_violation(text, path)
+
+    # Moving
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return self._writing()
+
+    def fence(self, reason: str) -> None:
+        with self._writing():
+            self._journal.checkpoint()
+            self._memory[FENCED] = True
+            disk.replace_durably(Path(self._layout.fence), reason.encode())
+
+    def unfence(self) -> None:
+        with self._writing():
+            Path(self._layout.fence).unlink(missing_ok=True)
+            disk.sync_path(self._layout.data)
+            self._memory[FENCED] = False
+
+    def fenced(self) -> str | None:
+        with disk.as_unavailable():
+            reason = read_file(self._layout.fence)
+        return None if reason is None else reason.decode(errors="replace")
+
+    def _stop_at_fence(self) -> None:
+        if self._memory[FENCED] and (reason := self.fenced()) is not None:
+            raise Unavailable(reason)
+
+    def clear(self) -> None:
+        import shutil
+
+        layout = self._layout
+        with self._writing():
+            self._journal.checkpoint()
+            for path in list(entry_files(layout.violations, nested=False)):
+                with suppress(Damaged):  # the folder may hold the user's own files too
+                    documents.parse_violation(read_file(path) or b"", path)
+                    Path(path).unlink()
+            trees = layout.entries, layout.retired, layout.archive, layout.index, layout.audit
+            for tree in (*trees, self._receipts.folder):
+                with suppress(FileNotFoundError):
+                    shutil.rmtree(tree)
+            disk.sync_path(layout.data)
+            self._audit.resume()
+        self._files.forget()
+
+    def restore(self, batch: Batch) -> None:
+        with self._writing():
+            addresses = (change.record.address for change in batch.changes)
+            self._commit(batch, {address: self.load(address) for address in addresses})
 
     # Upkeep
 

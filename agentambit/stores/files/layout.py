@@ -66,6 +66,7 @@ class Layout:
         self.archive = f"{data}/archive"
         self.index = f"{data}/index"
         self.audit = f"{data}/audit"
+        self.fence = f"{data}/fence"
         self.run = f"{data}/run"
 
     def folder(self, tree: str, namespace: str, scope: Scope = "") -> str:

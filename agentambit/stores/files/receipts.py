@@ -15,11 +15,11 @@ from agentambit.stores.files.layout import Layout
 
 class Receipts:
     def __init__(self, layout: Layout, audit: AuditLog) -> None:
-        self._folder = f"{layout.run}/requests"
+        self.folder = f"{layout.run}/requests"
         self._audit = audit
 
     def _bucket(self, request: str) -> str:
-        return f"{self._folder}/{zlib.crc32(request.encode()) & 0x3FF:03x}"
+        return f"{self.folder}/{zlib.crc32(request.encode()) & 0x3FF:03x}"
 
     def edits(self, events: Sequence[Event]) -> Iterator[Edit]:
         added: dict[str, bytes] = {}

@@ -12,6 +12,8 @@ from agentambit import disk
 _SIZE = 128
 _JOURNAL = struct.Struct("<8xQQ")
 _BOOT = slice(48, 96)
+FENCED = 1
+"""The byte that is set while the store may be fenced. The `fence` file has the last word."""
 AUDIT_DAY = slice(24, 34)
 """The day whose file takes new events."""
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from importlib.util import find_spec
@@ -14,8 +15,8 @@ if find_spec("psycopg") is None:
     raise Unavailable(missing_extra("postgres", "The PostgreSQL store"))
 
 from agentambit.config import Config
-from agentambit.model import Address, Event, Record
-from agentambit.stores import Decide, T, data_dir, traces
+from agentambit.model import Address, Event, Filter, Record
+from agentambit.stores import Batch, Decide, T, data_dir, traces
 from agentambit.stores.postgres import dsn, schema
 from agentambit.stores.postgres.clock import ServerClock
 from agentambit.stores.postgres.commits import Committer, Head, record_id
@@ -36,6 +37,7 @@ class PostgresStore(SqlStore):
         super().__init__(session)
         self._clock = ServerClock(lambda: float(session.rows(schema.NOW)[0][0]))
         self._committer = Committer(session, self._clock.now)
+        self._in_snapshot = False
         self._upkeep = Upkeep(self._keep_up, 1)
         self._leave_trace: Callable[[], None] | None = partial(
             traces.leave, data_dir(root, config), storage
@@ -74,8 +76,17 @@ class PostgresStore(SqlStore):
         return self._rows(schema.OF_REQUEST, request)
 
     def _settle(self) -> None:
-        while self._rows(schema.SETTLE)[0][0] == b"t":
+        while not self._in_snapshot and self._rows(schema.SETTLE)[0][0] == b"t":
             pass
+
+    def events(self, matching: Filter, after: str | None) -> Iterator[Event]:
+        yield from super().events(matching, after)
+        arrival = b"0"
+        # A snapshot cannot give events their positions, yet it holds the writes they belong to.
+        while self._in_snapshot and (waiting := self._rows(schema.UNSETTLED, arrival)):
+            events = (codec.parse_event(body, "") for _, body in waiting)
+            yield from filter(matching.admits_event, events)
+            arrival = waiting[-1][0]
 
     # Writing
 
@@ -107,14 +118,33 @@ class PostgresStore(SqlStore):
         text: bytes | None = self._rows(schema.POLICY)[0][0]
         return text
 
-    def publish(self, text: bytes, replacing: bytes | None) -> bool:
-        if self._rows(schema.PUBLISH, replacing, text):
+    def publish(self, text: bytes, replacing: bytes | None, *, restoring: bool = False) -> bool:
+        if self._rows(schema.PUBLISH, replacing, text, restoring):
             return True
         if (reason := self.fenced()) is not None:
             raise Unavailable(reason)
         return False
 
-    # Upkeep
+    # Moving
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        self._settle()
+        with self._session.transaction() as connection:
+            connection.script(schema.SNAPSHOT)
+            self._in_snapshot = True
+            try:
+                yield
+            finally:
+                self._in_snapshot = False
+
+    def clear(self) -> None:
+        self._rows(schema.CLEAR)
+
+    def restore(self, batch: Batch) -> None:
+        self._committer.restore(batch)
+        self._settle()
+        self._upkeep.soon()
 
     def fence(self, reason: str) -> None:
         self._set_fence(f"{schema.UNFENCE}; {schema.FENCE}", reason)
@@ -127,6 +157,8 @@ class PostgresStore(SqlStore):
         with self._session.transaction() as connection:
             connection.script(constraints)
             connection.rows(schema.SET_FENCE, reason)
+
+    # Upkeep
 
     def _keep_up(self) -> None:
         self._settle()

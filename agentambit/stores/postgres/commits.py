@@ -124,6 +124,12 @@ class Committer:
             raise _in_doubt(error) from None
         return not claimed
 
+    def restore(self, batch: Batch) -> None:
+        commit = _Commit(self._now(), [], batch)
+        with self._session.transaction() as connection:
+            connection.script(schema.PASS_FENCE)
+            connection.rows(schema.COMMIT, commit.id, commit.ids, None, commit.batch, patient=True)
+
     def _load(self, order: list[str]) -> dict[str, Head]:
         return _heads(order, self._session.rows(schema.LOAD_MANY, _array(order)))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from agentambit.stores.sql.database import FORMAT
+from agentambit.stores.sql.database import DATA_TABLES, FORMAT
 from agentambit.stores.sql.views import views
 
 EXISTS = """
@@ -43,15 +43,22 @@ ADD_BLOCK = """
 POLICY = "SELECT policy FROM ambit_store"
 PUBLISH = """
     UPDATE ambit_store SET policy = ?2
-    WHERE fence IS NULL AND (policy IS NOT DISTINCT FROM ?1 OR policy = ?2) RETURNING 1"""
+    WHERE (fence IS NULL OR ?3) AND (policy IS NOT DISTINCT FROM ?1 OR policy = ?2) RETURNING 1"""
 
 # A constraint waits for the writes under way, stops all later ones, and costs nothing until then.
 UNFENCE = """
     ALTER TABLE ambit_commits DROP CONSTRAINT IF EXISTS ambit_fenced;
     ALTER TABLE ambit_inbox DROP CONSTRAINT IF EXISTS ambit_fenced"""
-FENCE = """
-    ALTER TABLE ambit_commits ADD CONSTRAINT ambit_fenced CHECK (false) NOT VALID;
-    ALTER TABLE ambit_inbox ADD CONSTRAINT ambit_fenced CHECK (false) NOT VALID"""
+_ONLY_RESTORING = (
+    "CHECK (current_setting('ambit.restoring', true) IS NOT DISTINCT FROM 'on') NOT VALID"
+)
+FENCE = f"""
+    ALTER TABLE ambit_commits ADD CONSTRAINT ambit_fenced {_ONLY_RESTORING};
+    ALTER TABLE ambit_inbox ADD CONSTRAINT ambit_fenced {_ONLY_RESTORING}"""
+PASS_FENCE = "SET LOCAL ambit.restoring = 'on'"
+CLEAR = f"TRUNCATE ambit_inbox, {', '.join(DATA_TABLES)}"
+SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+UNSETTLED = "SELECT arrival, body FROM ambit_inbox WHERE arrival > ?1 ORDER BY arrival LIMIT 1000"
 SET_FENCE = "UPDATE ambit_store SET fence = ?1"
 
 HOLDING_VALUES = ("ambit_records", "ambit_versions", "ambit_findings", "ambit_archive")

@@ -9,6 +9,10 @@ from agentambit.errors import Damaged, InvalidInput, Unavailable
 from agentambit.stores.sql.rows import Row
 
 FORMAT = 1
+DATA_TABLES = tuple(
+    f"ambit_{name}"
+    for name in ("records", "versions", "events", "blocks", "terms", "findings", "archive")
+)
 PAGE = 500
 SMALL_BODY = "CASE WHEN {size}(body) <= 65536 THEN body END"
 """Pages leave out large bodies, to be fetched one at a time, so that memory stays bounded."""

@@ -6,7 +6,7 @@ import atexit
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -23,15 +23,16 @@ from agentambit.stores import Batch, Decide, T, data_dir, traces
 from agentambit.stores.sql import SqlStore
 from agentambit.stores.sql import rows as codec
 from agentambit.stores.sql.audit import Block
-from agentambit.stores.sql.database import Dialect, check_format
+from agentambit.stores.sql.database import DATA_TABLES, Dialect, check_format
 from agentambit.stores.sql.rows import Row
 from agentambit.stores.sql.upkeep import Upkeep
 from agentambit.stores.sqlite import schema
-from agentambit.stores.sqlite.commits import CommitQueue, Job
+from agentambit.stores.commits import CommitQueue, Job
 from agentambit.stores.sqlite.connection import FAILURES, Connection
 from agentambit.stores.sqlite.inbox import Inbox
 
 _OLDEST_SQLITE = (3, 38)
+_Statements = list[tuple[str, list[Any]]]
 _FULL_INBOX = 4 << 20
 _open_stores: WeakSet[SqliteStore] = WeakSet()
 
@@ -51,9 +52,7 @@ class SqliteStore(SqlStore):
             raise Unavailable(f"this Python has SQLite {sqlite3.sqlite_version}; Ambit needs 3.38")
         data, storage = data_dir(root, config), config.storage
         named = storage.db_path
-        self._path = path = (
-            root / Path(named).expanduser() if named else data / "ambit.db"
-        ).resolve()
+        self._path = path = (root / disk.expand(named) if named else data / "ambit.db").resolve()
         timeout = storage.lock_timeout_sec
         mode = 0o600 if storage.permissions is Permissions.OWNER else 0o666
         self._lock = FileLock(Path(f"{path}-write.lock"), timeout)
@@ -103,7 +102,7 @@ class SqliteStore(SqlStore):
 
     def load(self, address: Address) -> Record | None:
         found = self.rows(schema.LOAD, *address)
-        return codec.parse_record(found[0][0], address.key) if found else None
+        return codec.parse_record(found[0][0], address.path) if found else None
 
     def _version_rows(self, address: Address, after: int, upto: int) -> Sequence[Row]:
         return self.rows(schema.VERSIONS, *address, after, upto)
@@ -137,9 +136,7 @@ class SqliteStore(SqlStore):
                 if batch.changes and self._leave_trace:
                     self._leave_trace()
                     self._leave_trace = None
-                for sql, rows in statements:
-                    if rows:
-                        driver.executemany(sql, rows)
+                _run(driver, statements)
 
         with disk.as_unavailable(), self._lock:
             self._write(run_all)
@@ -202,7 +199,28 @@ class SqliteStore(SqlStore):
                         self._write()
                     self._inbox.empty()
 
-    # Upkeep
+    # Moving
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        self._empty_inbox()
+        with self._reader.turn:
+            self._reader.rows("BEGIN")
+            try:
+                yield
+            finally:
+                self._reader.close()
+
+    def clear(self) -> None:
+        self._run_statements([(f"DELETE FROM {table}", [()]) for table in DATA_TABLES])
+
+    def restore(self, batch: Batch) -> None:
+        self._run_statements(_statements(batch))
+        self._upkeep.soon()
+
+    def _run_statements(self, statements: _Statements) -> None:
+        with disk.as_unavailable(), self._lock:
+            self._write(lambda driver, _: _run(driver, statements))
 
     def fence(self, reason: str) -> None:
         self._set_fence(reason)
@@ -215,6 +233,8 @@ class SqliteStore(SqlStore):
             self._write()
             self._inbox.empty()
             self._write(lambda driver, _: driver.execute(schema.SET_FENCE, (reason,)))
+
+    # Upkeep
 
     def _keep_up(self) -> None:
         self._empty_inbox()
@@ -245,7 +265,13 @@ class SqliteStore(SqlStore):
         self._writer.close()
 
 
-def _statements(batch: Batch) -> list[tuple[str, list[Any]]]:
+def _run(driver: sqlite3.Connection, statements: _Statements) -> None:
+    for sql, rows in statements:
+        if rows:
+            driver.executemany(sql, rows)
+
+
+def _statements(batch: Batch) -> _Statements:
     changes = batch.changes
     versions = [
         (*change.record.address, version.version, codec.text(version))

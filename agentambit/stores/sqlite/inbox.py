@@ -87,7 +87,7 @@ def _as_array(lines: bytes) -> bytes:
     whole = b"[%b]" % lines.strip(b"\n").replace(b"\n\n", b",")
     if _is_json(whole):
         return whole
-    return b"[%b]" % b",".join(filter(_is_json, lines.split(b"\n")))
+    return b"[%b]" % b",".join(line for line in lines.split(b"\n") if _is_json(line))
 
 
 def _is_json(text: bytes) -> bool:

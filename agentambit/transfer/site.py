@@ -1,0 +1,65 @@
+"""The workspace that a transfer works on, and the fences that transfers put up."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from agentambit import disk
+from agentambit.config import Config, parse
+from agentambit.errors import InvalidInput, Unavailable
+from agentambit.locks import FileLock
+from agentambit.published import PolicyKeeper
+from agentambit.stores import Store, data_dir, open_store
+from agentambit.workspace import Location, find_workspace, is_url
+
+# A fence's reason is what writers are told, and its start tells the next transfer what happened.
+LEAVING = "this workspace is being migrated"
+LEFT = "this workspace has moved"
+UNFINISHED = "this store holds an unfinished copy"
+VERIFIED = "a migration to this store is finishing"
+
+
+class Site(NamedTuple):
+    file: Path
+    root: Path
+    config: Config
+    store: Store
+
+    @property
+    def data(self) -> Path:
+        return data_dir(self.root, self.config)
+
+    def policy(self) -> Config:
+        """A configuration whose rules are the ones in force."""
+        published = self.store.policy() if isinstance(self.store, PolicyKeeper) else None
+        return parse.load(self.file) if published is None else parse.parse(published)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """No other transfer runs from this folder meanwhile."""
+        run = disk.prepare_data_dir(self.data, self.config.storage.permissions)
+        with disk.as_unavailable(), closing(FileLock(run / "transfer.lock", 0, fair=False)) as lock:
+            if not lock.claim():
+                raise Unavailable("a migration or an import of this workspace is still running")
+            yield
+
+
+@contextmanager
+def open_site(location: Location | None) -> Iterator[Site]:
+    location = location or find_workspace()
+    if location is None:
+        raise Unavailable("no ambit.yaml in this folder or above it: run `ambit init` first")
+    if is_url(location):
+        raise InvalidInput("this works on the store itself: run it where the server runs")
+    file, config = parse.locate(Path(os.fspath(location)))
+    root = parse.root_of(file, config)
+    with closing(open_store(root, config)) as store:
+        yield Site(file, root, config, store)
+
+
+def fenced_as(store: Store, *starts: str) -> bool:
+    return (store.fenced() or "").startswith(starts)
