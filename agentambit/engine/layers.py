@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -25,7 +25,7 @@ from agentambit.model import (
 )
 from agentambit.names import MAX_KEY, Scope, check_name, scope_ids, split_path
 from agentambit.policy import contention, lifecycle, reading
-from agentambit.policy.scope import Standing
+from agentambit.policy.scope import Standing, check_scope
 from agentambit.requests import (
     Admitted,
     Annotate,
@@ -111,6 +111,9 @@ def _candidates(context: Context, who: Standing, request: Listing) -> Iterator[R
         time, _, key = request.after.partition(" ")
         try:
             after = datetime.fromisoformat(time), key
+            if after[0].tzinfo is not UTC:
+                raise ValueError
+            check_name("the key", key, MAX_KEY)
         except ValueError:
             raise InvalidInput("`after` must be the `next` of an earlier page") from None
     expect = None if request.limit is None else request.limit + request.offset
@@ -193,6 +196,8 @@ def _other_side(
     context: Context, who: Standing, request: Report, key: str, scope: Scope | None, now: datetime
 ) -> Party:
     check_name("the key", key, MAX_KEY)
+    if scope is not None:
+        check_scope(who.namespace, who.rule, scope)
     address = Address(who.namespace, who.scope if scope is None else scope, key)
     path = None if address.path == request.path else address.path
     record = lifecycle.live(who.rule, context.store.load(address), now)

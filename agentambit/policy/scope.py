@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agentambit.config import Dimension, Rule
 from agentambit.errors import InvalidInput
 from agentambit.model import Identity
-from agentambit.names import Scope, make_scope, scope_ids
+from agentambit.names import Scope, check_name, make_scope, scope_ids
 from agentambit.requests import Caller
 
 
@@ -34,8 +34,7 @@ def standing(namespace: str, rule: Rule, caller: Caller) -> Standing:
     )
     member = caller.operator or rule.agents is None or caller.agent_id in rule.agents
     if caller.operator and caller.scope is not None and rule.dimensions:
-        if not fits(rule, caller.scope):
-            raise InvalidInput(f"{caller.scope!r} is not a scope of namespace {namespace!r}")
+        check_scope(namespace, rule, caller.scope)
         return Standing(namespace, rule, caller, member, caller.scope)
     ids = {by.value: id_of(caller, by) for by in rule.dimensions}
     missing = [by for by in rule.scope_by if by in ids and ids[by] is None]
@@ -55,3 +54,13 @@ def id_of(who: Identity, dimension: Dimension) -> str | None:
 def fits(rule: Rule, scope: Scope) -> bool:
     """Whether data stored under this scope is divided the way the rule divides it."""
     return tuple(scope_ids(scope)) == rule.dimensions
+
+
+def check_scope(namespace: str, rule: Rule, scope: Scope) -> None:
+    """Refuse a scope, given as text, that no caller's ids could produce."""
+    ids = scope_ids(scope)
+    if not fits(rule, scope) or make_scope(ids) != scope:
+        raise InvalidInput(f"{scope!r:.200} is not a scope of namespace {namespace!r}")
+    for by, name in ids.items():
+        if name is not None:
+            check_name(f"the scope's {by}", name)

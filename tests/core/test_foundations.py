@@ -205,3 +205,13 @@ def test_the_oldest_marks_are_forgotten(warren):
     for path in ["a", "b", "a", "c"]:
         marks.note(warren.caller, path, 1)
     assert [marks.get((warren.caller, path)) for path in "abc"] == [1, None, 1]
+
+
+@pytest.mark.parametrize(
+    "scope", ["../project=a", "project=a/agent=b", "project=%41", "project=\0"]
+)
+def test_a_scope_given_as_text_must_be_one_that_ids_could_make(ws, warren, scope):
+    with pytest.raises(InvalidInput):
+        warren.report(ViolationType.BLEED, "own/a", [("a", scope)])
+    with pytest.raises(InvalidInput):
+        ws.operator(scope=scope).get("own/a")
