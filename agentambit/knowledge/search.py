@@ -22,6 +22,7 @@ _SAMPLE = 200
 """How much of one word's index, or of one entity's relations, is looked at."""
 _WIDE_SAMPLE = 10_000
 """The same, for a query that has nothing but common words."""
+_MANY = 5
 _RELATIONS_PER_ENTITY = 3
 
 
@@ -45,7 +46,7 @@ class Search:
         words = words_of(query)
         held_by_entity: dict[Slug, set[str]] = defaultdict(set)
         episodes: list[Entry] = []
-        for entry in self._peek(self._candidates(words, named)):
+        for entry in self._peek(self._candidates(words - self._generic(named), named)):
             if entry.key.startswith(layout.EPISODES):
                 episodes.append(entry)
             # An index may still point at a property whose value has since changed.
@@ -63,18 +64,29 @@ class Search:
             self._importance[layout.owner_of(node.key)] = facts.score_of(node).pagerank
         return self._around(self._best(self._importance), [])
 
+    def _generic(self, named: Iterable[Slug]) -> set[str]:
+        """Whoever asks for "Acme Ltd" by name does not want every other Ltd."""
+        generic: set[str] = set()
+        for words in map(words_of, named):
+            shared = {
+                w for w in words if len(self._listed(layout.entities_with(w), _MANY)) == _MANY
+            }
+            generic |= shared if shared != words else set()
+        return generic
+
     def _candidates(self, words: set[str], named: Collection[Slug]) -> set[str]:
         """The keys that the words point at. A common word is only sampled if others narrow it."""
-        indexes = [layout.episodes_with(word) for word in words]
-        indexes += map(layout.entities_with, words)
+        in_order = [layout.episodes_with(word) for word in words]  # the most important first
+        indexes = [*in_order, *map(layout.entities_with, words)]
         pointed = {index: self._pointed_at(index, self._sample) for index in indexes}
         common = [index for index, keys in pointed.items() if len(keys) == self._sample]
+        self._more |= bool(common)
         narrowed = named or any(0 < len(keys) < self._sample for keys in pointed.values())
-        # Whoever asks for "Acme Ltd" by name does not want every other Ltd.
-        for index in set(map(layout.entities_with, words_of(list(named)))).intersection(common):
-            del pointed[index]
-        for index in () if narrowed else common:
-            pointed[index] = self._pointed_at(index, _WIDE_SAMPLE)
+        for index in common:
+            if narrowed:
+                del pointed[index][2 * self._limit :]
+            elif len(words) > 1 or index not in in_order:
+                pointed[index] = self._pointed_at(index, _WIDE_SAMPLE)
         return {key for keys in pointed.values() for key in keys}
 
     def _episodes(self, found: list[Entry], about: list[Slug], words: set[str]) -> list[str]:
