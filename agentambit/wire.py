@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, Union, get_args
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from agentambit import values
 from agentambit.engine import REQUEST_TYPES
@@ -34,6 +34,7 @@ else:
 Rewrites = Mapping[type, Callable[[Any], Any]]
 _UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
 _NOT_A_STRING = re.compile(r"Expected `str( \| null)?`, got `(?P<got>\w+)` - at `\$\.(?P<at>.+)`")
+_PLAIN = frozenset({type(None), str, bool})
 encode = msgspec.json.Encoder().encode
 
 
@@ -79,13 +80,12 @@ def vetted(request: Request[Answer]) -> Request[Answer]:
 
 
 def rewritten(value: Any, rewrites: Rewrites) -> Any:
-    """Apply each function to the parts of its type, innermost first. Copies only what changes."""
+    """Apply each function to the parts of its type, innermost first. Text is left as it is."""
     kind = type(value)
     if isinstance(value, Struct):
         changes = {}
-        for name in value.__struct_fields__:
-            part = getattr(value, name)
-            if part is not None and (new := rewritten(part, rewrites)) is not part:
+        for name, part in zip(value.__struct_fields__, astuple(value), strict=True):
+            if type(part) not in _PLAIN and (new := rewritten(part, rewrites)) is not part:
                 changes[name] = new
         if changes:
             value = replace(value, **changes)

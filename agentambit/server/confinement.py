@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from agentambit import requests as ask
 from agentambit import wire
 from agentambit.adapting import APP, DEFAULT
-from agentambit.adapting.binding import DEFAULT_OPTIONS, OWNERS_OPTIONS, OWNERS_SUFFIX
+from agentambit.adapting.binding import DEFAULT_OPTIONS, OWNERS_OPTIONS
 from agentambit.config import Config, OnBleed, OnContention, Rule, parse
 from agentambit.engine import Runner
 from agentambit.model import Violation
+from agentambit.names import OWNERS
 from agentambit.requests import Answer, Caller, Mode, Request
 from agentambit.server.failures import Forbidden
 from agentambit.tokens import Token
@@ -100,8 +101,8 @@ class Confined:
         if len(rules) >= MAX_NAMESPACES:
             return "among so many others"
         options = parse.rule_options(request.options)
-        if request.namespace.endswith(OWNERS_SUFFIX) and options == OWNERS_OPTIONS:
-            served = rules.get(request.namespace.removesuffix(OWNERS_SUFFIX))
+        if request.namespace.endswith(OWNERS) and options == OWNERS_OPTIONS:
+            served = rules.get(request.namespace.removesuffix(OWNERS))
             return None if served and self._belongs_to(served) else "for another's namespace"
         for name, value in ({"policy": None, "scope_by": None} | options).items():
             if name not in _NO_WEAKER or not _NO_WEAKER[name](value):

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from agentambit import wire
 from agentambit.errors import InvalidInput
 from agentambit.server.failures import TooLarge
-from agentambit.server.gate import Bearer
+from agentambit.server.gate import Bearer, Ids
 from agentambit.workspace import Workspace
 
 
@@ -83,6 +83,8 @@ class Endpoint:
                 arguments["query"] = self._query(request.scope["query_string"].decode())
         except (UnicodeError, msgspec.ValidationError) as error:
             raise InvalidInput(f"the URL cannot be read: {error!s:.300}") from None
+        if bearer is not None and isinstance(ids := arguments.get("query"), Ids):
+            bearer.check(ids)
         if self._body is not None:
             arguments["body"] = wire.decode(self._body.decode, body)
         if bearer is not None and "call" in self.hints:

@@ -35,6 +35,11 @@ class Bearer:
         self.workspace = Workspace(self._confined) if self._confined else workspace
         self._marks = Marks()
 
+    def check(self, ids: Ids) -> None:
+        """Refuse ids that the token does not allow, whatever the route would do with them."""
+        if self._confined and (ids.agent or ids.project or ids.user):
+            self.agent(ids)
+
     def agent(self, ids: Ids) -> Agent:
         """A handle that remembers, between requests, what this token has read under these ids.
 

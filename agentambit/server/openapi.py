@@ -38,8 +38,10 @@ def add_to(server: Server) -> None:
 
 def describe(endpoints: list[Endpoint]) -> Json:
     shapes = [Error, *(shape for each in endpoints for shape in _shapes(each).values())]
+    copies: dict[Any, Any] = {}
     schemas, components = msgspec.json.schema_components(
-        [_without_raw(shape) for shape in shapes], ref_template="#/components/schemas/{name}"
+        [_without_raw(shape, copies) for shape in shapes],
+        ref_template="#/components/schemas/{name}",
     )
     error, *rest = schemas
     remaining = iter(rest)
@@ -74,23 +76,26 @@ def _shapes(endpoint: Endpoint) -> dict[str, Any]:
     return shapes
 
 
-@cache
-def _without_raw(shape: Any) -> Any:
+def _without_raw(shape: Any, copies: dict[Any, Any]) -> Any:
     """A copy with `Any` for `Raw`, since msgspec cannot describe a field whose default is raw."""
     origin = get_origin(shape)
     if origin in (Union, UnionType, tuple, list, dict):
-        return (Union if origin is UnionType else origin)[tuple(map(_without_raw, get_args(shape)))]
+        parts = tuple(_without_raw(part, copies) for part in get_args(shape))
+        return (Union if origin is UnionType else origin)[parts]
     struct = origin or shape
     if not (inspect.isclass(struct) and issubclass(struct, msgspec.Struct)):
         return Any if shape is msgspec.Raw else shape
+    if shape in copies:
+        return copies[shape]
+    copies[shape] = Any  # stands for a struct inside itself
     fields = []
     for field in msgspec.structs.fields(shape):
         default = msgspec.UNSET if isinstance(field.default, msgspec.Raw) else field.default
         if field.default_factory is not msgspec.NODEFAULT:
             default = field.default_factory()
-        fields.append((field.encode_name, _without_raw(field.type), default))
+        fields.append((field.encode_name, _without_raw(field.type, copies), default))
     config = struct.__struct_config__
-    return msgspec.defstruct(
+    copies[shape] = msgspec.defstruct(
         struct.__name__,
         fields,
         module=struct.__module__,
@@ -100,6 +105,7 @@ def _without_raw(shape: Any) -> Any:
         tag_field=config.tag_field,
         forbid_unknown_fields=config.forbid_unknown_fields,
     )
+    return copies[shape]
 
 
 def _operation(endpoint: Endpoint, schemas: dict[str, Json], error: Json) -> Json:
