@@ -61,6 +61,8 @@ class Ledger:
         """Corrections for the session service, to go with the next event."""
         self.disputed: set[str] = set()
         self.refusals: list[str] = []
+        self.judged: dict[Actor, set[tuple[str, str]]] = defaultdict(set)
+        """Keys and fingerprints that tool calls have committed, and whose event is to come."""
         self.agents: set[Actor] = set()
         self._seen: dict[Actor, dict[str, set[str | None]]] = defaultdict(dict)
         """Fingerprints of the values that each agent has read since it last wrote the key."""

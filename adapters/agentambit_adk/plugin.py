@@ -6,7 +6,6 @@ import logging
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from google.adk.agents import BaseAgent, Context, InvocationContext
 from google.adk.events import Event, EventActions
@@ -60,9 +59,6 @@ class AmbitPlugin(BasePlugin):
         self.workspace = self._binding.workspace
         self._app_binding = Binding(app_namespace(namespace), self.workspace, scope_by=["project"])
         self._names_user = user_id is not None
-        self._judged: WeakKeyDictionary[Ledger, dict[str | None, dict[str, str]]]
-        self._judged = WeakKeyDictionary()
-        """Fingerprints of the writes that were committed as their tool call ended, by call."""
 
     def _admitted(self, context: InvocationContext) -> Ledger:
         session = context.session
@@ -180,9 +176,7 @@ class AmbitPlugin(BasePlugin):
             refusal = await _write(state, actor, delta, settled)
         except AmbitError as error:
             refusal = explain(error)
-        judged = {key: fingerprint(value) for key, value in governed(delta).items()}
-        if judged:
-            self._judged.setdefault(ledger, {})[tool_context.function_call_id] = judged
+        ledger.judged[state.actor_of(tool_context)] |= _prints(delta)
         if refusal is None:
             return None
         return {"error": f"The tool ran, but its changes to the state were undone. {refusal}"}
@@ -196,13 +190,14 @@ class AmbitPlugin(BasePlugin):
             return
         ledger, delta = state.ledger, event.actions.state_delta
         metadata = {SCOPE: scope_of(ledger)}
-        settled = self._already_judged(ledger, event)
+        actor = state.actor(_writer(event, ledger), event.branch)
+        judged = ledger.judged.pop(actor, set()) if delta else set()
+        settled = {key for key, _ in judged & _prints(delta)}
         for key in settled:  # a parallel branch may have written it since
             if fingerprint(ledger.values[key]) != fingerprint(plain(delta[key])):
                 delta[key] = plain(ledger.values[key])
 
         texts = [key for key in governed(delta) if isinstance(delta[key], str)]
-        actor = state.actor(_writer(event, ledger), event.branch)
         if refusal := await _write(state, actor, delta, settled):
             log.warning("%s", refusal)
             metadata[REFUSED] = refusal
@@ -221,14 +216,9 @@ class AmbitPlugin(BasePlugin):
             ledger.unsaved = {}
         event.custom_metadata = (event.custom_metadata or {}) | metadata
 
-    def _already_judged(self, ledger: Ledger, event: Event) -> set[str]:
-        calls = self._judged.get(ledger, {})
-        judged = [calls.pop(response.id, {}) for response in event.get_function_responses()]
-        return {
-            key
-            for key, value in (governed(event.actions.state_delta) if any(judged) else {}).items()
-            if fingerprint(value) in (each.get(key) for each in judged)
-        }
+
+def _prints(delta: Mapping[str, Any]) -> set[tuple[str, str]]:
+    return {(key, fingerprint(value)) for key, value in governed(delta).items()}
 
 
 def _running(ledger: Ledger) -> Reader | None:

@@ -188,7 +188,10 @@ def test_it_creates_no_workspace():
 async def test_an_agent_works_through_a_server_with_its_own_token(file_ws):
     index = WordMemory()
     await AmbitMemory(workspace=file_ws, wraps=index, project_id="alpha").add(text("tea"))
-    with serving_quickly(file_ws) as served, served.open(served.token("pia")) as remote:
+    with (
+        serving_quickly(file_ws) as served,
+        served.open(served.token("pia", project_id="beta")) as remote,
+    ):
         memory = AmbitMemory(workspace=remote, wraps=index)
         for script in ([sets("k", "green tea")], []):
             pia = agent("pia", *script, tools=memory.tools(), memory=[memory])
