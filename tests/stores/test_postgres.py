@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import pytest
 
-from agentambit import Blocked, InvalidInput, Unavailable, Workspace, transfer
+from agentambit import Blocked, InvalidInput, Op, Unavailable, Workspace, transfer
 from agentambit.config import parse
 from agentambit.stores.postgres import schema
 from agentambit.stores.postgres.clock import ServerClock
@@ -126,7 +126,9 @@ def test_a_late_commit_is_not_skipped_and_holds_nobody_up(store, postgres, dsn):
 
 @pytest.mark.parametrize("landed", [True, False])
 @pytest.mark.parametrize(
-    "statement", [schema.COMMIT, schema.AUDIT, "COMMIT"], ids=["write", "read", "transaction"]
+    "statement",
+    [schema.PLAIN_CREATE, schema.PLAIN_UPDATE, schema.COMMIT, schema.AUDIT, "COMMIT"],
+    ids=["create", "update", "batch", "read", "transaction"],
 )
 def test_a_lost_answer_is_applied_once(store, monkeypatch, statement, landed):
     method = "script" if statement == "COMMIT" else "rows"
@@ -149,9 +151,10 @@ def test_a_lost_answer_is_applied_once(store, monkeypatch, statement, landed):
             )
 
     monkeypatch.setattr(Connection, method, unreliable)
-    assert increment(HeldBack(), address()) == 1
+    assert [increment(HeldBack(), address()) for _ in range(2)] == [1, 2]
+    commit(store, events=[event(op=Op.LIST)])
     store.audit(event())
-    assert ([each.op for each in events(store)], losses) == (["write", "read"], [])
+    assert ([each.op for each in events(store)], losses) == (["write", "write", "list", "read"], [])
 
 
 def test_it_reconnects_after_a_restart(store, postgres):

@@ -17,7 +17,6 @@ from agentambit.stores.postgres import schema
 from agentambit.stores.postgres.pool import Lost
 from agentambit.stores.postgres.session import ATTEMPTS, Session
 from agentambit.stores.sql import rows as codec
-from agentambit.stores.sql.rows import Row
 
 _REMEMBERED = timedelta(hours=1)
 
@@ -61,15 +60,17 @@ class Committer:
         self.heads = Heads()
         self._session = session
         self._now = now
+        self._expect_new = True
+        """Whether the last key looked up was new. If so, the next unknown one probably is too."""
 
     def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
         ids = {address: record_id(address) for address in addresses}
         order = sorted(ids.values())
         known = self.heads.known
         heads = {name: known.get(name, _ABSENT) for name in order}
+        if _ABSENT in heads.values() and (len(order) > 1 or not self._expect_new):
+            heads = self._load(order)
         for _ in range(2):
-            if _ABSENT in heads.values() and len(order) > 1:
-                heads = self._load(order)
             try:
                 batch, answer = decide({at: heads[name].record(at) for at, name in ids.items()})
             except Unavailable:
@@ -77,23 +78,23 @@ class Committer:
             except Exception:
                 break  # it may have been misled by a guess
             commit = _Commit(self._now(), order, batch)
-            found = self._send(commit, _array(heads[name].revision for name in order))
-            if not found:
+            if self._send(commit, heads):
                 commit.note_in(self.heads)
                 return answer
-            heads = _heads(order, found)
+            heads = self._load(order)
         return self._under_locks(ids, order, decide)
 
-    def _send(self, commit: _Commit, revisions: str) -> Sequence[Row]:
-        values = commit.id, commit.ids, revisions, commit.batch
+    def _send(self, commit: _Commit, heads: dict[str, Head]) -> bool:
+        """False, with nothing changed, if the records are no longer these."""
         try:
-            return self._session.once(schema.COMMIT, *values)
+            if (plain := commit.plain(heads)) is None:
+                return bool(self._session.once(schema.COMMIT, *commit.general(heads)))
+            return bool(self._session.once(*plain))
         except Lost:
-            pass
-        try:
-            return self._session.rows(schema.COMMIT, *values)
-        except Unavailable as error:
-            raise _in_doubt(error) from None
+            try:
+                return bool(self._session.rows(schema.COMMIT, *commit.general(heads)))
+            except Unavailable as error:
+                raise _in_doubt(error) from None
 
     def _under_locks(self, ids: Mapping[Address, str], order: list[str], decide: Decide[T]) -> T:
         for attempt in range(1, ATTEMPTS + 1):
@@ -104,7 +105,7 @@ class Committer:
                     heads = self._load(order)
                     batch, answer = decide({at: heads[name].record(at) for at, name in ids.items()})
                     commit = _Commit(self._now(), order, batch)
-                    connection.rows(schema.COMMIT, commit.id, commit.ids, None, commit.batch)
+                    connection.rows(schema.COMMIT, *commit.general(None))
                     sent = commit
             except Lost:
                 if sent is None or not self._landed(sent):
@@ -128,23 +129,51 @@ class Committer:
         commit = _Commit(self._now(), [], batch)
         with self._session.transaction() as connection:
             connection.script(schema.PASS_FENCE)
-            connection.rows(schema.COMMIT, commit.id, commit.ids, None, commit.batch, patient=True)
+            connection.rows(schema.COMMIT, *commit.general(None), patient=True)
 
     def _load(self, order: list[str]) -> dict[str, Head]:
-        return _heads(order, self._session.rows(schema.LOAD_MANY, _array(order)))
+        found = self._session.rows(schema.LOAD_MANY, _array(order))
+        stored = {name.decode(): Head(revision.decode(), body) for name, revision, body in found}
+        self._expect_new = not stored
+        return {name: stored.get(name, _ABSENT) for name in order}
 
     def forget_old_commits(self) -> None:
         self._session.rows(schema.FORGET_COMMITS, _stamp(self._now() - _REMEMBERED))
 
 
 class _Commit:
-    """A batch in the form that `ambit_commit` takes."""
+    """A batch as the parameters of a statement."""
 
     def __init__(self, now: datetime, order: list[str], batch: Batch) -> None:
         self.id = f"{_stamp(now)}-{new_id()}"
-        self.ids = _array(order)
+        self._order = order
+        self._batch = batch
+        self._records = [
+            (record_id(change.record.address), *codec.record_row(change.record))
+            for change in batch.changes
+        ]
+
+    def plain(self, heads: Mapping[str, Head]) -> tuple[Any, ...] | None:
+        """The statement and values for an ordinary write, or None for any other batch."""
+        batch = self._batch
+        if not len(heads) == len(batch.changes) == len(batch.events) == 1:
+            return None
+        [change], [event], [row] = batch.changes, batch.events, self._records
+        head = heads.get(row[0])
+        unusual = change.reset or event.request or batch.violations or batch.archived
+        if head is None or unusual or len(change.versions) != 1:
+            return None
+        [version] = change.versions
+        history = version.version, codec.encode(version), codec.event_row(event)[1]
+        values = row[0], self.id, head.revision, *row[4:], *history
+        if head.revision:
+            return schema.PLAIN_UPDATE, *values
+        return schema.PLAIN_CREATE, *values, *row[1:4]
+
+    def general(self, heads: Mapping[str, Head] | None) -> tuple[object, ...]:
+        """The values for `ambit_commit`. Without `heads` it checks nothing: the locks are held."""
+        batch = self._batch
         changes = [(record_id(change.record.address), change) for change in batch.changes]
-        self._records = [(name, *codec.record_row(change.record)) for name, change in changes]
         parts: dict[str, list[Any]] = {
             "requests": list({event.request for event in batch.events if event.request}),
             "resets": [name for name, change in changes if change.reset],
@@ -158,7 +187,9 @@ class _Commit:
             "violations": list(map(codec.violation_row, batch.violations)),
             "archived": list(map(codec.archived_row, batch.archived)),
         }
-        self.batch = codec.encode({name: rows for name, rows in parts.items() if rows})
+        revisions = None if heads is None else _array(heads[name].revision for name in self._order)
+        filled = {name: rows for name, rows in parts.items() if rows}
+        return self.id, _array(self._order), revisions, codec.encode(filled)
 
     def note_in(self, heads: Heads) -> None:
         for row in self._records:
@@ -171,13 +202,6 @@ def _stamp(time: datetime) -> str:
 
 def _array(words: Iterable[str]) -> str:
     return "{" + ",".join(f'"{word}"' for word in words) + "}"
-
-
-def _heads(order: list[str], found: Sequence[Row]) -> dict[str, Head]:
-    stored = {
-        name.decode(): Head(revision.decode(), body) for name, revision, body in found if name
-    }
-    return {name: stored.get(name, _ABSENT) for name in order}
 
 
 def _in_doubt(error: Unavailable) -> Unavailable:

@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import repeat
 from queue import Empty, SimpleQueue
 from weakref import WeakSet
 
@@ -28,7 +29,8 @@ SIZE = 10
 _RESTART_SEC = 10
 """How long calls wait for a server that has gone away. After that they try once and fail."""
 _GRACE_SEC = 10
-_FAILED = pq.ExecStatus.FATAL_ERROR
+_FAILED = int(pq.ExecStatus.FATAL_ERROR)
+_IDLE = int(pq.TransactionStatus.IDLE)
 _DEFAULTS = {"application_name": "agentambit", "connect_timeout": "5", "keepalives_idle": "30"}
 
 # Every query is written for an index, and a plan made while a table was empty must still use it.
@@ -73,7 +75,7 @@ class Connection:
 
     @property
     def reusable(self) -> bool:
-        return self._pq.transaction_status == pq.TransactionStatus.IDLE
+        return self._pq.transaction_status == _IDLE
 
     def rows(self, sql: str, *values: object, patient: bool = False) -> Sequence[Row]:
         """Unless `patient`, a server that stays silent for too long counts as lost."""
@@ -85,12 +87,12 @@ class Connection:
                 link.send_prepare(name, sql.replace("?", "$").encode())
                 self._result(patient)
                 self._prepared[sql] = name
-            link.send_query_prepared(name, [_parameter(value) for value in values])
+            link.send_query_prepared(name, _parameters(values))
             result = self._result(patient)
         except psycopg.Error as error:
             raise self._lost(error) from None
         value, columns = result.get_value, range(result.nfields)
-        return [tuple([value(row, column) for column in columns]) for row in range(result.ntuples)]
+        return [tuple(map(value, repeat(row), columns)) for row in range(result.ntuples)]
 
     def script(self, sql: str) -> None:
         try:
@@ -156,16 +158,13 @@ class Connection:
             self.close()
 
 
-def _parameter(value: object) -> bytes | None:
-    if value is None or type(value) is bytes:
-        return value
-    try:
-        text = str(value).encode()
-    except UnicodeEncodeError:
-        text = b"\0"
-    if 0 in text:  # libpq would cut the text short there, and so match another name
-        raise InvalidInput(f"{value!r:.60} holds a NUL or a lone surrogate")
-    return text
+def _parameters(values: Sequence[object]) -> list[bytes | None]:
+    # libpq would cut a text short at a NUL, and so match another name.
+    with suppress(UnicodeEncodeError):
+        texts = [v if v is None or type(v) is bytes else str(v).encode() for v in values]
+        if 0 not in b"".join(filter(None, texts)):
+            return texts
+    raise InvalidInput("a name cannot hold a NUL or a lone surrogate")
 
 
 if sys.platform == "win32":

@@ -23,7 +23,26 @@ OF_REQUEST = """
         SELECT 1, arrival, body FROM ambit_inbox WHERE request = ?1 ORDER BY 1, 2) AS found"""
 
 LOCK = "SELECT ambit_lock(?1)"
-COMMIT = "SELECT * FROM ambit_commit(?1, ?2, ?3, ?4)"
+COMMIT = "SELECT 1 WHERE ambit_commit(?1, ?2, ?3, ?4)"
+
+# What `ambit_commit` does for one record, version and event, in half the time. It returns a row
+# if the record's revision was ?3 (empty for no record), and otherwise changes nothing.
+_PLAIN_WRITE = """
+    WITH locks AS MATERIALIZED (
+        SELECT pg_advisory_xact_lock_shared(ambit_lock_id('records')),
+            pg_advisory_xact_lock(ambit_lock_id(?1))),
+    written AS ({} RETURNING id),
+    claimed AS (INSERT INTO ambit_commits SELECT ?2 FROM written),
+    kept AS (INSERT INTO ambit_versions SELECT id, ?10, ?11 FROM written)
+    INSERT INTO ambit_inbox (body) SELECT ?12 FROM written RETURNING 1"""
+PLAIN_CREATE = _PLAIN_WRITE.format("""
+    INSERT INTO ambit_records
+    SELECT ?1, ?2, ?13, ?14::text, ?15, ?4, ?5, ?6, ?7, ?8, ?9, ambit_hash(?14) FROM locks
+    WHERE ?3 = '' ON CONFLICT DO NOTHING""")
+PLAIN_UPDATE = _PLAIN_WRITE.format("""
+    UPDATE ambit_records SET revision = ?2, written_at = ?4, expires_at = ?5,
+        has_value = ?6, disputed = ?7, retired = ?8, body = ?9
+    WHERE id = ?1 AND revision = ?3 AND EXISTS (SELECT FROM locks)""")
 CLAIM = "INSERT INTO ambit_commits VALUES (?1) ON CONFLICT DO NOTHING RETURNING 1"
 FORGET_COMMITS = "DELETE FROM ambit_commits WHERE id < ?1"
 AUDIT = """

@@ -15,15 +15,16 @@ CREATE TABLE ambit_records (
     has_value boolean NOT NULL,
     disputed boolean NOT NULL,
     retired boolean NOT NULL,
-    body text NOT NULL
+    body text NOT NULL,
+    place bytea NOT NULL  -- the hash of the scope
 );
-CREATE INDEX ambit_by_key ON ambit_records (namespace, ambit_hash(scope), (key::varchar(380)));
+CREATE INDEX ambit_by_key ON ambit_records (namespace, place, (key::varchar(380)));
 CREATE INDEX ambit_by_recency
-    ON ambit_records (namespace, ambit_hash(scope), written_at, (key::varchar(380)))
+    ON ambit_records (namespace, place, written_at, (key::varchar(380)))
     WHERE has_value;
 CREATE INDEX ambit_holders ON ambit_records (namespace, (key::varchar(380)), written_at)
     WHERE has_value AND scope <> '';
-CREATE INDEX ambit_disputes ON ambit_records (namespace, ambit_hash(scope), (key::varchar(380)))
+CREATE INDEX ambit_disputes ON ambit_records (namespace, place, (key::varchar(380)))
     WHERE disputed;
 
 CREATE TABLE ambit_versions (
@@ -75,22 +76,22 @@ BEGIN
     END LOOP;
 END $$;
 
--- Apply a batch and return no rows. With `revisions`, the decision was made without locks: if it
--- no longer stands, apply nothing and return the records as they are, with one row of nulls.
+-- Apply a batch. With `revisions`, the decision was made without locks: if it no longer stands,
+-- apply nothing and return false.
 CREATE FUNCTION ambit_commit(commit_id text, ids text[], revisions text[], batch jsonb)
-RETURNS TABLE (found_id text, found_revision text, found_body text) LANGUAGE plpgsql AS $$
+RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     item jsonb;
     stands boolean := true;
 BEGIN
     -- A second sending waits here for the first one's outcome.
+    PERFORM ambit_lock(ids);
     INSERT INTO ambit_commits VALUES (commit_id) ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
-        RETURN;
+        RETURN true;
     END IF;
 
     IF revisions IS NOT NULL THEN
-        PERFORM ambit_lock(ids);
         FOR i IN 1..cardinality(ids) LOOP
             PERFORM FROM ambit_records WHERE id = ids[i] AND revision = revisions[i];
             IF NOT FOUND THEN
@@ -114,9 +115,7 @@ BEGIN
         IF NOT stands THEN
             DELETE FROM ambit_commits WHERE id = commit_id;
             PERFORM set_config('synchronous_commit', 'off', true);
-            RETURN QUERY SELECT id, revision, body FROM ambit_records WHERE id = ANY (ids);
-            RETURN NEXT;
-            RETURN;
+            RETURN false;
         END IF;
     END IF;
 
@@ -134,7 +133,8 @@ BEGIN
             INSERT INTO ambit_records VALUES (
                 item->>0, commit_id, item->>1, item->>2, item->>3,
                 (item->>4)::bigint, (item->>5)::bigint,
-                (item->6)::boolean, (item->7)::boolean, (item->8)::boolean, item->>9);
+                (item->6)::boolean, (item->7)::boolean, (item->8)::boolean, item->>9,
+                ambit_hash(item->>2));
         END IF;
     END LOOP;
     INSERT INTO ambit_versions
@@ -154,6 +154,7 @@ BEGIN
             ON CONFLICT (id) DO UPDATE SET body = excluded.body;
         END LOOP;
     END IF;
+    RETURN true;
 END $$;
 
 -- Move some of the inbox into the audit, and return whether that may have left any.

@@ -20,7 +20,8 @@ class _Held(threading.local):
 
 class Session:
     dialect = Dialect(
-        scope="ambit_hash({})".format,
+        place="place",
+        place_of="ambit_hash({})".format,
         key="({0})::text::varchar(380), {0}".format,
         numbers="= ANY (translate({}, '[]', '{{}}')::bigint[])".format,
         find="strpos",

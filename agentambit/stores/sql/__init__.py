@@ -27,7 +27,7 @@ class SqlStore(ABC):
         self._dialect = dialect = database.dialect
         self._audit = Audit(database)
         self._small_body = SMALL_BODY.format(size=dialect.size)
-        self._in_scope = f"namespace = ?1 AND {dialect.scope('scope')} = {dialect.scope('?2')}"
+        self._in_scope = f"namespace = ?1 AND {dialect.place} = {dialect.place_of('?2')}"
 
     @abstractmethod
     def load(self, address: Address) -> Record | None: ...
@@ -115,10 +115,10 @@ class SqlStore(ABC):
     def walk(
         self, namespace: str, scope: Scope | None = None, disputed: bool = False
     ) -> Iterator[Record | Unreadable]:
-        place, key = self._dialect.scope, self._dialect.key
+        place, place_of, key = self._dialect.place, self._dialect.place_of, self._dialect.key
         if scope is None:
             query = _Query("namespace = ?1", namespace)
-            order, last = f"{place('scope')}, {key('key')}", f"{place('{0}')}, {key('{1}')}"
+            order, last = f"{place}, {key('key')}", f"{place_of('{0}')}, {key('{1}')}"
         else:
             query = _Query(self._in_scope, namespace, scope)
             order, last = key("key"), key("{0}")
@@ -158,18 +158,18 @@ class SqlStore(ABC):
         return names[1:]
 
     def scopes(self, namespace: str) -> Iterator[Scope]:
-        place = self._dialect.scope
+        place, place_of = self._dialect.place, self._dialect.place_of
         page = query = _Query("namespace = ?1 AND NOT retired", namespace)
         for size in page_sizes(1):
             found = self._rows(
                 f"SELECT scope FROM ambit_records WHERE {page.sql}"
-                f" ORDER BY {place('scope')} LIMIT {min(size, 64)}",
+                f" ORDER BY {place} LIMIT {min(size, 64)}",
                 *page.values,
             )
             if not found:
                 return
             yield from dict.fromkeys(scope.decode() for (scope,) in found)
-            page = query.where(f"{place('scope')} > {place('{0}')}", found[-1][0].decode())
+            page = query.where(f"{place} > {place_of('{0}')}", found[-1][0].decode())
 
     def archived(self) -> Iterator[Archived]:
         for _, name, body in self._numbered("ambit_archive", _Query("position > ?1", 0)):

@@ -21,8 +21,10 @@ SMALL_BODY = "CASE WHEN {size}(body) <= 65536 THEN body END"
 class Dialect(NamedTuple):
     """The SQL that differs. Parameters are written `?1`, `?2` and so on."""
 
-    scope: Callable[[str], str]
-    """A scope as the indexes hold it."""
+    place: str
+    """The indexed column that stands for the scope."""
+    place_of: Callable[[str], str]
+    """What that column holds for a scope."""
     key: Callable[[str], str]
     """The expressions that sort keys by code point, the first of which the indexes hold."""
     numbers: Callable[[str], str]

@@ -20,6 +20,7 @@ from agentambit.errors import Unavailable
 from agentambit.locks import FileLock
 from agentambit.model import Address, Event, Problem, Record
 from agentambit.stores import Batch, Decide, T, data_dir, traces
+from agentambit.stores.commits import CommitQueue, Job
 from agentambit.stores.sql import SqlStore
 from agentambit.stores.sql import rows as codec
 from agentambit.stores.sql.audit import Block
@@ -27,7 +28,6 @@ from agentambit.stores.sql.database import DATA_TABLES, Dialect, check_format
 from agentambit.stores.sql.rows import Row
 from agentambit.stores.sql.upkeep import Upkeep
 from agentambit.stores.sqlite import schema
-from agentambit.stores.commits import CommitQueue, Job
 from agentambit.stores.sqlite.connection import FAILURES, Connection
 from agentambit.stores.sqlite.inbox import Inbox
 
@@ -40,7 +40,8 @@ _open_stores: WeakSet[SqliteStore] = WeakSet()
 class SqliteStore(SqlStore):
     now = staticmethod(partial(datetime.now, UTC))
     dialect = Dialect(
-        scope=str,
+        place="scope",
+        place_of=str,
         key=str,
         numbers="IN (SELECT value FROM json_each({}))".format,
         find="instr",
@@ -53,6 +54,7 @@ class SqliteStore(SqlStore):
         data, storage = data_dir(root, config), config.storage
         named = storage.db_path
         self._path = path = (root / disk.expand(named) if named else data / "ambit.db").resolve()
+        self._name = str(path)
         timeout = storage.lock_timeout_sec
         mode = 0o600 if storage.permissions is Permissions.OWNER else 0o666
         self._lock = FileLock(Path(f"{path}-write.lock"), timeout)
@@ -85,9 +87,7 @@ class SqliteStore(SqlStore):
                 disk.sync_path(self._path.parent)
             if not self._writer.rows(exists):
                 try:
-                    for sql in ("PRAGMA journal_mode = WAL", "BEGIN IMMEDIATE"):
-                        self._writer.rows(sql)
-                    for sql in (*schema.statements(), "COMMIT"):
+                    for sql in schema.statements():
                         self._writer.rows(sql)
                 except BaseException:
                     self._writer.close()
@@ -138,14 +138,17 @@ class SqliteStore(SqlStore):
                     self._leave_trace = None
                 _run(driver, statements)
 
-        with disk.as_unavailable(), self._lock:
-            self._write(run_all)
+        try:
+            with self._lock:
+                self._write(run_all)
+        except OSError as error:
+            raise disk.unavailable(error) from error
 
     def _write(self, work: Callable[[sqlite3.Connection, bytes | None], Any] | None = None) -> None:
         """One transaction, given the fence. It takes in the waiting reads first. Hold the lock."""
         with self._writer.turn:
             try:
-                if os.stat(self._path).st_ino != self._inode:
+                if os.stat(self._name).st_ino != self._inode:
                     raise Unavailable(f"{self._path} was replaced: open the workspace again")
                 driver = self._writer.driver
                 try:

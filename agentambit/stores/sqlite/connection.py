@@ -48,7 +48,7 @@ class Connection:
             driver.executescript(
                 f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}; PRAGMA fullfsync = ON;"
                 "PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216;"
-                "PRAGMA cache_size = -16384"
+                "PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 2000"
             )
         except BaseException:
             driver.close()

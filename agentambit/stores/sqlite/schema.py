@@ -70,5 +70,9 @@ def _column(path: str, name: str) -> str:
 
 
 def statements() -> Iterator[str]:
+    yield "PRAGMA page_size = 2048"  # a commit syncs about seven pages, however little it changes
+    yield "PRAGMA journal_mode = WAL"
+    yield "BEGIN IMMEDIATE"
     yield from _TABLES.split(";")
     yield from views(_column, "ambit_events")
+    yield "COMMIT"
