@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, convert, to_builtins
 
 from agentambit import Agent, Workspace
 from agentambit.cli.output import counted
 from agentambit.knowledge import facts, layout
 from agentambit.knowledge.facts import Episode
-from agentambit.names import Scope, digest
+from agentambit.names import DERIVED, Scope, digest
 from agentambit.values import quote
 
-STATE = "_knowledge"
-_COUNT_KEPT = timedelta(days=2)
+_STATS = f"{DERIVED}-graphs"
+_STATS_KEPT = timedelta(days=2)
 _COUNTED_LIVE = 50_000
 _TOP = 5
 
@@ -29,16 +29,17 @@ class Graph(NamedTuple):
     scope: Scope
 
     @property
-    def count_path(self) -> str:
-        return f"{STATE}/{digest(self.namespace, self.scope)}"
+    def stats_path(self) -> str:
+        return f"{_STATS}/{digest(self.namespace, self.scope)}"
 
 
 class GraphStats(Struct, frozen=True):
+    """Above 50,000 entities and relations, as the last sleep cycle left them."""
+
     namespace: str
     scope: Scope
     entities: int
     relations: int
-    """Above 50,000, as the last sleep cycle counted them."""
     episodes: int
     communities: int
     top: list[str]
@@ -67,13 +68,20 @@ def graphs(ws: Workspace, name: str, namespace: str | None = None) -> Iterator[G
             yield Graph(ws.operator(name, scope), each, scope)
 
 
-def note_relations(graph: Graph, count: int) -> None:
-    """Keep a count that is too slow to make each time a briefing is opened."""
-    if count > _COUNTED_LIVE:
-        graph.operator.set(graph.count_path, count, ttl_sec=_COUNT_KEPT.total_seconds())
+def note_size(graph: Graph, entities: int, relations: int) -> None:
+    """Keep a large graph's figures, which are too slow to count for each briefing."""
+    if entities + relations > _COUNTED_LIVE:
+        figures = to_builtins(_count(graph, relations))
+        graph.operator.set(graph.stats_path, figures, ttl_sec=_STATS_KEPT.total_seconds())
 
 
 def stats(graph: Graph) -> GraphStats:
+    if noted := graph.operator.get(graph.stats_path):
+        return convert(noted, GraphStats)
+    return _count(graph, len(graph.operator.keys(graph.namespace, layout.RELATIONS)))
+
+
+def _count(graph: Graph, relations: int) -> GraphStats:
     operator, namespace, scope = graph
     nodes = [(facts.score_of(e), e.key) for e in facts.every(operator, namespace, layout.ENTITIES)]
     ranked = sorted((-score.pagerank, key) for score, key in nodes if score.pagerank)
@@ -82,7 +90,7 @@ def stats(graph: Graph) -> GraphStats:
         namespace,
         scope,
         len(nodes),
-        operator.get(graph.count_path) or len(operator.keys(namespace, layout.RELATIONS)),
+        relations,
         len(operator.keys(namespace, layout.EPISODES)),
         len({score.community for score, _ in nodes} - {None}),
         [facts.name_of(node) for node in top],

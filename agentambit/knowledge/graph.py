@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 
 from agentambit import (
     Agent,
@@ -133,7 +134,19 @@ class Knowledge:
         # The index goes first and alone, so that a refusal or an approval names only the claims.
         if pointers:
             self.agent.commit(self._indexing(pointers))
-        return self._save(layout.ENTITIES + entity, {entity: name}, lambda _: claims)
+        return self._save(layout.ENTITIES + entity, {entity: name}, lambda _: self._wary(claims))
+
+    def _wary(self, claims: list[Write]) -> list[Write]:
+        """Stating a property that one has never recalled assumes that it had no value.
+
+        So another agent's different value is a dispute at any age, and not only within the window.
+        """
+        by_key = {claim.path.partition("/")[2]: claim for claim in claims}
+        known = self.agent.entries(self.namespace, keys=by_key, peek=True)
+        others = [entry.key for entry in known if entry.agent_id != self.agent.agent_id]
+        for key in (*others, *known.withheld):
+            by_key[key] = replace(by_key[key], mark=by_key[key].mark or 0)
+        return list(by_key.values())
 
     def _save(
         self,

@@ -21,7 +21,7 @@ from agentambit.names import Scope
 T = TypeVar("T")
 SLEEPER = "sleep-cycle"
 """Who the audit says did it."""
-_LAST_RUN = f"{census.STATE}/slept"
+_LAST_RUN = "_knowledge/slept"
 _ANNOTATED_AT_ONCE = 10_000
 _ARCHIVED_AT_ONCE = 20
 
@@ -62,7 +62,7 @@ def consolidate(
         _fade(graph, report, ws.now(), has_archive, dry_run)
         if not dry_run:
             _index_resolutions(graph)
-            census.note_relations(graph, report.relations)
+            census.note_size(graph, report.entities, report.relations)
         done.append(report)
     if done and not dry_run:
         ws.operator(SLEEPER).set(_LAST_RUN, True)
