@@ -21,6 +21,7 @@ from agentambit.server.routing import Server
 
 Json = dict[str, Any]
 _PATH_PART = re.compile(r"\{(\w+)(?::\w+)?\}")
+_WORD = re.compile(r"(?<=[/{.-])\w+")
 _ERRORS = (
     "400 bad input; 401 no valid token; 403 not allowed by the token or the policy; "
     "404 nothing there; 409 version conflict; 413 too large; 503 store unavailable or damaged."
@@ -132,7 +133,7 @@ def _operation(endpoint: Endpoint, schemas: dict[str, Json], error: Json) -> Jso
         )
         responses["202"] = {"description": "Held until a person approves it.", **result}
     operation: Json = {
-        "operationId": endpoint.handler.__name__,
+        "operationId": "_".join([endpoint.method.lower(), *_WORD.findall(endpoint.path)]),
         "summary": summary,
         "description": f"{details}\n\nNeeds {endpoint.access.value}.".strip(),
         "parameters": parameters,
