@@ -20,10 +20,10 @@ os.environ.update(
     OTEL_SDK_DISABLED="true",
 )
 
-from agentambit_crewai import install  # noqa: E402
 from crewai import Agent, BaseLLM, Crew, Memory, Task  # noqa: E402
 
 from agentambit import Workspace, describe  # noqa: E402
+from agentambit_crewai import install  # noqa: E402
 
 VIEWS = {"warren": "BTC looks bullish", "qin": "BTC looks neutral", "tony": "noted"}
 prompts = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
@@ -17,6 +17,7 @@ from agentambit_crewai.records import folder, parse
 
 CACHE_BYTES = 512 * 1024 * 1024
 _PAGE = 1000
+_MOST_UNLOADED = 64
 _FEW_ROWS, _IDLE_SEC = 64, 1
 
 
@@ -32,6 +33,8 @@ class Cache:
         self._cursor: str | None = None
         self._followed_at = 0.0
         self._next_end: datetime | None = None
+        self._unloaded: dict[str, str] = {}
+        """New memories saved here, by author, that the index has yet to take in."""
 
     @property
     def bytes(self) -> int:
@@ -42,8 +45,16 @@ class Cache:
         with self._lock:
             yield self._index
 
-    def follow(self, agent: Agent) -> None:
-        """Catch up with writes, expiry and erasure. A caller that is no member is refused."""
+    def note_new(self, agent: Agent, keys: Iterable[str]) -> None:
+        with self._lock:
+            self._unloaded.update(dict.fromkeys(keys, agent.agent_id))
+
+    def follow(self, agent: Agent, saving: Collection[str] | None = None) -> None:
+        """Catch up with writes, expiry and erasure. A caller that is no member is refused.
+
+        One that is only `saving` some keys does not need its own other new memories, so those
+        wait to be loaded together.
+        """
         with self._lock:
             # Catching up reads everyone's events since, so a small, idle scope is read afresh.
             idle = time.monotonic() - self._followed_at > _IDLE_SEC
@@ -51,13 +62,21 @@ class Cache:
             changed, cursor = agent.changes(self._namespace, None if afresh else self._cursor)
             if afresh:
                 self._load(agent)
-            elif changed:
-                self.reload(agent, changed)
+            else:
+                waiting = self._can_wait(agent, saving)
+                self.reload(agent, {*changed, *self._unloaded} - waiting.keys())
+                self._unloaded = waiting
             self._cursor, self._followed_at = cursor, time.monotonic()
             if self._next_end and self._next_end <= (now := self._workspace.now()):
                 rows = self._index.rows
                 self.reload(agent, [row.key for row in rows if row.ends and row.ends <= now])
                 self._next_end = min((row.ends for row in rows if row.ends), default=None)
+
+    def _can_wait(self, agent: Agent, saving: Collection[str] | None) -> dict[str, str]:
+        if saving is None or not self._index.width or len(self._unloaded) > _MOST_UNLOADED:
+            return {}
+        own = agent.agent_id
+        return {key: by for key, by in self._unloaded.items() if by == own and key not in saving}
 
     def reload(self, agent: Agent, keys: Iterable[str]) -> None:
         keys = list(keys)
@@ -71,6 +90,7 @@ class Cache:
 
     def _load(self, agent: Agent) -> None:
         self._cursor = None  # should this fail half-way, the next call starts again
+        self._unloaded = {}
         for row in list(self._index.rows):
             self._index.drop(row.key)
         after = None
@@ -111,14 +131,21 @@ class Caches:
         self._caches: OrderedDict[Scope, Cache] = OrderedDict()
         self._weight = 0
 
-    def current(self, agent: Agent, namespace: str, scope: Scope, rule: Rule) -> Cache:
+    def current(
+        self,
+        agent: Agent,
+        namespace: str,
+        scope: Scope,
+        rule: Rule,
+        saving: Collection[str] | None = None,
+    ) -> Cache:
         with self._lock:
             cache = self._caches.get(scope)
             if cache is None or cache.rule != rule:
                 self._weight -= cache.weight if cache else 0
                 cache = self._caches[scope] = Cache(self._workspace, namespace, rule)
             self._caches.move_to_end(scope)
-        cache.follow(agent)
+        cache.follow(agent, saving)
         with self._lock:
             if self._caches.get(scope) is cache:
                 before, cache.weight = cache.weight, cache.bytes

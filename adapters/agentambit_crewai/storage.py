@@ -93,11 +93,11 @@ class AmbitStorage:
     def __deepcopy__(self, memo: object) -> AmbitStorage:
         return self
 
-    def _visit(self, call: Call | None = None) -> Visit:
+    def _visit(self, call: Call | None = None, saving: set[str] | None = None) -> Visit:
         call = call or current_call()
         agent, namespace = call.handle(self._binding), self._binding.namespace
         scope, rule = self._binding.standing(agent, namespace)
-        cache = self._caches.current(agent, namespace, scope, rule)
+        cache = self._caches.current(agent, namespace, scope, rule, saving)
         visit = Visit(call, agent, namespace, scope, cache)
         self._ranking.settle(visit)
         if self._older:
@@ -111,7 +111,7 @@ class AmbitStorage:
             return
         call = current_call()
         try:
-            self._writer(self._visit(call)).save(records)
+            self._writer(self._visit(call, {record.id for record in records})).save(records)
         except AmbitError as error:
             if call.save and call.agent_id and (who := self._who(call)):
                 self._untold.put(who, f"A memory that you saved was not stored. {explain(error)}")

@@ -74,10 +74,11 @@ class Writer:
             except Blocked as refusal:
                 refusals.append(refusal)
         receipts = self._land([self._stage(draft) for draft in accepted])
+        visit.cache.note_new(visit.agent, (each.record.id for each in accepted if not each.before))
         if not visit.by_app:
-            visit.cache.follow(visit.agent)
+            visit.cache.follow(visit.agent, saving=())
             with visit.cache.index() as index:
-                raced = index.puts > puts + len(accepted)
+                raced = index.puts > puts
             if raced:
                 refusals += filter(None, map(self._after_race, accepted, receipts))
         if refusals:

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from agentambit_crewai import AmbitStorage, install
 from crewai.memory.storage.lancedb_storage import LanceDBStorage
 
 from agentambit import InvalidInput, acting_as
+from agentambit_crewai import AmbitStorage, install
 from tests.crewai.scripted import BULLISH, NEUTRAL, Script, contents, save, use
 
 LONG = "What about BTC? " + "Take your time over it. " * 10

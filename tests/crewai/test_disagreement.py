@@ -1,10 +1,10 @@
 """Two agents' memories of one thing."""
 
 import pytest
-from agentambit_crewai import AmbitStorage
-from agentambit_crewai.records import NOTICE
 
 from agentambit import Blocked, InvalidInput, acting_as
+from agentambit_crewai import AmbitStorage
+from agentambit_crewai.records import NOTICE
 from tests.crewai.scripted import BULLISH, NEUTRAL, Script, contents, found, record, save
 
 
@@ -206,3 +206,14 @@ def test_a_contested_pair_can_be_withheld_until_it_is_settled(file_ws):
         memory.update(first.id, importance=1)
     memory.forget(record_ids=[first.id])
     assert contents(storage) == [NEUTRAL]
+
+
+def test_saves_with_no_read_between_them_still_meet(storage):
+    save(storage, "warren", "GOLD is flat")
+    mine = save(storage, "warren", "OIL is dear")
+    save(storage, "warren", "OIL is dear", id=mine.id, created_at=mine.created_at, importance=1)
+    save(storage, "warren", BULLISH)
+    save(storage, "qin", NEUTRAL)
+    assert storage.workspace.operator().read(f"crewai/{mine.id}").version == 1
+    assert len(storage.workspace.violations()) == 1
+    assert storage.count() == 4

@@ -3,7 +3,6 @@
 from datetime import datetime
 
 import pytest
-from agentambit_crewai import AmbitFlowPersistence, install
 from crewai.flow import Flow, listen, persist, start
 from crewai.flow.async_feedback.types import HumanFeedbackPending
 from crewai.flow.human_feedback import human_feedback
@@ -11,6 +10,7 @@ from crewai.flow.persistence import SQLiteFlowPersistence
 from pydantic import BaseModel
 
 from agentambit import InvalidInput, acting_as
+from agentambit_crewai import AmbitFlowPersistence, install
 
 
 def counter(persistence=None, meanwhile=lambda: None):

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 
 import pytest
-from agentambit_crewai import AmbitStorage, install
 from crewai import Crew, Process, Task
 from crewai.flow import Flow, start
 
 from agentambit import InvalidInput, acting_as
+from agentambit_crewai import AmbitStorage, install
 from tests.crewai.scripted import BULLISH, Script, contents, record, save, use, writers
 
 

@@ -1,9 +1,9 @@
 """A workspace behind `ambit serve`, reached with an agent's token."""
 
 import pytest
-from agentambit_crewai import AmbitStorage
 from crewai.memory.storage.lancedb_storage import LanceDBStorage
 
+from agentambit_crewai import AmbitStorage
 from tests.crewai.scripted import BULLISH, NEUTRAL, Script
 from tests.support.server import serving_quickly
 

@@ -10,8 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from agentambit_crewai import AmbitStorage, caches
-from agentambit_crewai.index import Index, Row
 from crewai.memory.storage.backend import EmbeddingDimensionMismatchError, StorageBackend
 from crewai.memory.storage.lancedb_storage import LanceDBStorage
 from crewai.memory.types import MemoryRecord
@@ -19,6 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentambit import Blocked, InvalidInput, Unavailable, Workspace, acting_as
+from agentambit_crewai import AmbitStorage, caches
+from agentambit_crewai.index import Index, Row
 from tests.crewai.scripted import (
     BULLISH,
     NEUTRAL,

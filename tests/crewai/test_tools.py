@@ -4,12 +4,12 @@ import json
 import threading
 from typing import Annotated
 
-from agentambit_crewai import as_crewai_tools, install, memory_tools
 from crewai.tools.tool_failure import ToolFailure
 from msgspec import Meta
 
 from agentambit import acting_as
 from agentambit.tools import Tool, Toolbox
+from agentambit_crewai import as_crewai_tools, install, memory_tools
 from tests.crewai.scripted import Model, Script, save, use, writers
 
 

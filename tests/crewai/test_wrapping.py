@@ -5,12 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from agentambit_crewai import AmbitStorage, install
 from crewai.memory.storage.backend import EmbeddingDimensionMismatchError
 from crewai.memory.storage.lancedb_storage import LanceDBStorage
 from crewai.memory.types import MemoryRecord
 
 from agentambit import Unavailable, acting_as
+from agentambit_crewai import AmbitStorage, install
 from tests.crewai.scripted import BULLISH, NEUTRAL, Script, contents, found, record, save
 
 
