@@ -124,6 +124,7 @@ def test_long_listings_resume_anywhere(store):
             assert (
                 scan(store, prefix, newest, (at(times[expected[5]]), expected[5])) == expected[6:]
             )
+    assert scan(store, "b", after=(START, "a001")) == scan(store, "b")
     assert sorted(keys(store.walk("team"))) == sorted([*times, "a-gone"])
     assert sorted(keys(store.walk("team", ""))) == sorted([*times, "a-gone"])
 

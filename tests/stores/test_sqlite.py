@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from agentambit import Damaged, Unavailable, Workspace
 from agentambit.stores.sql.rows import encode
-from tests.support.stores import address, change, commit, event, events, increment, opened
+from tests.support.stores import START, address, change, commit, event, events, increment, opened
 
 
 @pytest.fixture
@@ -80,3 +80,16 @@ def test_a_removed_or_foreign_file_gives_a_clear_error(folder, store):
     (folder / ".ambit/ambit.db").write_text("not a database " * 100)
     with pytest.raises(Damaged, match=r"ambit\.db"):
         Workspace.open(folder)
+
+
+def test_a_late_page_of_a_prefix_costs_no_more_than_the_first(store):
+    commit(store, *(change(address(f"k{n:04}")) for n in range(2000)))
+
+    def steps(newest, after):
+        taken = []
+        store._reader.driver.set_progress_handler(lambda: taken.append(1), 10)
+        next(store.scan("team", "", "k", newest, after, 10))
+        return len(taken)
+
+    assert steps(False, (START, "k1900")) < 2 * steps(False, None)
+    assert steps(True, (START, "k0100")) < 2 * steps(True, None)

@@ -172,5 +172,6 @@ class PostgresStore(SqlStore):
         self._committer.heads.known.clear()
 
     def close(self) -> None:
-        self._pool.close()
+        self._pool.may_connect = False  # upkeep is not worth waiting for a server
         self._upkeep.finish()
+        self._pool.close()

@@ -187,6 +187,7 @@ class Pool:
         self._all: WeakSet[Connection] = WeakSet()
         self._down_since: float | None = -_RESTART_SEC  # the first connection is not waited for
         self._closed = False
+        self.may_connect = True
         self.after_fork()
         forks.watch(self)
 
@@ -222,7 +223,7 @@ class Pool:
 
     def _connect(self) -> Connection:
         patience = min(_RESTART_SEC, self._storage.lock_timeout_sec)
-        while not self._closed:
+        while self.may_connect:
             try:
                 connection = Connection(self._parts, self._storage)
             except Lost as error:
@@ -243,5 +244,5 @@ class Pool:
                 self._idle.pop().close()
 
     def close(self) -> None:
-        self._closed = True
+        self._closed, self.may_connect = True, False
         self.drop_idle()

@@ -37,9 +37,11 @@ CREATE TABLE ambit_inbox (
     arrival bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, request text COLLATE "C",
     body text NOT NULL
 );
-CREATE INDEX ambit_inbox_requests ON ambit_inbox (request) WHERE request IS NOT NULL;
-CREATE TABLE ambit_events (position bigint PRIMARY KEY, request text COLLATE "C", body text NOT NULL);
-CREATE INDEX ambit_requests ON ambit_events (request) WHERE request IS NOT NULL;
+CREATE INDEX ambit_inbox_requests ON ambit_inbox (request, arrival) WHERE request IS NOT NULL;
+CREATE TABLE ambit_events (
+    position bigint PRIMARY KEY, request text COLLATE "C", body text NOT NULL
+);
+CREATE INDEX ambit_requests ON ambit_events (request, position) WHERE request IS NOT NULL;
 CREATE TABLE ambit_blocks (block bigint PRIMARY KEY, latest bigint NOT NULL);
 CREATE TABLE ambit_terms (
     block bigint, term bigint, positions text NOT NULL, PRIMARY KEY (block, term)

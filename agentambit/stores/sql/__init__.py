@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from sys import maxunicode
 
@@ -17,6 +17,9 @@ from agentambit.stores.sql.database import PAGE, SMALL_BODY, Database, page_size
 from agentambit.stores.sql.rows import Row, micros
 
 _EARLIEST = -(2**62)
+_Last = tuple[int, str] | None
+_Paging = tuple[str, Callable[[_Last], "_Query"]]
+"""How to sort, and the condition for the page after a record's time and key."""
 
 
 class SqlStore(ABC):
@@ -73,28 +76,12 @@ class SqlStore(ABC):
     ) -> Iterator[Record | Unreadable]:
         if "\0" in prefix or prefix != prefix.encode(errors="replace").decode():
             return  # no key holds a NUL or a lone surrogate
-        query = _Query(self._in_scope, namespace, scope)
-        key, time = self._dialect.key, "written_at"
-        if prefix:
-            narrowed = self._starting_with(query, "key", prefix)
-            # Planners cannot tell which index suits. An expression keeps them off the other one.
-            if not newest_first:
-                query = narrowed
-            elif self._is_few(narrowed):
-                query, time = narrowed, "written_at + 0"
-            else:
-                query = self._starting_with(query, "key || ''", prefix)
-        query = query.where("has_value")
+        in_scope = _Query(self._in_scope, namespace, scope)
+        paging = self._newest_first if newest_first else self._in_key_order
+        order, following = paging(in_scope, prefix)
         last = after and (micros(after[0]), after[1])
-        order = f"{time}, {key('key')}" if newest_first else key("key")
-        sorting = _descending(order) if newest_first else order
         for size in page_sizes(expect):
-            page = query
-            if last and newest_first:
-                page = query.where(f"({order}) < ({{0}}, {key('{1}')})", *last)
-            elif last:
-                page = query.where(f"({order}) > ({key('{0}')})", last[1])
-            found = self._page(page, sorting, size)
+            found = self._page(following(last), order, size)
             for record in self._records(namespace, found):
                 if isinstance(record, Unreadable) or record.head.value:
                     yield record
@@ -102,10 +89,40 @@ class SqlStore(ABC):
                 return
             last = int(found[-1][2]), found[-1][1].decode()
 
-    def _starting_with(self, query: _Query, column: str, prefix: str) -> _Query:
+    def _in_key_order(self, in_scope: _Query, prefix: str) -> _Paging:
+        key = self._dialect.key
+        query = self._up_to_the_end_of(prefix, in_scope.where("has_value"))
+
+        def following(last: _Last) -> _Query:
+            # One lower bound only: given two, SQLite may start every page from the earlier.
+            sign, bound = (">", last[1]) if last and last[1] >= prefix else (">=", prefix)
+            return query.where(f"({key('key')}) {sign} ({key('{0}')})", bound)
+
+        return key("key"), following
+
+    def _newest_first(self, in_scope: _Query, prefix: str) -> _Paging:
+        """Planners cannot tell which index suits a prefix. Expressions keep them off the other."""
+        key, time = self._dialect.key, "written_at"
+        if not prefix:
+            query = in_scope.where("has_value")
+        elif self._is_few(narrowed := self._starting_with(prefix, in_scope, "key")):
+            query, time = narrowed.where("CAST(has_value AS INTEGER) = 1"), "written_at + 0"
+        else:
+            query = self._starting_with(prefix, in_scope.where("has_value"), "key || ''")
+        order = f"{time}, {key('key')}"
+
+        def following(last: _Last) -> _Query:
+            return query.where(f"({order}) < ({{0}}, {key('{1}')})", *last) if last else query
+
+        return _descending(order), following
+
+    def _starting_with(self, prefix: str, query: _Query, column: str) -> _Query:
         key = self._dialect.key
         query = query.where(f"({key(column)}) >= ({key('{0}')})", prefix)
-        beyond = _beyond(prefix)
+        return self._up_to_the_end_of(prefix, query, column)
+
+    def _up_to_the_end_of(self, prefix: str, query: _Query, column: str = "key") -> _Query:
+        key, beyond = self._dialect.key, _beyond(prefix)
         return query.where(f"({key(column)}) < ({key('{0}')})", beyond) if beyond else query
 
     def _is_few(self, query: _Query) -> bool:

@@ -26,14 +26,13 @@ _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 class Inbox:
     """Hold `lock` to append or empty. Only the database's one writer takes from it."""
 
+    _fd = -1
+    _reader: int | None = None
+
     def __init__(self, path: Path, mode: int, timeout: float) -> None:
         self.lock = FileLock(Path(f"{path}.lock"), timeout, fair=False)
         self._path = path
-        self._appender = open(  # noqa: SIM115
-            path, "ab", 0, opener=lambda name, flags: os.open(name, flags, mode)
-        )
-        self._fd = self._appender.fileno()
-        self._reader: int | None = None
+        self._fd = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | disk.BINARY, mode)
         forks.watch(self)
 
     def after_fork(self) -> None:
@@ -78,9 +77,12 @@ class Inbox:
         return os.read(self._reader, count)
 
     def close(self) -> None:
-        self._fd = -1
-        self._appender.close()
+        fd, self._fd = self._fd, -1
+        if fd >= 0:
+            os.close(fd)
         self.after_fork()
+
+    __del__ = close
 
 
 def _as_array(lines: bytes) -> bytes:
