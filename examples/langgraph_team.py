@@ -8,7 +8,6 @@ import logging
 import tempfile
 from textwrap import indent
 
-from agentambit_langchain import AmbitMiddleware, AmbitStore
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
@@ -19,6 +18,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 
 from agentambit import Workspace, acting_as, describe
+from agentambit_langchain import AmbitMiddleware, AmbitStore
 
 THESIS = ("market",), "btc-thesis"
 
@@ -41,7 +41,9 @@ def read_thesis(runtime: ToolRuntime) -> str:
 class EchoModel(BaseChatModel):
     """Stands in for an LLM: it calls the tool, then repeats what its prompt says about it."""
 
-    _llm_type = "echo"
+    @property
+    def _llm_type(self):
+        return "echo"
 
     def bind_tools(self, tools, **options):
         return self

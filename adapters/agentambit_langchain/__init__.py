@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from agentambit_langchain.key_value import AmbitKeyValueStore
     from agentambit_langchain.middleware import AmbitMiddleware
     from agentambit_langchain.retrofit import guard
+    from agentambit_langchain.seats import as_assistant, as_seat
     from agentambit_langchain.store import AmbitStore
-    from agentambit_langchain.tools import as_langchain_tool, memory_tools
+    from agentambit_langchain.tools import as_langchain_tool, knowledge_tools, memory_tools
 
 __all__ = [
     "AmbitChatMessageHistory",
@@ -28,9 +29,12 @@ __all__ = [
     "AmbitMemory",
     "AmbitMiddleware",
     "AmbitStore",
+    "as_assistant",
     "as_langchain_tool",
+    "as_seat",
     "collect_notices",
     "guard",
+    "knowledge_tools",
     "memory_tools",
 ]
 
@@ -41,8 +45,11 @@ _MODULES = {
     "AmbitMemory": "classic",
     "AmbitMiddleware": "middleware",
     "AmbitStore": "store",
+    "as_assistant": "seats",
     "as_langchain_tool": "tools",
+    "as_seat": "seats",
     "guard": "retrofit",
+    "knowledge_tools": "tools",
     "memory_tools": "tools",
 }
 

@@ -44,6 +44,8 @@ class Task(NamedTuple):
 
     @property
     def position(self) -> Position:
+        if "|" not in self.frames:
+            return ((self.checkpoints.get("", ""), self.id),)
         levels, enclosing = [], ""
         for frame in self.frames.split("|"):
             levels.append((self.checkpoints.get(enclosing, ""), frame.rpartition(":")[2]))
@@ -102,6 +104,11 @@ def _agent_name(metadata: Mapping[str, Any], frames: str) -> str | None:
     # An agent without a name goes by the node that it runs in.
     nodes = (frame.partition(":")[0] for frame in frames.split("|")[-2::-1] if ":" in frame)
     return next((node for node in nodes if node != _TOOLS), _UNNAMED)
+
+
+def is_delegated(task: Task) -> bool:
+    """Whether the task runs inside another agent's tool call."""
+    return f"|{_TOOLS}:" in f"|{task.enclosing}" or _corrected.get() is not None
 
 
 @contextmanager

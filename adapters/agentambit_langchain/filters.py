@@ -17,9 +17,16 @@ _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte
 def compile_filter(wanted: Mapping[str, Any]) -> Test:
     """A test of a dict's fields."""
     tests = [(name, _test(condition)) for name, condition in wanted.items()]
-    return lambda value: (
-        isinstance(value, dict) and all(test(_field(value, name)) for name, test in tests)
-    )
+
+    def passes(value: Any) -> bool:
+        if not isinstance(value, dict):
+            return False
+        for name, test in tests:  # noqa: SIM110  (a generator would double the time of a scan)
+            if not test(_field(value, name)):
+                return False
+        return True
+
+    return passes
 
 
 def _field(value: Any, name: str) -> Any:

@@ -47,7 +47,7 @@ class AmbitKeyValueStore(BaseStore[str, Any]):
 
     def yield_keys(self, *, prefix: str | None = None) -> Iterator[str]:
         agent = handle(self.binding, current_task())
-        return iter(agent.keys(self.binding.namespace, prefix or ""))
+        yield from agent.keys(self.binding.namespace, prefix or "")
 
     def _commit(self, values: Mapping[str, Any], kind: Kind) -> None:
         task = current_task()

@@ -18,7 +18,9 @@ _ESCAPED = re.compile("%(?:2F|25|00)")
 
 
 def escape(text: str) -> str:
-    return _SPECIAL.sub(lambda found: _ESCAPES[found[0]], text) or _EMPTY
+    if "/" in text or "%" in text:
+        return _SPECIAL.sub(lambda found: _ESCAPES[found[0]], text)
+    return text or _EMPTY
 
 
 def unescape(segment: str) -> str:

@@ -10,7 +10,8 @@ from typing import Any
 from langgraph.store.base import SearchOp
 
 from agentambit import Agent, Entry, Page
-from agentambit.adapting import tell_withheld
+from agentambit.adapting import Binding, tell_withheld
+from agentambit_langchain import snapshots
 from agentambit_langchain.codec import flatten
 from agentambit_langchain.filters import compile_filter
 from agentambit_langchain.routes import Labels, Place, Routes
@@ -24,7 +25,8 @@ def item_value(entry: Entry) -> dict[str, Any]:
 
 
 class Listing:
-    def __init__(self, routes: Routes) -> None:
+    def __init__(self, binding: Binding, routes: Routes) -> None:
+        self._snapshots = snapshots.Snapshots(binding)
         self._routes = routes
 
     def search(self, agent: Agent, op: SearchOp) -> list[Entry]:
@@ -37,6 +39,8 @@ class Listing:
             return _shown(namespace, page)
 
         test = compile_filter(flatten(op.filter or {}))
+        if op.limit == 0:
+            return []
         scans = [self._scan(agent, source, op.offset + op.limit) for source in sources]
         newest = heapq.merge(*scans, key=lambda entry: entry.written_at, reverse=True)
         passing = (
@@ -54,15 +58,25 @@ class Listing:
         return [entry for entry in current if entry and test(item_value(entry))]
 
     def _scan(self, agent: Agent, source: Place, size: int) -> Iterator[Entry]:
+        """Everything in a place, newest first, fetched only as far as it is wanted."""
+        if (kept := self._snapshots.recall(agent, source)) is not None:
+            yield from kept
+            return
         namespace, after = source.namespace, None
+        seen: list[Entry] = []
+        cursor = agent.changes(namespace)[1]
         while True:
             page = agent.entries(
                 namespace, source.prefix, newest_first=True, limit=size, after=after, peek=True
             )
             yield from _shown(namespace, page)
+            if len(seen) <= snapshots.MOST_ENTRIES:
+                seen += page
             if (after := page.next) is None:
-                return
+                break
             size = min(size * 4, _LARGEST_PAGE)
+        if snapshots.FEWEST_ENTRIES <= len(seen) <= snapshots.MOST_ENTRIES:
+            self._snapshots.keep(agent, source, seen, cursor)
 
     def _lies_under(self, path: str, prefix: Labels) -> bool:
         return self._routes.name(path)[0][: len(prefix)] == prefix
@@ -71,9 +85,17 @@ class Listing:
         folders = {
             f"{source.namespace}/{key[: key.rfind('/') + 1]}"
             for source in self._routes.sources(prefix, agent)
-            for key in agent.keys(source.namespace, source.prefix)
+            for key in self._keys(agent, source)
         }
         return {self._routes.name(folder)[0] for folder in folders}
+
+    def _keys(self, agent: Agent, source: Place) -> list[str]:
+        if (kept := self._snapshots.recall(agent, source)) is not None:
+            return [entry.key for entry in kept]
+        keys = agent.keys(source.namespace, source.prefix)
+        if snapshots.FEWEST_ENTRIES <= len(keys) <= snapshots.MOST_ENTRIES:
+            list(self._scan(agent, source, _LARGEST_PAGE))  # leaves a snapshot for the next call
+        return keys
 
 
 def _shown(namespace: str, page: Page) -> list[Entry]:

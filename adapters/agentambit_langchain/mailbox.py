@@ -20,9 +20,9 @@ def _box(task: Task, *address: str) -> tuple[str | None, ...]:
 
 def post(notices: Iterable[str | None]) -> None:
     """Tell whoever is collecting. If nobody is, log the notices and keep them for a model."""
-    task = None if is_collecting() else current_task()
     for notice in filter(None, notices):
         tell(notice)
+        task = None if is_collecting() else current_task()
         if task is not None:
             address = (task.enclosing, task.name) if task.is_agent else (task.frames,)
             kept = _waiting.setdefault(_box(task, *address), [])

@@ -16,7 +16,7 @@ from agentambit import AmbitError
 from agentambit.adapting import collect_notices
 from agentambit.tools import explain
 from agentambit_langchain import mailbox
-from agentambit_langchain.caller import answering_to, current_task
+from agentambit_langchain.caller import answering_to, current_task, is_delegated
 
 ToolReply = ToolMessage | Command[Any]
 
@@ -75,9 +75,7 @@ def _own_name(request: ToolCallRequest) -> str | None:
     if asking is not None and asking.name:
         return asking.name
     task = current_task()
-    called_as_tool = task is not None and "|tools:" in f"|{task.enclosing}"
-    inherited = "lc_agent_name" in request.runtime.config.get("metadata", {})
-    return f"{task.name}/subagent" if task and (called_as_tool or inherited) else None
+    return f"{task.name}/subagent" if task and is_delegated(task) else None
 
 
 def _refusal(request: ToolCallRequest, error: AmbitError) -> ToolMessage:

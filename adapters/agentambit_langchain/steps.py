@@ -21,6 +21,7 @@ from agentambit_langchain.caller import Position, Task, precedes
 
 Staged = tuple[Agent, Write]
 Commit = Callable[[Sequence[Staged]], list[Receipt]]
+_Key = tuple[str | None, ...]
 _STEP = "step"
 
 
@@ -57,7 +58,7 @@ def _commit_directly(staged: Sequence[Staged]) -> list[Receipt]:
 class Steps:
     def __init__(self, commit: Commit = _commit_directly) -> None:
         self._commit = commit
-        self._known: Recent[tuple[str | None, ...], tuple[_Known | None, _Known]] = Recent(50_000)
+        self._known: Recent[_Key, tuple[_Known | None, _Known]] = Recent(50_000)
         self._calls: Recent[tuple[object, ...], dict[str, int]] = Recent()
         self._lock = threading.Lock()
 
@@ -69,8 +70,10 @@ class Steps:
             version = agent.stage(path, kind=Kind.DELETE).mark or 0
         if task.is_agent:
             self._calls.setdefault(_turn(task, agent, path), {})[task.id] = version
-        else:
-            self._note(agent, path, _Known(task.position, version, wrote=False, has_read=True))
+        key = _in_run(task, agent, path)
+        known = self._known.get(key)
+        if not (known and known[1].version == version and known[1].has_read):
+            self._note(key, _Known(task.position, version, wrote=False, has_read=True))
 
     def commit(self, task: Task | None, staged: Sequence[Staged]) -> None:
         """Land the writes together, or raise."""
@@ -90,22 +93,23 @@ class Steps:
             if len(readers) > 1 and task.id in readers:
                 rival = replace(write.caller, branch=task.id)
                 write = replace(write, caller=rival, mark=readers[task.id])
-            sent.append((agent, write))
+            sent.append((agent, _informed(write, self._before(task, agent, write.path))))
         receipts = self._commit(sent)
         for (agent, write), receipt in zip(sent, receipts, strict=True):
-            if write.caller != agent.caller and receipt and receipt.violation is None:
-                namespace, _, key = write.path.partition("/")
-                agent.entries(namespace, keys=[key])  # or its own write would make it stale
+            if receipt.violation is None:
+                self._note_write(task, agent, write, receipt)
+                if write.caller != agent.caller:
+                    namespace, _, key = write.path.partition("/")
+                    agent.entries(namespace, keys=[key])  # or its own write would make it stale
         return receipts
 
     def _commit_for_node(self, task: Task, staged: Sequence[Staged]) -> list[Receipt]:
-        position, informed, revising = task.position, [], []
+        informed, revising = [], []
         for agent, write in staged:
             if task.thread is not None:
-                self._learn_from_entry(task.thread, agent, write.path)
-            known = self._before(position, agent, write.path)
-            if known and known.has_read and write.mark is None:
-                write = replace(write, mark=known.version)
+                self._learn_from_entry(task, agent, write.path)
+            known = self._before(task, agent, write.path)
+            write = _informed(write, known)
             informed.append((agent, write))
             if known and known.wrote and (write.mark or 0) <= known.version:
                 write = replace(write, expected_version=known.version)
@@ -115,22 +119,24 @@ class Steps:
         except VersionConflict:  # someone else came between, so this is no mere revision
             receipts = self._commit(informed)
         for (agent, write), receipt in zip(informed, receipts, strict=True):
-            if receipt.version is not None:
-                has_read = write.mark is not None
-                self._note(agent, write.path, _Known(position, receipt.version, True, has_read))
+            self._note_write(task, agent, write, receipt)
         return receipts
 
-    def _learn_from_entry(self, thread: str, agent: Agent, path: str) -> None:
+    def _note_write(self, task: Task, agent: Agent, write: Write, receipt: Receipt) -> None:
+        if receipt.version is not None:
+            known = _Known(task.position, receipt.version, True, has_read=write.mark is not None)
+            self._note(_in_run(task, agent, write.path), known)
+
+    def _learn_from_entry(self, task: Task, agent: Agent, path: str) -> None:
         namespace, _, key = path.partition("/")
         for entry in agent.entries(namespace, keys=[key], peek=True):
             *writer, levels = entry.annotations.get(_STEP, [None])
-            if entry.session_id == thread and writer == [thread, entry.agent_id]:
-                position = tuple(map(tuple, levels))
-                self._note(agent, path, _Known(position, entry.version, True, has_read=False))
+            if entry.session_id == task.thread and writer == [task.thread, entry.agent_id]:
+                known = _Known(tuple(map(tuple, levels)), entry.version, True, has_read=False)
+                self._note(_in_run(task, agent, path), known)
 
-    def _note(self, agent: Agent, path: str, new: _Known) -> None:
+    def _note(self, key: _Key, new: _Known) -> None:
         """Keep the newest fact, and one from before its step for the tasks that run beside it."""
-        key = agent.session_id, agent.project_id, agent.user_id, path
         with self._lock:
             settled, latest = self._known.get(key) or (None, None)
             if latest is not None and new.version <= latest.version:
@@ -142,9 +148,24 @@ class Steps:
                 settled = latest if precedes(latest.position, new.position) else settled
             self._known.put(key, (settled, new))
 
-    def _before(self, position: Position, agent: Agent, path: str) -> _Known | None:
-        facts = self._known.get((agent.session_id, agent.project_id, agent.user_id, path)) or ()
-        return next((f for f in facts[::-1] if f and precedes(f.position, position)), None)
+    def _before(self, task: Task, agent: Agent, path: str) -> _Known | None:
+        for known in reversed(self._known.get(_in_run(task, agent, path)) or ()):
+            if known and precedes(known.position, task.position):
+                return known
+        return None
+
+
+def _informed(write: Write, known: _Known | None) -> Write:
+    """A task that has not read the key itself knows what was read before it."""
+    if known and known.has_read and write.mark is None:
+        return replace(write, mark=known.version)
+    return write
+
+
+def _in_run(task: Task, agent: Agent, path: str) -> _Key:
+    """Plain nodes pool what they know. An agent only remembers its own earlier turns."""
+    by = agent.caller
+    return by.session_id, by.project_id, by.user_id, task.name if task.is_agent else None, path
 
 
 def _turn(task: Task, agent: Agent, path: str) -> tuple[object, ...]:

@@ -77,7 +77,7 @@ class AmbitStore(BaseStore):
         self.supports_ttl = wraps is None or wraps.supports_ttl
         self.ttl_config = ttl or (None if wraps is None else wraps.ttl_config)
         self._routes = Routes(self.binding, routes or ())
-        self._listing = Listing(self._routes)
+        self._listing = Listing(self.binding, self._routes)
         self._wrapped = None if wraps is None else Wrapped(self.binding, wraps, self._routes)
         self._steps = Steps(self._wrapped.guard.commit) if self._wrapped else Steps()
 
@@ -205,19 +205,20 @@ class AmbitStore(BaseStore):
         entries = [entry for entry, _ in hits]
         for entry in entries if task else ():
             self._steps.note_read(task, agent, entry.path, entry.version)
-        mailbox.post(entry.notice for entry in entries)
+        mailbox.post([entry.notice for entry in entries])
         if op.refresh_ttl:
             _extend_lives(agent, entries)
-        return [
-            SearchItem(
-                *self._routes.name(entry.path),
-                item_value(entry),
-                entry.created_at or entry.written_at,
-                entry.written_at,
-                score,
+        folders: dict[tuple[str, str], Labels] = {}
+        items = []
+        for entry, score in hits:
+            folder, _, key = entry.key.rpartition("/")
+            if (labels := folders.get((entry.namespace, folder))) is None:
+                labels = folders[entry.namespace, folder] = self._routes.name(entry.path)[0]
+            value, at = item_value(entry), entry.written_at
+            items.append(
+                SearchItem(labels, keys.unescape(key), value, entry.created_at or at, at, score)
             )
-            for entry, score in hits
-        ]
+        return items
 
     def _list_namespaces(self, task: Task | None, op: ListNamespacesOp) -> list[Labels]:
         conditions = op.match_conditions or ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -37,6 +38,7 @@ class Threads:
         self._binding = binding
         self._owners = Owners(binding)
         self._recorded: Recent[str, date] = Recent()
+        self._recording = threading.Lock()
 
     def caller(self, config: RunnableConfig | None) -> Agent:
         name = (config or {}).get("metadata", {}).get("lc_agent_name")
@@ -72,9 +74,13 @@ class Threads:
         self._require(agent, thread, self._owners.claim(agent, thread, Owner(self._tag(agent))))
         # Written once a day, so that `retention_days` counts from the thread's last use.
         today = self._binding.workspace.now().date()
-        if self._recorded.get(thread) != today:
-            agent.update(self._path(thread), lambda _: {"thread": thread})
-            self._recorded.put(thread, today)
+        if self._recorded.get(thread) == today:
+            return
+        with self._recording:  # a run saves from several threads at once
+            entry = agent.read(self._path(thread), own_scope_only=True)
+            if entry is None or entry.written_at.date() != today:
+                agent.update(self._path(thread), lambda _: {"thread": thread})
+        self._recorded.put(thread, today)
 
     def may_list(self, agent: Agent, thread: str) -> bool:
         """In a listing of all threads, an older one without an owner is the default scope's."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
+from agentambit import knowledge
 from agentambit.adapting import Binding, IdSource, WorkspaceLike, off_loop
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox
 from agentambit_langchain import keys
@@ -36,11 +37,6 @@ def as_langchain_tool(tool: Tool, box: Callable[[], Toolbox]) -> BaseTool:
     )
 
 
-def toolbox(binding: Binding) -> Toolbox:
-    """The box of the agent that is running now."""
-    return binding.toolbox(handle(binding, current_task()))
-
-
 def memory_tools(
     workspace: WorkspaceLike = None,
     project_id: IdSource = None,
@@ -50,13 +46,41 @@ def memory_tools(
 ) -> list[BaseTool]:
     """`ambit_get`, `ambit_set`, `ambit_list`, `ambit_history` and `ambit_resolve`.
 
-    With no arguments they share the workspace, project and user of the graph's `AmbitStore`.
+    Whatever is left out is taken from the `AmbitStore` of the graph that they run in.
     """
-    own = cache(lambda: Binding(namespace or keys.STORE, workspace, project_id, user_id))
-    follow_store = all(given is None for given in (workspace, project_id, user_id, namespace))
+    return _bound(MEMORY_TOOLS, namespace, workspace, project_id, user_id)
+
+
+def knowledge_tools(
+    workspace: WorkspaceLike = None,
+    project_id: IdSource = None,
+    user_id: IdSource = None,
+    *,
+    namespace: str = knowledge.NAMESPACE,
+) -> list[BaseTool]:
+    """`store_entity`, `relate_entities`, `remember`, `recall` and `request_approval`.
+
+    The workspace and ids that are left out are taken from the graph's `AmbitStore`.
+    """
+    return _bound(knowledge.KNOWLEDGE_TOOLS, namespace, workspace, project_id, user_id)
+
+
+def _bound(
+    tools: Iterable[Tool],
+    namespace: str | None,
+    workspace: WorkspaceLike,
+    project_id: IdSource,
+    user_id: IdSource,
+) -> list[BaseTool]:
+    @lru_cache(maxsize=16)
+    def binding_beside(store: Binding | None) -> Binding:
+        if store is None:
+            return Binding(namespace or keys.STORE, workspace, project_id, user_id)
+        return store.beside(namespace, workspace, project_id, user_id)
 
     def box() -> Toolbox:
-        store = getattr(current_runtime(), "store", None) if follow_store else None
-        return toolbox(getattr(store, "binding", None) or own())
+        store = getattr(current_runtime(), "store", None)
+        binding = binding_beside(getattr(store, "binding", None))
+        return binding.toolbox(handle(binding, current_task()))
 
-    return [as_langchain_tool(tool, box) for tool in MEMORY_TOOLS]
+    return [as_langchain_tool(tool, box) for tool in tools]

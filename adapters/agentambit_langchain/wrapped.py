@@ -18,7 +18,7 @@ from langgraph.store.base import (
 )
 from langgraph.store.base.embed import EmbeddingsLambda
 
-from agentambit import Agent, Entry
+from agentambit import Agent, Entry, Unavailable
 from agentambit.adapting import Binding, Guard, Hit, Row, Shelf, Slot
 from agentambit.adapting.guard import Reader
 from agentambit_langchain import keys
@@ -43,6 +43,14 @@ class StoreShelf(Shelf):
         self._routes = routes
 
     def run(self, ops: Sequence[Op]) -> list[Any]:
+        try:
+            return self._batch(ops)
+        except (TypeError, ValueError):  # the caller's mistake, such as a filter it cannot run
+            raise
+        except Exception as error:
+            raise Unavailable(f"the wrapped store failed: {error!r:.200}") from error
+
+    def _batch(self, ops: Sequence[Op]) -> list[Any]:
         embeddings = getattr(self._store, "embeddings", None)
         only_async = isinstance(embeddings, EmbeddingsLambda) and not hasattr(embeddings, "func")
         if only_async and (loop := calling_loop.get()):

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,7 +18,7 @@ from agentambit.agent import Agent
 from agentambit.config import Rule
 from agentambit.errors import InvalidInput, Unavailable
 from agentambit.identity import acting, fresh_session
-from agentambit.names import OWNERS, Scope
+from agentambit.names import OWNERS, Scope, check_name
 from agentambit.requests import Caller, Mode
 from agentambit.tools import Toolbox
 from agentambit.workspace import Location, Workspace, find_workspace, is_url
@@ -38,7 +38,6 @@ DEFAULT_OPTIONS: dict[str, Any] = {
     "trust_informed_writes": True,
 }
 """Teammates share memory, read-then-revise is no alarm, and projects and users stay apart."""
-OWNERS_SUFFIX = OWNERS
 # An owner must outlive every record, whatever the workspace's retention.
 OWNERS_OPTIONS: dict[str, Any] = {
     "policy": "shared",
@@ -132,9 +131,28 @@ class Binding:
         if short_lived:
             self._served = _served.setdefault(self.workspace, {}).setdefault(namespace, set())
         self._remote = is_url(self.workspace.location)
+        self._handle = lru_cache(maxsize=1024)(self.workspace.agent)
         self._rules: tuple[float, Mapping[str, Rule]] = 0, {}
         self._session = fresh_session(APP)
         self._standings: Recent[tuple[Caller, str], tuple[Scope, Rule]] = Recent()
+
+    def beside(
+        self,
+        namespace: str | None,
+        workspace: WorkspaceLike,
+        project_id: IdSource,
+        user_id: IdSource,
+    ) -> Binding:
+        """A binding that takes from this one whatever is None, and serves the same callers."""
+        project_id, user_id = (
+            project_id or self._sources["project"],
+            user_id or self._sources["user"],
+        )
+        other = Binding(
+            namespace or self._namespace, workspace or self.workspace, project_id, user_id
+        )
+        other._served = self._served
+        return other
 
     @cached_property
     def namespace(self) -> str:
@@ -179,7 +197,7 @@ class Binding:
         A `project_id` or `user_id` given here is the data's own, and wins over everything.
         """
         around = acting()
-        return self.workspace.agent(
+        return self._handle(
             agent_id or around.agent_id or APP,
             session_id or around.session_id or self._session,
             project_id or self._named("project", around.project_id),
@@ -198,6 +216,7 @@ class Binding:
         source = self._sources[what]
         name = around or (source() if callable(source) else source)
         if name is not None and name != "":
+            check_name(f"{what}_id", name)
             if name != DEFAULT and (around or callable(source)):  # a constant cannot get lost
                 self._served.add(what)
             return name

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
 from agentambit.adapting.binding import EXTERNAL, Binding
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds
-from agentambit.adapting.mirror import FOUND, Mirror, Seat, behind
+from agentambit.adapting.mirror import FOUND, Mirror, NotCopied, Seat, behind, not_copied
 from agentambit.adapting.notices import tell_withheld
 from agentambit.adapting.owners import Owner, Owners, is_tag_in, tag_of
 from agentambit.adapting.recent import Recent
 from agentambit.adapting.shelf import Row, Shelf, Slot
 from agentambit.agent import Agent
 from agentambit.entry import Entry, Receipt
-from agentambit.errors import AmbitError, Unavailable
 from agentambit.evidence.erasure import attach
 from agentambit.names import split_path
 from agentambit.requests import Write
@@ -41,6 +41,15 @@ class Adoption(NamedTuple):
     """Left unassigned, because the scope has a value of its own at that path."""
 
 
+@contextmanager
+def _going_on() -> Iterator[None]:
+    """A value that the wrapped store will never take must not block its key, or every search."""
+    try:
+        yield
+    except NotCopied as error:
+        log.warning("%s", error)
+
+
 class Guard:
     def __init__(self, binding: Binding, shelf: Shelf, strong: float = STRONG) -> None:
         self.binding = binding
@@ -48,7 +57,7 @@ class Guard:
         self._owners = Owners(binding)
         self._mirror = Mirror(binding, shelf, self._owners)
         self._bleeds = SimilarityBleeds(binding, strong)
-        self._cursors: Recent[str, str] = Recent()
+        self._cursors: Recent[str, tuple[str, set[str]]] = Recent()
         self._warned = False
         self.location = binding.workspace.location
         attach(self)
@@ -59,8 +68,9 @@ class Guard:
         """Make Ambit and the wrapped store agree on these paths. Then read them from Ambit."""
         for path in dict.fromkeys(paths):
             namespace, key = split_path(path)
-            if self._mirror.settle(self._seat(agent, namespace), key):
-                self._warn_of_unassigned(agent)
+            with _going_on():
+                if self._mirror.settle(self._seat(agent, namespace), key):
+                    self._warn_of_unassigned(agent)
 
     def slot(self, agent: Agent, path: str) -> Slot:
         """Where the caller's copy is, once the path has been settled."""
@@ -75,29 +85,30 @@ class Guard:
         receipts = self.binding.workspace.commit([write for _, write in writes])
         try:
             for agent, write in writes:
-                self.settle(agent, [write.path])
-        except AmbitError:
+                namespace, key = split_path(write.path)
+                self._mirror.settle(self._seat(agent, namespace), key)
+        except NotCopied:
             raise
         except Exception as error:
-            raise Unavailable(
-                f"Ambit has the write, but the wrapped store failed ({error!r:.200}). "
-                "It is brought up to date at the next access"
-            ) from error
+            raise NotCopied(not_copied(error)) from error
         return receipts
 
     def catch_up(self, agent: Agent, namespace: str) -> None:
         """Copy over what changed in the scope since the last call, by any route or process."""
         seat = self._seat(agent, namespace)
-        known = self._cursors.get(seat.tag)
+        known, left_over = self._cursors.get(seat.tag) or (None, set())
         keys, cursor = seat.external.changes(namespace, known)
         if known is None:
             keys = [e.key for e in seat.external.entries(namespace, peek=True) if behind(e)]
         elif keys:
             live = seat.external.entries(namespace, keys=keys, peek=True)
             keys = list(set(keys) - {entry.key for entry in live if not behind(entry)})
-        for key in keys:
-            self._mirror.settle(seat, key)
-        self._cursors.put(seat.tag, cursor)
+        failed = set(keys) | left_over
+        for key in list(failed):
+            with _going_on():
+                self._mirror.settle(seat, key)
+                failed.remove(key)
+        self._cursors.put(seat.tag, (cursor, failed))
 
     # Searching
 
@@ -121,7 +132,7 @@ class Guard:
             # Only a search that has stopped growing is exhausted. A short one may not be.
             if len(kept) >= wanted or len(rows) <= max(found, 0):
                 break
-            found, asked = len(rows), asked * 4
+            found, asked = len(rows), asked * 8
         return self._read(kept[offset:wanted])
 
     def visible(self, reader: Reader, rows: Sequence[Row]) -> list[Row]:
@@ -186,7 +197,8 @@ class Guard:
 
     def _reconcile(self, seat: Seat, row: Row, key: str) -> Entry | None:
         if not self._shelf.append_only:
-            self._mirror.settle(seat, key)
+            with _going_on():
+                self._mirror.settle(seat, key)
         elif self._owners_of(seat.external, [row]) == [None]:
             self._mirror.inherit(seat, row, Owner(seat.tag, inherited=True))
         return next(iter(seat.external.entries(seat.namespace, keys=[key], peek=True)), None)

@@ -19,13 +19,17 @@ from agentambit.adapting.recent import Recent
 from agentambit.adapting.shelf import Row, Shelf, Slot
 from agentambit.agent import Agent
 from agentambit.entry import Entry
-from agentambit.errors import VersionConflict
+from agentambit.errors import Unavailable, VersionConflict
 from agentambit.model import Kind
 from agentambit.names import Scope, scope_ids
 
 MIRRORED = "mirrored"
 FOUND = "found in the wrapped store"
 _LATE_COPY = timedelta(seconds=30)
+
+
+class NotCopied(Unavailable):
+    """The wrapped store did not take a version that Ambit has committed."""
 
 
 class Seat(NamedTuple):
@@ -39,6 +43,13 @@ class Seat(NamedTuple):
     @property
     def tag(self) -> str:
         return tag_of(self.namespace, self.scope)
+
+
+def not_copied(error: Exception) -> str:
+    return (
+        f"Ambit has the write, but the wrapped store failed ({error!r:.200}). "
+        "It is brought up to date at the next access"
+    )
 
 
 def behind(entry: Entry) -> bool:
@@ -162,7 +173,10 @@ class Mirror:
         )
 
     def _copy(self, seat: Seat, slot: Slot, entry: Entry) -> None:
-        self._shelf.put(slot, entry)
+        try:
+            self._shelf.put(slot, entry)
+        except Exception as error:
+            raise NotCopied(not_copied(error)) from error
         seat.external.annotate(seat.namespace, {entry.key: {MIRRORED: entry.version}})
         self._copied.put((seat.tag, slot.path, entry.version), True)
 
