@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedWriter
 from pathlib import Path
+from typing import IO
 
 import msgspec
 from msgspec import Struct
@@ -63,7 +64,7 @@ def _end(tally: Tally) -> bytes:
 
 
 @contextmanager
-def _whole_or_absent(path: Path) -> Iterator[BufferedWriter]:
+def _whole_or_absent(path: Path) -> Iterator[IO[bytes]]:
     draft = path.with_name(f".{new_id()}.tmp")
     with disk.as_unavailable():
         try:

@@ -138,12 +138,16 @@ def test_a_damaged_entry_stops_a_migration_instead_of_vanishing(full):
 
 
 def test_interleaved_requests_stay_whole_in_a_long_audit(tmp_path):
-    requests = [f"r{n // 6}-{n % 2}" for n in range(6000)]
+    requests = [
+        f"r{n // 7}-{n % 2}" if abs(n % 1000 - 500) > 450 and n > 2900 else None
+        for n in range(4200)
+    ]
     with Workspace.init(tmp_path / "ws", "sqlite") as ws:
         commit(ws.runner.context.store, events=[event(request=name) for name in requests])
-    assert transfer.migrate(tmp_path / "ws", "file").events == 6000
+    assert transfer.migrate(tmp_path / "ws", "file").events == 4200
     store = opened(tmp_path / "ws")
-    assert {len(store.request_events(name)) for name in set(requests[2985:3015])} == {3}
+    for name in set(requests[2985:3015] + requests[3985:4015]):
+        assert len(store.request_events(name)) == requests.count(name)
     store.close()
 
 
