@@ -1,0 +1,1 @@
+"""Ambit beside its peers. Run `python -m benchmarks`."""

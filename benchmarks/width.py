@@ -1,0 +1,123 @@
+"""Other inputs and other interfaces, beside `SqliteStore` doing the plain equivalent."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+from agentambit import Workspace
+from agentambit.sdk import ambit
+from agentambit.tools import MEMORY_TOOLS, Toolbox
+from benchmarks.harness import Bench, Row, Work, langgraph_sqlite, race, value
+
+_chance = random.Random(0)
+_VALUES = {
+    "multi-line, non-ASCII text": {"text": "Første linje — 第二行\n\t“third” 🙂\n" * 30},
+    "500 floats": {"vector": [_chance.gauss(0, 1e-4) for _ in range(500)]},
+    "1 MB of text": {"text": "lorem ipsum dolor sit amet\n" * 37_000},
+    "1 MB of records": {"rows": [{"id": n, "tags": ["a", "b"], "ok": True} for n in range(26_000)]},
+}
+_FEW = 20
+
+
+def _pair(work: str, ours: tuple[Work, Work], peer: Any, sample: Any, calls: int) -> Iterator[Row]:
+    theirs = (
+        lambda n: peer.put(("notes",), f"k{n % _FEW}", sample | {"revision": n}),
+        lambda n: peer.get(("notes",), f"k{n % _FEW}"),
+    )
+    for number in range(_FEW):
+        ours[0](number), theirs[0](number)
+    for verb, name, mine, other in zip(
+        ("Write", "Read"), ("put", "get"), ours, theirs, strict=True
+    ):
+        took = race({"ours": mine, "theirs": other}, 10, calls)
+        yield Row(f"{verb} {work}", f"SqliteStore.{name}", *took.values())
+
+
+def _through(client: Any, sample: dict[str, Any], namespace: str = "n") -> tuple[Work, Work]:
+    return (
+        lambda n: client.set(f"{namespace}/k{n % _FEW}", sample | {"revision": n}),
+        lambda n: client.get(f"{namespace}/k{n % _FEW}"),
+    )
+
+
+def _through_tools(ws: Workspace) -> tuple[Work, Work]:
+    (get, put), box = MEMORY_TOOLS[:2], Toolbox(ws.agent("warren"))
+    return (
+        lambda n: put.call(lambda: box, {"path": f"n/k{n % _FEW}", "value": value(n)}),
+        lambda n: get.call(lambda: box, {"path": f"n/k{n % _FEW}"}),
+    )
+
+
+def _disputed(ws: Workspace) -> tuple[Work, Work]:
+    agents = [ws.agent(f"agent-{number}") for number in range(5)]
+    return (
+        lambda n: _chance.choice(agents).set(f"n/k{n % _FEW}", value(n)),
+        lambda n: agents[0].read(f"n/k{n % _FEW}"),
+    )
+
+
+def width(bench: Bench) -> Iterator[Row]:
+    peer = langgraph_sqlite(bench.folder() / "peer.db")
+    bench.callback(ambit.close)
+    for store in ("file", "sqlite"):
+        for name, sample in _VALUES.items():
+            handle = _through(bench.workspace(store).agent("warren"), sample)
+            yield from _pair(f"{name}, {store}", handle, peer, sample, 2 if "MB" in name else 30)
+        ambit.configure("warren", workspace=bench.workspace(store).location)
+        for name, ours in (
+            ("through the SDK", _through(ambit, value(0))),
+            ("through a model's tool", _through_tools(bench.workspace(store))),
+            ("a key that 5 agents dispute", _disputed(bench.workspace(store))),
+        ):
+            yield from _pair(f"{name}, {store}", ours, peer, value(0), 30)
+
+
+def cold(bench: Bench) -> Iterator[Row]:
+    peer = langgraph_sqlite(bench.folder() / "peer.db", tuned=True)
+    for store in ("file", "sqlite"):
+        with bench.workspace(store) as ws:
+            for number in range(2200):
+                ws.agent("warren").set(f"n/k{number}", value(number))
+                peer.put(("notes",), f"k{number}", value(number))
+        agent, unread = (
+            bench.enter_context(Workspace.open(ws.location)).agent("qin"),
+            iter(range(2200)),
+        )
+        took = race(
+            {
+                "ours": lambda _, agent=agent, unread=unread: agent.get(f"n/k{next(unread)}"),
+                "theirs": lambda n: peer.get(("notes",), f"k{n % 2200}"),
+            }
+        )
+        yield Row(f"First read of a key, {store}", "SqliteStore.get", *took.values())
+
+
+def evidence(bench: Bench) -> Iterator[Row]:
+    """Each row's second time is the budget that it has to stay within."""
+    ws = bench.workspace("sqlite")
+    ws.declare("own", on_spill="block")
+    watched, plain = ws.agent("a", user_id="u"), ws.agent("b", user_id="u")
+    names = ["".join(_chance.choices("abcdefghijklmnopqrstuvwxyz", k=8)) for _ in range(1500)]
+    watched.set("own/k", [*names[:900], *(" ".join(names[n : n + 6]) for n in range(900, 1500, 6))])
+    watched.get("own/k")
+    text = {"text": ("Momentum is confirmed, and the volume keeps on rising. " * 19)[:1000]}
+    took = race(
+        {"on": lambda _: watched.stage("n/k", text), "off": lambda _: plain.stage("n/k", text)}
+    )
+    yield Row(
+        "Spill check: 1 KB, 1,000 strings", "a budget", took["on"] - took["off"], 100e-6, 1, 1
+    )
+
+    events, crowd = bench.scaled(1_000_000), [ws.agent(f"agent-{n}") for n in range(200)]
+    for number, agent in enumerate(crowd):
+        agent.set(f"n/own-{number}", 1)
+    plain.set("n/step-0", "Bullish")
+    for step in range(20):
+        reader = ws.agent(f"reader-{step}")
+        reader.set(f"n/step-{step + 1}", reader.get(f"n/step-{step}"))
+        for number in range(events // 20):
+            crowd[number % 200].get(f"n/own-{number % 200}")
+    took = race({"trace": lambda _: ws.trace("n/step-0")}, 3, 1)
+    yield Row(f"Trace, 20 deep in {events:,} events, SQLite", "a budget", took["trace"], 2, 1, 1)
