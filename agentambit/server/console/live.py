@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from time import monotonic
 from typing import Generic, NamedTuple, TypeVar
 
 from agentambit.entry import Entry
+from agentambit.errors import Damaged, Unavailable
 from agentambit.model import Approval, Event, Op, Outcome, Violation, ViolationType
 from agentambit.names import Scope
 from agentambit.workspace import Workspace
@@ -76,7 +78,7 @@ class Live:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = threading.Lock()
-        self._backlog: Iterator[Violation] | None = None
+        self._backlog = workspace.iter_violations()
         self._seen: set[str] = set()
         self._disputes: dict[str, Paced[Entry]] = {}
         self.approvals: Paced[Approval] = Paced(workspace.approvals)
@@ -84,26 +86,37 @@ class Live:
         """Oldest first. It only grows, so a position in it is a stable cursor."""
         self.cursor: str | None = None
         self.erasures = 0
+        self.damage: str | None = None
 
     def catch_up(self) -> bool:
         """Take in what has happened. False if there is more to come."""
         with self._lock:
             if self.cursor is None:
                 self.cursor = self._workspace.audit_end()
-                self._backlog = self._workspace.iter_violations()
-            try:
-                return self._advance(monotonic() + PATIENCE_SEC)
-            except Exception:
-                if self._backlog is not None:  # an iterator that has raised is spent
-                    self._backlog = self._workspace.iter_violations()
-                raise
+            deadline = monotonic() + PATIENCE_SEC
+            return self._read_backlog(deadline) and self._follow(deadline)
 
-    def _advance(self, deadline: float) -> bool:
-        for violation in self._backlog or ():
-            self._sight(violation)
-            if monotonic() > deadline:
-                return False
-        self._backlog = None
+    def _read_backlog(self, deadline: float) -> bool:
+        try:
+            with self._noting_damage():
+                for violation in self._backlog:
+                    self._sight(violation)
+                    if monotonic() > deadline:
+                        return False
+        except Unavailable:
+            self._backlog = self._workspace.iter_violations()  # the one that raised is spent
+            raise
+        return True
+
+    @contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        """A damaged violation must not keep a person from the disputes and approvals."""
+        try:
+            yield
+        except Damaged as error:
+            self.damage = str(error)
+
+    def _follow(self, deadline: float) -> bool:
         disputed = {
             (entry.namespace, entry.scope, entry.key)
             for paced in list(self._disputes.values())
@@ -117,8 +130,10 @@ class Live:
         return True
 
     def _note(self, event: Event, disputed: set[tuple[str, Scope, str]]) -> None:
-        if event.violation and (violation := self._workspace.violation(event.violation)):
-            self._sight(violation)
+        if event.violation:
+            with self._noting_damage():
+                if violation := self._workspace.violation(event.violation):
+                    self._sight(violation)
         if event.op is Op.ERASE:
             self.erasures += 1
             self.approvals.outdate(at_once=True)

@@ -14,9 +14,11 @@ class Pulse(Struct):
     operator: str
     workspace: str
     now: datetime
+    namespaces: list[str]
     disputes: int
     approvals: int
     caught_up: bool
+    damage: str | None
     revisions: dict[str, str]
     """A view loads again when the revision of its topic changes."""
 
@@ -26,20 +28,22 @@ class PulseRoutes(Struct):
 
     def read_pulse(self, call: Call) -> Pulse:
         """Count what waits for a person, and say which of the console's lists have changed."""
-        live = self.live
+        live, rules = self.live, call.workspace.config.namespaces
         caught_up, disputes = live.catch_up(), live.disputes()
         return Pulse(
             operator=call.bearer.token.name,
             workspace=call.workspace.location,
             now=call.workspace.now(),
+            namespaces=list(rules),
             disputes=sum(len(paced.get()) for paced in disputes),
             approvals=len(live.approvals.get()),
             caught_up=caught_up,
+            damage=live.damage,
             revisions={
                 "disputes": str(sum(paced.revision for paced in disputes)),
                 "approvals": str(live.approvals.revision),
                 "violations": f"{len(live.sightings)} {live.erasures} {caught_up}",
-                "policy": str(hash(tuple(call.workspace.config.namespaces.items()))),
+                "policy": str(hash(tuple(rules.items()))),
                 "audit": live.cursor or "",
             },
         )

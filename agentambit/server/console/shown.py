@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from difflib import SequenceMatcher
-from itertools import takewhile
+from itertools import groupby
 from typing import Literal
 
 import msgspec
@@ -15,7 +15,7 @@ from agentambit.values import Json, decode
 LONGEST = 20_000
 _MOST_TOKENS_COMPARED = 600  # the comparison is quadratic
 _CONTEXT = 240
-_WORDS = re.compile(r"\w+|\s+|.")
+_WORDS = re.compile(r"-?\d+(?:\.\d+)?\b|\w+|\s+|.")
 
 
 class Shown(Struct):
@@ -51,7 +51,8 @@ def diff(before: Json, after: Json) -> list[Piece]:
         *_changes(old[start : len(old) - end], new[start : len(new) - end]),
         Piece("same", old[len(old) - end :]),
     ]
-    return [_shortened(piece) for piece in pieces if piece.text]
+    runs = groupby((piece for piece in pieces if piece.text), lambda piece: piece.change)
+    return [_shortened(Piece(change, "".join(p.text for p in run))) for change, run in runs]
 
 
 def _is_string(value: Json) -> bool:
@@ -64,14 +65,12 @@ def _laid_out(value: Json) -> str:
 
 
 def _shared_start(old: str, new: str) -> int:
-    """How many characters both start with, stopping short of a word that differs."""
+    """How many characters both start with, less enough to keep a changed word whole."""
     low, high = 0, min(len(old), len(new))
     while low < high:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if old[low:middle] == new[low:middle] else (low, middle - 1)
-    if not (old[low : low + 1].isalnum() or new[low : low + 1].isalnum()):
-        return low
-    return low - len(list(takewhile(str.isalnum, old[max(0, low - _CONTEXT) : low][::-1])))
+    return max(0, low - _CONTEXT)
 
 
 def _changes(old: str, new: str) -> list[Piece]:
@@ -81,7 +80,7 @@ def _changes(old: str, new: str) -> list[Piece]:
     if max(len(left), len(right)) > _MOST_TOKENS_COMPARED or max(len(old), len(new)) > LONGEST:
         return [Piece("removed", old), Piece("added", new)]
     pieces = []
-    matcher = SequenceMatcher(str.isspace, left, right)
+    matcher = SequenceMatcher(str.isspace, left, right, autojunk=False)
     for tag, a, b, c, d in matcher.get_opcodes():
         if tag == "equal":
             pieces.append(Piece("same", "".join(left[a:b])))

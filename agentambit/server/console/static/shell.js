@@ -1,6 +1,6 @@
 // The frame around every view: navigation, who is signed in, and the state of the connection.
 
-import { fill, h } from "./dom.js";
+import { fill, h, reconcile } from "./dom.js";
 import { href } from "./page.js";
 import { icon } from "./parts/icons.js";
 import { approvals } from "./views/approvals.js";
@@ -29,7 +29,8 @@ export class Shell {
   #links = {};
   #counts = { disputes: h("span.count"), approvals: h("span.count") };
   #main = h("main", { tabindex: -1 });
-  #outage = h("div.outage", { role: "status" });
+  #banner = h("div.banner", { role: "status" });
+  #namespaces = h("datalist", { id: "namespace-names" });
   #operator = h("strong");
   #workspace = h("span");
   #more = h("button.more", { "aria-expanded": "false", onclick: () => this.#openMore(!this.#moreIsOpen) },
@@ -52,7 +53,8 @@ export class Shell {
         h("div.occasional", Object.keys(OCCASIONAL).map(link),
           h("div.account", h("p", this.#operator, this.#workspace),
             h("div.actions", themeChoice(), h("button.quiet", { onclick: () => signOut() }, "Sign out"))))),
-      h("div.content", { onclick: () => this.#openMore(false) }, this.#outage, this.#main));
+      h("div.content", { onclick: () => this.#openMore(false) }, this.#banner, this.#main),
+      this.#namespaces);
   }
 
   show(page, { moveFocus }) {
@@ -69,12 +71,17 @@ export class Shell {
     for (const [name, badge] of Object.entries(this.#counts)) fill(badge, pulse[name] && number(pulse[name]));
     fill(this.#operator, pulse.operator);
     fill(this.#workspace, pulse.workspace.split(/[\\/]/).at(-1)).title = pulse.workspace;
-    fill(this.#outage);
+    reconcile(this.#namespaces, pulse.namespaces, String, (name) => h("option", { value: name }));
+    if (pulse.damage) this.#announce(`Some violations are missing here. ${capital(pulse.damage)}`);
+    else this.#announce(pulse.caught_up ? "" : "Catching up with the workspace. The newest violations are still to come…");
   }
 
   showOutage(error) {
-    const text = `${error.message} What you see may be out of date. Trying again…`;
-    if (this.#outage.textContent !== text) fill(this.#outage, text);
+    this.#announce(`${error.message} What you see may be out of date. Trying again…`);
+  }
+
+  #announce(text) {
+    if (this.#banner.textContent !== text) fill(this.#banner, text);
   }
 
   get #moreIsOpen() {

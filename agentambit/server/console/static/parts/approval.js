@@ -21,7 +21,7 @@ export const approvalList = (page, options) =>
 
 function card(approval, page) {
   const element = h("article.card", { "aria-label": `Approval asked by ${approval.agent_id}` });
-  const hold = () => (element.dataset.held = "");
+  const hold = () => (element.dataset.held = "draft");
   element.addEventListener("input", hold);
 
   async function decide(action, note, over) {

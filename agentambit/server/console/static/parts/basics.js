@@ -48,7 +48,7 @@ export function filter(page, key, label, changed, choices) {
   };
   const control = choices
     ? h("select", { onchange: apply }, h("option", { value: "" }, "All"), choices.map((each) => h("option", each)))
-    : h("input", { type: "search", oninput: later, autocapitalize: "off", spellcheck: "false" });
+    : h("input", { type: "search", oninput: later, list: key === "namespace" && "namespace-names", autocapitalize: "off", spellcheck: "false" });
   control.value = page.parameters[key] ?? "";
   return field(label, control);
 }
@@ -82,7 +82,7 @@ export function submitting(notice, act) {
 /** Show the outcome of an action in place of its form, and take the focus there. */
 export function conclude(card, ...children) {
   const outcome = h("div.outcome", { role: "status", tabindex: -1 }, children);
-  fill(card, outcome);
+  fill(card, outcome).dataset.held = "outcome";
   outcome.focus({ preventScroll: true });
 }
 

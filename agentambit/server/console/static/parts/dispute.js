@@ -22,7 +22,7 @@ export const disputeList = (page, options) =>
 function card(dispute, page) {
   const element = h("article.card", { "aria-label": `Dispute on ${dispute.path}` });
   // Once a person has begun, the claims stay as they saw them, and the server checks the version.
-  element.addEventListener("input", () => (element.dataset.held = ""));
+  element.addEventListener("input", () => (element.dataset.held = "draft"));
 
   async function resolve(shown, choice, reason) {
     const { path, scope, version } = shown;
@@ -44,6 +44,7 @@ function card(dispute, page) {
       h("strong", "The key changed meanwhile, so nothing was written. "),
       latest ? "These are its claims now." : ["It is no longer disputed. ", h("a", { href: href("history", { path, scope }) }, "See its history"), "."]);
     fill(element, title(latest ?? dispute), warning, latest && form(latest, resolve, { ...choice, reason }));
+    element.dataset.held = latest ? "draft" : "outcome";
     warning.focus();
   }
 

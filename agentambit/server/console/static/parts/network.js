@@ -4,12 +4,12 @@ import { svg } from "../dom.js";
 
 const TONES = ["green", "blue", "violet", "amber", "red"];
 const ROUNDS = 300;
-const MARGIN = { x: 64, y: 36 };
+const MARGIN = { x: 64, y: 44 };
 const LONGEST_LABEL = 20;
 
 /** Returns the picture, and a function that highlights one entity with its relations. */
 export function network({ entities, relations }, { width, height }, choose) {
-  const nodes = new Map(entities.map((entity, index) => [entity.name, { entity, ...onSpiral(index) }]));
+  const nodes = new Map(entities.map((entity, index) => [entity.name, { entity, edgesBelow: 0, ...onSpiral(index) }]));
   const edges = relations
     .map(({ source, type, target }) => ({ type, from: nodes.get(source), to: nodes.get(target) }))
     .filter(({ from, to }) => from && to && from !== to);
@@ -17,6 +17,11 @@ export function network({ entities, relations }, { width, height }, choose) {
   stretch([...nodes.values()], "x", width);
   stretch([...nodes.values()], "y", height);
 
+  for (const { from, to } of edges) {
+    const slope = (to.y - from.y) / (Math.hypot(to.x - from.x, to.y - from.y) || 1);
+    from.edgesBelow += slope;
+    to.edgesBelow -= slope;
+  }
   const greatest = Math.max(...entities.map((entity) => entity.importance)) || 1;
   for (const node of nodes.values()) {
     node.radius = 7 + 9 * Math.sqrt(node.entity.importance / greatest);
@@ -37,7 +42,7 @@ export function network({ entities, relations }, { width, height }, choose) {
   return { element, highlight };
 }
 
-function drawNode({ entity, x, y, radius }, choose) {
+function drawNode({ entity, x, y, radius, edgesBelow }, choose) {
   const { name, community, disputes } = entity;
   const onkeydown = (event) => {
     if (event.key !== "Enter" && event.key !== " ") return;
@@ -47,7 +52,7 @@ function drawNode({ entity, x, y, radius }, choose) {
   const attributes = { transform: `translate(${x} ${y})`, role: "button", tabindex: 0, "aria-label": name };
   return svg(`g.node.${TONES[(community ?? 0) % TONES.length]}`, { ...attributes, onclick: () => choose(name), onkeydown },
     svg(`circle.ring${Object.keys(disputes).length ? ".contested" : ""}`, { r: radius + 5 }), svg("circle", { r: radius }),
-    svg("text", { y: radius + 19 }, name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 1)}…` : name));
+    svg("text", { y: edgesBelow > 0 ? -radius - 10 : radius + 19 }, name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 1)}…` : name));
 }
 
 function drawEdge({ type, from, to }) {
@@ -55,7 +60,7 @@ function drawEdge({ type, from, to }) {
   const along = (axis, part) => from[axis] + (to[axis] - from[axis]) * part;
   return svg("g.edge", { "aria-hidden": "true" },
     svg("line", { x1: from.x, y1: from.y, x2: along("x", share), y2: along("y", share), "marker-end": "url(#arrow)" }),
-    svg("text", { x: along("x", 0.55), y: along("y", 0.55) }, type.slice(0, LONGEST_LABEL)));
+    svg("text", { x: along("x", 0.5), y: along("y", 0.5) + 4 }, type.slice(0, LONGEST_LABEL)));
 }
 
 /** A start with no randomness, so that the same graph always looks the same. */

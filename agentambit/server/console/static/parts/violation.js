@@ -44,7 +44,8 @@ export function violationRow(violation, link) {
 }
 
 function side(party, { action, parties, type }) {
-  const refused = party === parties.at(-1) && ["blocked", "held"].includes(action);
+  const withheld = type === "bleed" && action !== "observed";
+  const refused = party === parties.at(-1) && (withheld || action === "blocked" || action === "held");
   const verb = party.role === "reader" ? (refused ? "tried to read" : "read") : refused ? "tried to write" : "wrote";
   return h("li", name(party.agent_id), h("span.muted", verb), party.value && value(party.value),
     party.path && h("span.path", party.path), type !== "contention" && scopeTag(party.scope));

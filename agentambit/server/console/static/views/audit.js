@@ -79,7 +79,7 @@ function line({ event, keys }) {
   if (op === "decide") target = h("a", { href: href("approvals", { show: "decided" }) }, "an approval");
   return h("tr",
     h("td.muted.time", moment(at)),
-    h("td", { title: session_id && `session ${session_id}` }, name(agent_id), " ", meta(project_id, user_id)),
+    h("td", { title: `session ${session_id ?? "none"}, user ${user_id ?? "none"}` }, name(agent_id), " ", meta(project_id)),
     h("td", op),
     h("td.lead", target, " ", meta(version && `v${version}`, key === null && keys > 0 && count(keys, "key"), told && "told of a dispute")),
     h("td", violation ? h("a", { href: href("trace", { target: violation }) }, badge(outcome)) : badge(outcome)));

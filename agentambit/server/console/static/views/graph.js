@@ -9,7 +9,7 @@ import { count, scopeName } from "../words.js";
 const NARROW = 520;
 
 export function graph(page) {
-  const [notice, result] = [h("div"), h("div")];
+  const [notice, result] = [h("div"), h("div.stack")];
   page.watch([], notice, async () => {
     const { graphs } = await get("graph/stats");
     fill(result, graphs.length
@@ -20,7 +20,7 @@ export function graph(page) {
 }
 
 function explorer(page, graphs) {
-  const [notice, size, picture, panel] = [h("div"), h("p.footnote"), h("div.card.flush"), h("aside.card", { "aria-label": "Entity" })];
+  const [notice, size, picture, panel] = [h("div"), h("p.footnote"), h("figure.card.flush"), h("aside.card", { "aria-label": "Entity" })];
   const isAsked = ({ namespace, scope }) => namespace === page.parameters.namespace && scope === (page.parameters.scope ?? "");
   const choice = h("select", { onchange: () => refresh() },
     graphs.map((each) => h("option", { selected: isAsked(each) }, [each.namespace, scopeName(each.scope)].filter(Boolean).join(" · "))));

@@ -8,16 +8,17 @@ import { ago, scopeName } from "../words.js";
 
 export function namespace(page) {
   const { name } = page.parameters;
-  const [notice, summary, browser] = [h("div"), h("div.card.summary"), h("section")];
+  const [notice, kind, summary, browser] = [h("div"), h("span"), h("div.card.summary"), h("section")];
   page.watch(["violations", "policy"], notice, async () => {
     const { namespaces, ...period } = await get("console/namespaces", chartQuery(page));
     const found = namespaces.find((each) => each.name === name);
     if (!found) throw new Error("No namespace of this name is declared.");
+    fill(kind, badge(found.rule.policy));
     fill(summary, policy(found), chart(found.bars, period));
     if (!browser.firstChild) fill(browser, keys(page, found.divided_by.length > 0));
   });
   return [
-    h("div.top", heading(name, null, { href: href("namespaces"), label: "Namespaces" }),
+    h("div.top", heading(name, kind, { href: href("namespaces"), label: "Namespaces" }),
       h("span.links", h("a", { href: href("violations", { namespace: name }) }, "Violations"),
         h("a", { href: href("audit", { namespace: name }) }, "Audit"))),
     notice, summary, browser,

@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { href } from "../page.js";
-import { badge, empty, heading, meta, name, scopeTag } from "../parts/basics.js";
+import { empty, heading, meta, name, scopeTag } from "../parts/basics.js";
 import { violationRow } from "../parts/violation.js";
 import { count, moment } from "../words.js";
 
@@ -42,8 +42,8 @@ function writing(step, when) {
   const { path, scope, version, deleted, value, readers, shown_elsewhere } = step;
   return h("li",
     h("div.step.written", { tabindex: -1 },
-      h("span.label", `${deleted ? "Deleted" : "Written"}${when}`),
-      h("span", h("a.path", { href: href("history", { path, scope }) }, path), " ", h("span.muted", `v${version}`)),
+      h("span.label", `v${version}, ${deleted ? "deleted" : "written"}${when}`),
+      h("a.path", { href: href("history", { path, scope }) }, path),
       scopeTag(scope), value && h("span.quoted", value), byline(step),
       !readers.length && h("span.meta", shown_elsewhere ? "Its readers are shown elsewhere" : "No readers found")),
     branches(readers, reading));
@@ -52,7 +52,7 @@ function writing(step, when) {
 function reading(step) {
   return h("li",
     h("div.step.read", { tabindex: -1 }, h("span.label", "Read"), byline(step),
-      step.told ? badge("told of the dispute", "green") : badge("not told of any dispute")),
+      step.told ? h("span.told", "Told of the dispute") : meta("Not told of any dispute")),
     branches(step.wrote_afterwards, (write) => writing(write, " after reading")));
 }
 
