@@ -94,6 +94,7 @@ class Rule(Struct, frozen=True, cache_hash=True):
     on_spill: OnSpill | None = None
     retention_days: Days | None = None
     on_expire: OnExpire | None = None
+    model_tools: bool = True
 
     @property
     def dimensions(self) -> tuple[Dimension, ...]:
