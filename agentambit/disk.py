@@ -90,12 +90,19 @@ def replace_durably(path: Path, data: bytes, mode: int = 0o666) -> None:
     sync_path(path.parent)
 
 
+def make_durably(folder: Path, mode: int = 0o777) -> None:
+    """Create a folder and those above it, so that a power cut cannot take them away."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(mode, parents=True, exist_ok=True)
+    for each in missing:
+        sync_path(each.parent)
+
+
 def make_folder(folder: Path, permissions: Permissions) -> None:
     """Create a folder for stored data, or close off one that a checkout left open."""
     private = permissions is Permissions.OWNER
     if not folder.is_dir():
-        folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
-        sync_path(folder.parent)
+        make_durably(folder, 0o700 if private else 0o777)
     elif private and sys.platform != "win32":
         status = folder.stat()
         if status.st_mode & 0o077 and status.st_uid == os.geteuid():

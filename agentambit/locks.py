@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from agentambit import forks
@@ -33,6 +34,9 @@ else:
         flock(fd, LOCK_UN)
 
 
+_LONGEST_QUEUE_SEC = 1.0
+
+
 class FileLock:
     """Not re-entrant. A `fair` lock cannot be taken again at once by whoever just let it go."""
 
@@ -50,16 +54,15 @@ class FileLock:
         try:
             fds = self._fds or self._open()
             if len(fds) == 1:
-                if not _try_lock(fds[0]):
-                    self._wait(fds[0])
-                return
-            # Whoever holds the queue file is next, so the last holder has to line up behind.
-            self._wait(fds[1])
-            try:
-                self._wait(fds[0])
-            finally:
-                _unlock(fds[1])
+                taken = _try_lock(fds[0]) or _wait(fds[0], self._timeout)
+            else:
+                taken = self._line_up(*fds)
+            if not taken:
+                raise self.timed_out()
         except BaseException:
+            for fd in self._fds:  # an interrupt can come just after a file was locked
+                with suppress(OSError):
+                    _unlock(fd)
             self._threads.release()
             raise
 
@@ -85,15 +88,26 @@ class FileLock:
         self._fds = [file.fd for file in self._files]
         return self._fds
 
-    def _wait(self, fd: int) -> None:
-        started = time.monotonic()
-        while not _try_lock(fd):
-            waited = time.monotonic() - started
-            if waited > self._timeout:
-                raise self.timed_out()
-            time.sleep(min(0.00002 + waited / 20, 0.005))
+    def _line_up(self, lock: int, queue: int) -> bool:
+        """Whoever holds the queue file is next, unless it hangs there and has to be passed."""
+        patience = min(_LONGEST_QUEUE_SEC, self._timeout / 2)
+        if not _wait(queue, patience):
+            return _wait(lock, self._timeout - patience)
+        taken = _wait(lock, self._timeout)
+        _unlock(queue)
+        return taken
 
     def timed_out(self) -> Unavailable:
         return Unavailable(
             f"gave up after {self._timeout:g}s waiting for {self._paths[0]}: its holder may hang"
         )
+
+
+def _wait(fd: int, timeout: float) -> bool:
+    started = time.monotonic()
+    while not _try_lock(fd):
+        waited = time.monotonic() - started
+        if waited > timeout:
+            return False
+        time.sleep(min(0.00002 + waited / 20, 0.005))
+    return True

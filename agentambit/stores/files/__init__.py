@@ -140,6 +140,10 @@ class FileStore:
             with disk.as_unavailable():
                 if self._state.phase:  # the frame before this one failed half-way
                     raise Unavailable("an earlier write to the workspace has yet to be recovered")
+                if self._config.storage.durability is Durability.POWER and any(
+                    batch.changes and not batch.events for _, batch in sharing
+                ):
+                    self._audit.sync()  # a seal or cursor must not outlive the events it stands for
                 self._commit(merged, stored)
         except Damaged as error:
             # Found before anything was written, and it concerns only one of them.
@@ -177,8 +181,6 @@ class FileStore:
             address = change.record.address
             edits += self._files.edits(change, stored.get(address))
             records[layout.entry(address)] = change.record
-        if edits and not batch.events and self._config.storage.durability is Durability.POWER:
-            self._audit.sync()  # a seal or a cursor must not outlive the events it stands for
         if edits or batch.events:
             changed = [change.record.address for change in batch.changes]
             self._apply(changed, edits, [audit.render(event) for event in batch.events])

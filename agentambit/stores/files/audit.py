@@ -83,7 +83,10 @@ class AuditLog:
 
     def _reopen(self, day: bytes) -> tuple[bytes, Descriptor]:
         with self._lock:
-            day = max(day, self._memory[AUDIT_DAY], max(self.days(), default=_START).encode())
+            newest = max(self.days(), default=_START).encode()
+            day = max(day, self._memory[AUDIT_DAY], newest)
+            if day > newest > _START.encode():
+                self.sync()
             self._memory[AUDIT_DAY] = day
             if not os.path.isdir(self._folder):
                 os.mkdir(self._folder)
@@ -117,9 +120,11 @@ class AuditLog:
                 span *= 8
 
     def sync(self) -> None:
+        """Make every event so far durable. Older days were synced when newer ones began."""
         for day in self.days()[-2:]:
             disk.sync_path(self.path(day))
         disk.sync_path(self._folder)
+        disk.sync_path(os.path.dirname(self._folder))
 
     def position(self) -> Position:
         """A place that every later event comes after."""
@@ -189,6 +194,8 @@ class AuditLog:
     def absent(self, lines: Collection[bytes], after: Position) -> list[bytes]:
         """Those of these lines, due at or after a position, that the files do not hold."""
         missing = {_id_of(line): line for line in lines}
+        if missing and (days := self.days()):
+            self._reopen(days[-1].encode())  # mending the last line can make it one of them
         for start in (after, (after[0], 0)):
             for _, _, line in self.lines(start) if missing else ():
                 if (key := _id_of(line)) in missing and _event_in(line):

@@ -7,6 +7,7 @@ restore whatever is behind or torn, and leave alone what someone else has change
 
 from __future__ import annotations
 
+import errno
 import os
 import struct
 import time
@@ -19,6 +20,7 @@ import msgspec
 from msgspec import Struct
 
 from agentambit import disk
+from agentambit.errors import Unavailable
 from agentambit.model import Address
 from agentambit.stores.files.audit import AuditLog, Position
 from agentambit.stores.files.layout import Layout
@@ -83,6 +85,7 @@ class Journal:
             for edit in edits:
                 edit.before = _modified(edit.path)
                 edit.stamp = max(time.time_ns(), (edit.before or 0) + 1000)
+                _require_writable(edit)
                 _draft(edit)
             portable = [
                 Edit(e.path.removeprefix(self._root), e.text, e.offset, e.before, e.stamp)
@@ -98,9 +101,15 @@ class Journal:
                     os.unlink(_draft_path(edit.path))
             raise
         self._state.phase = Phase.APPLYING
-        self._append_events(events)
-        for edit in edits:
-            _install(edit, self._root)
+        try:
+            self._append_events(events)
+            for edit in edits:
+                _install(edit, self._root)
+        except OSError as error:
+            raise Unavailable(
+                f"{disk.unavailable(error)}; this write is in the journal, "
+                "and will land once that is put right"
+            ) from error
         self._state.journal = position
         self._state.phase = Phase.IDLE
 
@@ -111,14 +120,32 @@ class Journal:
         if offset and end > os.lseek(self._fd, 0, os.SEEK_END):
             # Syncing is cheaper when the file's size does not change.
             frame += bytes(_GROWTH_BYTES)
-        os.lseek(self._fd, offset, os.SEEK_SET)
-        disk.write_all(self._fd, frame)
+        try:
+            os.lseek(self._fd, offset, os.SEEK_SET)
+            disk.write_all(self._fd, frame)
+            self._sync()
+        except OSError as error:
+            self._withdraw(offset, error)
+            raise
+        return epoch, end
+
+    def _sync(self) -> None:
         if self._durable:
             disk.sync_data(self._fd)
             if not self._folder_synced:
-                disk.sync_path(os.path.dirname(self._path))
+                run = os.path.dirname(self._path)
+                disk.sync_path(run)
+                disk.sync_path(os.path.dirname(run))
                 self._folder_synced = True
-        return epoch, end
+
+    def _withdraw(self, offset: int, failure: OSError) -> None:
+        """A frame that failed may be whole all the same, and recovery would then apply it."""
+        try:
+            os.ftruncate(self._fd, offset)
+            self._sync()
+        except OSError:
+            raise Unavailable(f"{disk.unavailable(failure)}; this write may yet land") from failure
+        self._state.phase = Phase.IDLE
 
     def _append_events(self, events: list[tuple[bytes, bytes]]) -> None:
         for day, lines in groupby(events, key=lambda event: event[0]):
@@ -161,13 +188,18 @@ class Journal:
             restarted, interrupted = not self._state.same_boot, self._state.phase != Phase.IDLE
             last = {edit.path for edit in frames[-1].edits} if interrupted else set()
             self._state.phase = Phase.APPLYING if interrupted else Phase.IDLE
-            events = {line: day for frame in frames for day, line in frame.events}
+            self._sync()  # the last frame's writer may have died before it could
+            events = {
+                line: max(day, frame.audit_position[0].encode())
+                for frame in frames
+                for day, line in frame.events
+            }
             absent = self._audit.absent(events, frames[0].audit_position)
             self._append_events([(events[line], line) for line in absent])
             for edit, known in _outcomes(frames):
                 may_be_lost = restarted or edit.path in last
                 edit.path = os.path.join(self._root, edit.path)
-                if _is_behind(edit, known, may_be_lost):
+                if _is_behind(edit, known, may_be_lost, restarted):
                     _draft(edit)
                     _install(edit, self._root)
         self.checkpoint()
@@ -225,6 +257,9 @@ def _write_file(path: str, flags: int, offset: int, edit: Edit) -> None:
     except FileNotFoundError:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         fd = os.open(path, flags, 0o666)
+    except FileExistsError:
+        os.unlink(path)  # reusing a dead process's draft could bring its text back in a power cut
+        fd = os.open(path, flags, 0o666)
     try:
         if offset:
             os.lseek(fd, min(offset, os.lseek(fd, 0, os.SEEK_END)), os.SEEK_SET)
@@ -235,9 +270,18 @@ def _write_file(path: str, flags: int, offset: int, edit: Edit) -> None:
     os.utime(path, ns=(edit.stamp, edit.stamp))
 
 
+def _require_writable(edit: Edit) -> None:
+    """Appending and removing have no draft to fail on, and a failure later stops every key."""
+    if edit.text is None or edit.offset is not None:
+        appends = edit.text is not None and edit.before is not None
+        path = edit.path if appends else os.path.dirname(edit.path)
+        if not os.access(path, os.W_OK) and os.path.exists(path):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+
+
 def _draft(edit: Edit) -> None:
     if edit.text is not None and edit.offset is None:
-        _write_file(_draft_path(edit.path), os.O_TRUNC, 0, edit)
+        _write_file(_draft_path(edit.path), os.O_EXCL, 0, edit)
 
 
 def _install(edit: Edit, root: str) -> None:
@@ -275,7 +319,7 @@ def _outcomes(frames: list[Frame]) -> Iterator[tuple[Edit, set[int | None]]]:
         yield Edit(path, text, offset, stamp=edits[-1].stamp), known
 
 
-def _is_behind(edit: Edit, known: set[int | None], may_be_lost: bool) -> bool:
+def _is_behind(edit: Edit, known: set[int | None], may_be_lost: bool, restarted: bool) -> bool:
     """True for a state of Ambit's own making. An edit or a checkout has another time."""
     try:
         with open(edit.path, "rb") as file:
@@ -286,7 +330,8 @@ def _is_behind(edit: Edit, known: set[int | None], may_be_lost: bool) -> bool:
         return edit.text is not None and may_be_lost
     if text == edit.text:
         return False
-    if status.st_mtime_ns in known:
+    # A power cut can lose the time that a file was given, but leaves it no later one.
+    if status.st_mtime_ns in known or (restarted and status.st_mtime_ns <= edit.stamp):
         return True
     if edit.text is None:
         return False
