@@ -3,7 +3,7 @@
     python examples/site/main.py                          scripted models, no network
     python examples/site/main.py --model PROVIDER:NAME    a real one, through init_chat_model
 
-Needs `pip install 'agentambit[langchain]'`.
+Needs the `langchain` extra.
 """
 
 import argparse

@@ -1,0 +1,54 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from agentambit.config.parse import parse
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+def run(*command):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path})
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_readme():
+    assert '"warren" wrote "Bullish"' in run(sys.executable, "-c", *blocks("README.md", "python"))
+    (session,) = blocks("README.md", "console")
+    output = run("sh", "-ec", session.replace("$ ", ""))
+    assert "VIOLATION [bleed] notes/plan" in output
+    assert "read by tony" in output
+
+
+def test_the_python_page():
+    examples = blocks("docs/python.md", "python")
+    assert run(sys.executable, "-c", "\n".join([*examples, "print('ran')"])) == "ran\n"
+
+
+@pytest.mark.parametrize("page", ["configuration", "exporters"])
+def test_configuration_examples_are_valid(page):
+    examples = blocks(f"docs/{page}.md", "yaml")
+    assert examples and all(parse(example.encode()) != parse(b"") for example in examples)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
