@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from time import monotonic
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from agentambit.model import Event, Filter, Op, Outcome
@@ -17,7 +18,8 @@ from agentambit.workspace import Workspace
 
 STRETCH = 1000
 _MOST_KEYS_SHOWN = 5
-_facets = attrgetter("namespace", "agent_id", "op", "outcome")
+_SLOTS = 8192
+_facets = attrgetter("namespace", "agent_id", "op", "outcome", "key")
 
 
 class AuditQuery(Struct, forbid_unknown_fields=True):
@@ -59,11 +61,21 @@ class AuditPage(Struct):
 
 
 class _Stretch(Struct):
-    """A run of events, with the names in it, so that a search can skip it unread."""
+    """A run of events, with hashes of the names in it, so that a search can skip it unread."""
 
     after: str | None
     size: int = 0
-    names: set[str] = set()
+    slots: bytearray = field(default_factory=lambda: bytearray(_SLOTS))
+
+    def add(self, events: Sequence[Event]) -> None:
+        names: set[str | None] = set()
+        names.update(*set(map(_facets, events)), *(e.versions for e in events if e.versions))
+        for name in names:
+            self.slots[hash(name) % _SLOTS] = 1
+        self.size += len(events)
+
+    def may_hold(self, names: Iterable[str | None]) -> bool:
+        return all(self.slots[hash(name) % _SLOTS] for name in names if name is not None)
 
 
 class AuditRoutes:
@@ -81,14 +93,14 @@ class AuditRoutes:
             total = (len(self._stretches) - 1) * STRETCH + self._stretches[-1].size
         if not caught_up:
             return AuditPage([], None, total, False)
-        needed = {query.namespace, query.agent, query.op, query.outcome} - {None}
+        needed = (query.namespace, query.agent, query.op, query.outcome, query.key)
         position = total if query.before is None else min(query.before, total)
         rows: list[AuditRow] = []
         deadline = monotonic() + PATIENCE_SEC
         while position > query.after and len(rows) < query.limit and monotonic() < deadline:
             number, last = divmod(position - 1, STRETCH)
             stretch, position = self._stretches[number], number * STRETCH
-            if not needed <= stretch.names:
+            if not stretch.may_hold(needed):
                 continue
             events = self._run(Events(after=stretch.after, limit=last + 1)).events
             for offset in reversed(range(max(0, query.after - position), len(events))):
@@ -106,8 +118,7 @@ class AuditRoutes:
             stretch = self._stretches[-1]
             page = self._run(Events(after=self._cursor, limit=STRETCH - stretch.size))
             if page.events:
-                stretch.names.update(*set(map(_facets, page.events)))
-                stretch.size += len(page.events)
+                stretch.add(page.events)
                 self._cursor = page.events[-1].cursor
             if not page.more:
                 return True

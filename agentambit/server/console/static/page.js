@@ -1,7 +1,7 @@
 // What a view is given: its parameters from the URL, and a way to stay current.
 
 import { queryOf } from "./api.js";
-import { fill } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { problem } from "./parts/basics.js";
 
 export const href = (view, parameters) => `#/${view}${queryOf(parameters)}`;
@@ -45,6 +45,7 @@ export class Page {
       watcher.running = false;
     };
     this.#watchers.add(watcher);
+    fill(notice, h("p.loading", "Loading…"));
     watcher.run();
     return watcher.run;
   }

@@ -35,11 +35,11 @@ export function briefing(page) {
     fill(knowledge, episodes(found), graphs(found));
   });
   return [
-    h("header.heading", greeting, date), notice, figures,
+    h("header.heading", greeting, date), figures,
     section("Pending approvals", "approvals", approvalList, "Nothing is waiting for you."),
     section("Open disputes", "disputes", disputeList, "Your agents agree on everything."),
     section("Violations in 24 hours", "violations", violationList, "No rule was broken.", () => ({ since: "24h" })),
-    knowledge,
+    notice, knowledge,
   ];
 }
 

@@ -8,9 +8,9 @@ import { count, moment } from "../words.js";
 const MOST_BRANCHES_AT_FIRST = 8;
 
 export function trace(page) {
-  const [notice, result] = [h("div"), h("div.stack", h("p.muted", "Following the audit…"))];
+  const [notice, result] = [h("div"), h("div.stack")];
   page.watch([], notice, async () => {
-    const found = await get("console/trace", { target: page.parameters.target }).finally(() => fill(result));
+    const found = await get("console/trace", { target: page.parameters.target });
     const { violation, writes, truncated } = found;
     fill(result,
       violation && h("div.card.flush", violationRow(violation)),
