@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from agentambit import describe
-from agentambit.cli.output import counted
+from agentambit.describe import counted
 from agentambit.entry import Entry
 from agentambit.errors import InvalidInput
 from agentambit.knowledge import census, sleep

@@ -18,6 +18,11 @@ _WHY = {
 }
 
 
+def counted(count: int, one: str, many: str | None = None) -> str:
+    """`1 entry`, `2,000 entries`."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def line(violation: Violation) -> str:
     """What happened and why, in a sentence that a model can act on."""
     rivals = [

@@ -13,13 +13,16 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from agentambit import __version__
+from agentambit.adapting.binding import DEFAULT_OPTIONS
 from agentambit.agent import Agent
 from agentambit.errors import InvalidInput
+from agentambit.knowledge import KNOWLEDGE_TOOLS
+from agentambit.requests import Mode
 from agentambit.tools import MEMORY_TOOLS, Toolbox, ToolResult, explain
 from agentambit.values import quote
 from agentambit.workspace import Workspace
 
-TOOLS = {tool.name: tool for tool in MEMORY_TOOLS}
+TOOLS = {tool.name: tool for tool in (*MEMORY_TOOLS, *KNOWLEDGE_TOOLS)}
 _INSTRUCTIONS = (
     "Memory that you share with other agents. A path is namespace/key. Read a memory before you "
     "change it. When a result says DISPUTED, agents disagree: weigh their claims before you act."
@@ -27,8 +30,9 @@ _INSTRUCTIONS = (
 
 
 def toolbox(workspace: Workspace, agent: Agent, namespace: str | None) -> Toolbox:
-    """With a namespace, bare keys go there."""
-    return Toolbox(agent, namespace, lambda: workspace.config.namespaces)
+    """With a namespace, bare keys and the knowledge graph go there."""
+    provide = partial(workspace.declare, mode=Mode.IF_ABSENT, **DEFAULT_OPTIONS)
+    return Toolbox(agent, namespace, lambda: workspace.config.namespaces, provide)
 
 
 def create_server(box_for: Callable[[Any], Toolbox]) -> Server[Any]:

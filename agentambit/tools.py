@@ -33,6 +33,8 @@ class Toolbox(NamedTuple):
     namespace: str | None = None
     """Where a path goes that does not start with a declared namespace."""
     declared: Callable[[], typing.Collection[str]] = tuple
+    provide: Callable[[str], object] = lambda _: None
+    """Declares a namespace with the adapters' defaults, unless it is declared."""
 
     def path(self, path: str) -> str:
         if self.namespace is None:

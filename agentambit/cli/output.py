@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
+from agentambit.describe import counted as counted
 from agentambit.values import printable
 
 _Item = TypeVar("_Item")
@@ -114,11 +115,6 @@ def _csv_cell(value: object) -> object:
         text = printable(value)
         return text if text[:1].isalnum() and ";" not in text else _FORMULA_START.sub("'", text)
     return value.isoformat() if isinstance(value, datetime) else value
-
-
-def counted(count: int, one: str, many: str | None = None) -> str:
-    """`1 entry`, `2,000 entries`."""
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 @contextmanager

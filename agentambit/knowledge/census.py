@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct, convert, to_builtins
 
 from agentambit import Agent, Workspace
-from agentambit.cli.output import counted
+from agentambit.describe import counted
 from agentambit.knowledge import facts, layout
 from agentambit.knowledge.facts import Episode
 from agentambit.names import DERIVED, Scope, digest

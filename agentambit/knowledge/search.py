@@ -85,7 +85,7 @@ class Search:
         for index in common:
             if narrowed:
                 del pointed[index][2 * self._limit :]
-            elif len(words) > 1 or index not in in_order:
+            elif index not in in_order or len(set(common).intersection(in_order)) > 1:
                 pointed[index] = self._pointed_at(index, _WIDE_SAMPLE)
         return {key for keys in pointed.values() for key in keys}
 

@@ -19,6 +19,8 @@ Name = Annotated[str, Meta(description="An entity's name, such as 'Acme Logistic
 
 
 def _graph(box: Toolbox) -> Knowledge:
+    if box.namespace is None:
+        box.provide(NAMESPACE)
     return Knowledge(box.agent, box.namespace or NAMESPACE)
 
 

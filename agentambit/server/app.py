@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from agentambit.server import approvals, console, exporting, mcp, memory, openapi, protocol, rooms
+from agentambit.server import (
+    approvals,
+    console,
+    exporting,
+    knowledge,
+    mcp,
+    memory,
+    openapi,
+    protocol,
+    rooms,
+    scheduler,
+)
 from agentambit.server.endpoints import Access
 from agentambit.server.routing import MAX_REQUEST_BYTES, Server
 from agentambit.workspace import Workspace
@@ -14,6 +25,8 @@ FEATURES = (
     mcp.add_to,
     exporting.add_to,
     rooms.add_to,
+    knowledge.add_to,
+    scheduler.add_to,
     console.add_to,
     openapi.add_to,
 )
