@@ -46,6 +46,7 @@ class AuditLog:
 
     def __init__(self, layout: Layout, state: SharedState, timeout: float) -> None:
         self._folder = layout.audit
+        self._state = state
         self._memory = state.memory
         self._lock = FileLock(Path(layout.run, "audit.lock"), timeout, fair=False)
         self._open: tuple[bytes, Descriptor] | None = None
@@ -61,6 +62,7 @@ class AuditLog:
         """Trust the files over the shared state, which a restart or a checkout outdates."""
         with self._lock:
             self._memory[AUDIT_DAY] = max(self.days(), default=_START).encode()
+            self._state.close_day(_START, 0)
 
     def append(self, day: bytes, lines: bytes) -> None:
         opened = self._open
@@ -75,19 +77,27 @@ class AuditLog:
             self._open = None
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.path(opened[0].decode()))
         if opened[0] != self._memory[AUDIT_DAY]:
-            # The day turned during the write, and a follower may have left that file already.
-            path = self.path(opened[0].decode())
-            with open(path, "rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as text:
-                _blank(path, text.rfind(lines), len(lines))
+            self._move_if_late(opened[0].decode(), day, lines)
+
+    def _move_if_late(self, closed: str, day: bytes, lines: bytes) -> None:
+        """The day turned during a write. Readers see the old file only up to its closing size."""
+        self._reopen(day)
+        path = self.path(closed)
+        with open(path, "rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as text:
+            start = text.rfind(lines)
+        if start >= (self._state.closing_size(closed) or 0):
+            _blank(path, start, len(lines))
             self.append(day, lines)
 
     def _reopen(self, day: bytes) -> tuple[bytes, Descriptor]:
         with self._lock:
             newest = max(self.days(), default=_START).encode()
             day = max(day, self._memory[AUDIT_DAY], newest)
-            if day > newest > _START.encode():
-                self.sync()
             self._memory[AUDIT_DAY] = day
+            if day > newest > _START.encode():
+                closed = newest.decode()
+                self._state.close_day(closed, os.stat(self.path(closed)).st_size)
+                self.sync()
             if not os.path.isdir(self._folder):
                 os.mkdir(self._folder)
             path = self.path(day.decode())
@@ -147,12 +157,22 @@ class AuditLog:
         for day in self.days():
             if day >= after[0]:
                 with open(self.path(day), "rb") as file:
+                    end = self._settled_size(day, file.fileno())
                     offset = file.seek(after[1] if day == after[0] else 0)
                     for line in file:
-                        if line[-1] != 10:
+                        if line[-1] != 10 or offset >= end:
                             break
                         yield day, offset, line
                         offset += len(line)
+
+    def _settled_size(self, day: str, fd: int) -> int:
+        """How much of a day's file holds lines that will stay where they are."""
+        size = os.fstat(fd).st_size
+        if self._memory[AUDIT_DAY] == day.encode():
+            return size
+        with self._lock:
+            closing = self._state.closing_size(day)
+        return size if closing is None else closing
 
     def events(self, matching: Filter, after: str | None, needle: bytes = b"") -> Iterator[Event]:
         """`needle` is text that every wanted line holds, which spares decoding the others."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 import struct
+import time
 from enum import IntEnum
 
 from agentambit import disk
@@ -12,6 +13,9 @@ from agentambit import disk
 _SIZE = 128
 _JOURNAL = struct.Struct("<8xQQ")
 _BOOT = slice(48, 96)
+_CLOSED_DAY = struct.Struct("<10sQd")
+_CLOSED_DAY_AT = 96
+_LATE_SEC = 60
 FENCED = 1
 """The byte that is set while the store may be fenced. The `fence` file has the last word."""
 AUDIT_DAY = slice(24, 34)
@@ -52,6 +56,14 @@ class SharedState:
     @journal.setter
     def journal(self, position: tuple[int, int]) -> None:
         self.memory[8:24] = _JOURNAL.pack(*position)[8:]
+
+    def close_day(self, day: str, size: int) -> None:
+        _CLOSED_DAY.pack_into(self.memory, _CLOSED_DAY_AT, day.encode(), size, time.monotonic())
+
+    def closing_size(self, day: str) -> int | None:
+        """The size of a day's audit file when the next began, while late lines may still come."""
+        closed, size, at = _CLOSED_DAY.unpack_from(self.memory, _CLOSED_DAY_AT)
+        return size if closed == day.encode() and 0 <= time.monotonic() - at < _LATE_SEC else None
 
     @property
     def same_boot(self) -> bool:
