@@ -34,6 +34,7 @@ _IDLE = int(pq.TransactionStatus.IDLE)
 _DEFAULTS = {"application_name": "agentambit", "connect_timeout": "5", "keepalives_idle": "30"}
 
 # Every query is written for an index, and a plan made while a table was empty must still use it.
+# Keepalives free the locks of a host that has lost power in a minute, instead of two hours.
 _SESSION = """
     SELECT current_setting('server_encoding'),
         set_config('lock_timeout', ?1, false),
@@ -43,6 +44,9 @@ _SESSION = """
         set_config('plan_cache_mode', 'force_generic_plan', false),
         set_config('enable_seqscan', 'off', false), set_config('enable_bitmapscan', 'off', false),
         set_config('enable_sort', 'off', false), set_config('jit', 'off', false),
+        set_config('tcp_keepalives_idle', '30', false),
+        set_config('tcp_keepalives_interval', '10', false),
+        set_config('tcp_keepalives_count', '3', false),
         set_config('client_min_messages', 'error', false)"""
 
 

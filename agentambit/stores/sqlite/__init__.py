@@ -159,7 +159,7 @@ class SqliteStore(SqlStore):
                         self._take_reads(driver, start, taken, size)
                     if work is not None:
                         work(driver, fence)
-                    driver.execute("COMMIT")
+                    self._writer.commit()
                 finally:
                     self._writing_thread = None
                     driver.rollback()
@@ -168,6 +168,8 @@ class SqliteStore(SqlStore):
 
     def _take_reads(self, driver: sqlite3.Connection, start: bytes, taken: int, size: int) -> None:
         present = self._inbox.start()
+        if present != start:
+            self._inbox.sync()  # or a power cut could bring back an earlier filling, taken as new
         for events, end in self._inbox.after(taken if present == start else 0, size):
             driver.execute(schema.ADD_READS, (events,))
             driver.execute(schema.NOTE_TAKEN, (present, end))

@@ -63,6 +63,15 @@ class Connection:
             except FAILURES as error:
                 raise self.explained(error) from error
 
+    def commit(self) -> None:
+        try:
+            self.driver.execute("COMMIT")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE):
+                raise
+            # The log may hold all of it, which recovery from a crash would then apply.
+            raise Unavailable(f"{self.explained(error)}; this write may yet land") from error
+
     def explained(self, error: Exception) -> AmbitError:
         if not isinstance(error, sqlite3.Error):
             return InvalidInput(f"the database cannot hold that name or number: {error}")

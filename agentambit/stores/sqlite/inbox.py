@@ -54,6 +54,9 @@ class Inbox:
     def empty(self) -> None:
         os.ftruncate(self._fd, 0)
 
+    def sync(self) -> None:
+        disk.sync_data(self._fd)
+
     def start(self) -> bytes:
         return self._read(0, _START)
 
