@@ -41,7 +41,7 @@ def query(agent: Agent, namespace: str, cypher: str, timeout_sec: float = 60) ->
         try:
             result: Any = connection.execute(statement)
             rows = [[_plain(cell) for cell in row] for row in result.get_all()]
-        except RuntimeError as error:
+        except (RuntimeError, TypeError) as error:  # the second: a result that Python cannot hold
             reason = " ".join(str(error).split())
             if reason == "Interrupted.":
                 reason = f"it ran for more than {timeout_sec:g} seconds"

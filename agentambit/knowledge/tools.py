@@ -19,9 +19,9 @@ Name = Annotated[str, Meta(description="An entity's name, such as 'Acme Logistic
 
 
 def _graph(box: Toolbox) -> Knowledge:
-    if box.namespace is None:
-        box.provide(NAMESPACE)
-    return Knowledge(box.agent, box.namespace or NAMESPACE)
+    namespace = box.namespace or NAMESPACE
+    box.provide(namespace, model_tools=False)  # writing its keys directly would break its index
+    return Knowledge(box.agent, namespace)
 
 
 def _outcome(saved: Saved, done: str) -> str:
