@@ -77,7 +77,7 @@ def _write_new(file: Path, text: str) -> bool:
     if file.exists():
         return False
     with disk.as_unavailable():
-        file.parent.mkdir(parents=True, exist_ok=True)
+        disk.make_durably(file.parent)
         # Linking fails if the name is taken, so one racing process wins, with a whole file.
         draft = file.with_name(f".{new_id()}.tmp")
         disk.replace_durably(draft, text.encode())
