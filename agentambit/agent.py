@@ -332,9 +332,12 @@ class Agent:
         """The workspace's time."""
         return self._run(ask.Now())
 
-    def approvals(self) -> list[Approval]:
-        """All that this agent has asked for, oldest first."""
-        return list(self._run(ask.OwnApprovals(self.caller)))
+    def approvals(self, namespace: str | None = None) -> list[Approval]:
+        """All that this agent has asked for, oldest first.
+
+        With `namespace`, its default project and user stand in for ids that were left out.
+        """
+        return list(self._run(ask.OwnApprovals(self.caller, namespace)))
 
     def request_approval(self, text: str) -> Approval:
         """Ask a person for a decision."""

@@ -314,6 +314,8 @@ class FindApproval(AgentRequest[Approval]):
 class OwnApprovals(AgentRequest[tuple[Approval, ...]]):
     """All that the caller asked for, oldest first."""
 
+    namespace: str | None = None
+
 
 # The operator's requests
 

@@ -100,7 +100,8 @@ def own(context: Context, asked: OwnApprovals) -> tuple[Approval, ...]:
     for approval in _all(context):
         if approval.agent_id == asked.caller.agent_id:
             with suppress(InvalidInput):  # the caller lacks an id that the held key's scope needs
-                found += [_own_part(approval)] if _asked_by(context, approval, asked.caller) else []
+                if _asked_by(context, approval, asked.caller, asked.namespace):
+                    found.append(_own_part(approval))
     return tuple(found)
 
 
@@ -116,16 +117,22 @@ def _all(context: Context) -> list[Approval]:
     return sorted(found, key=lambda approval: approval.requested_at)
 
 
-def _asked_by(context: Context, approval: Approval, caller: Caller) -> bool:
+def _asked_by(
+    context: Context, approval: Approval, caller: Caller, namespace: str | None = None
+) -> bool:
     """By the same agent for the same project and user, in any session that can reach the keys."""
+    asker: Identity = approval
     if approval.writes:
         address = next(w.address for w in approval.writes if w.attempt.ids == approval.ids)
         who = context.standing(address.namespace, caller)
         if who.scope != address.scope:
             return False
         caller = who.caller
+    elif namespace is not None:
+        caller = context.standing(namespace, caller).caller
+        asker = context.standing(namespace, Caller(*approval.ids)).caller
     ids = (caller.agent_id, caller.project_id, caller.user_id)
-    return ids == (approval.agent_id, approval.project_id, approval.user_id)
+    return ids == (asker.agent_id, asker.project_id, asker.user_id)
 
 
 def listing(context: Context, asked: Approvals) -> tuple[Approval, ...]:

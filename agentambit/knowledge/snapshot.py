@@ -111,7 +111,7 @@ def take(agent: Agent, namespace: str) -> Snapshot:
     names = {slug: entity.name for slug, entity in entities.items()}
     read = facts.every(agent, namespace, layout.EPISODES, peek=False)
     episodes = [episode for entry in read if (episode := facts.episode_of(entry))]
-    approvals = [] if agent.caller.operator else agent.approvals()
+    approvals = [] if agent.caller.operator else agent.approvals(namespace)
 
     about = [
         Link(episode.id, name, episode.agent_id)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentambit import Op, Workspace
+from agentambit.knowledge import cypher
 from agentambit.server.scheduler import run_due
 from tests.support.server import serving_quickly
 
@@ -35,6 +36,10 @@ def test_a_day_and_a_night(fleet, file_ws, clock):
     assert '"city" = "San Jose"' in fleet("What do I know about Acme?")
     assert "To: Acme Logistics" in fleet("Draft an email to Acme about the next delivery")
     assert "No approved email" in fleet("Send approved emails")
+
+    inbox = file_ws.agent("inbox", project_id="home")
+    pending = "MATCH (a:Approval {status: 'pending'}) RETURN a;"
+    assert len(cypher.query(inbox, "knowledge", pending).rows) == 1
 
     clock.time = file_ws.now()
     clock.advance(days=1)

@@ -8,7 +8,7 @@ TOOLS = {tool.name: tool for tool in KNOWLEDGE_TOOLS}
 
 
 def use(graph, tool, **arguments):
-    return TOOLS[tool].call(lambda: Toolbox(graph.agent, "graph"), arguments)
+    return TOOLS[tool].call(lambda: Toolbox(graph.agent, "graph", dict), arguments)
 
 
 def test_a_model_is_told_what_became_of_its_write(team, timed_ws):
