@@ -20,7 +20,7 @@ from agentambit.errors import AmbitError, Unavailable
 from agentambit.model import Violation
 from agentambit.published import open_rulebook
 from agentambit.requests import Answer, Failure, Request
-from agentambit.stores import open_store
+from agentambit.stores.opening import open_store
 
 
 class Runner(Protocol):

@@ -7,8 +7,18 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from agentambit.engine.context import Context, author, event, party, violation
-from agentambit.model import Address, Op, Outcome, Reason, Record, Role, Version, ViolationType
-from agentambit.names import split_path
+from agentambit.model import (
+    Address,
+    Event,
+    Op,
+    Outcome,
+    Reason,
+    Record,
+    Role,
+    Version,
+    ViolationType,
+)
+from agentambit.names import RESERVED, split_path
 from agentambit.policy import lifecycle, reading
 from agentambit.policy.scope import Standing
 from agentambit.requests import Found, Read, View
@@ -22,7 +32,17 @@ def read(context: Context, request: Read) -> Found:
             return _absent(context, who, request, key, None, context.now())
         return Found(Outcome.BLOCKED, violation=context.refuse_outsider(who, Op.READ, key))
 
-    stored = context.store.load(Address(namespace, who.scope, key))
+    address = Address(namespace, who.scope, key)
+    if request.view is View.VALUE and (recalled := context.store.recall(address)):
+        # A distant store can check its guess and record the read in one round trip.
+        guess, audit_if_current = recalled
+        now = context.now()
+        if lifecycle.live(who.rule, guess, now) and not reading.withheld(who, guess):
+            audited, found = _value(who, guess, request, now)
+            if namespace[0] != RESERVED and audit_if_current(audited):
+                return found
+
+    stored = context.store.load(address)
     now = context.now()
     record = lifecycle.visible(who.rule, stored, now)
     if record is None or not (record.head.value or request.view is View.HISTORY):
@@ -30,11 +50,11 @@ def read(context: Context, request: Read) -> Found:
     if record.earlier_claims and reading.withheld(who, record):
         return _refuse_disputed(context, who, record, now)
 
-    number = record.head.version
     if request.view is View.VALUE:
-        context.audit(event(who, Op.READ, Outcome.OK, key, now, number, record.disputed))
-        mark = reading.mark_after_read(record, request.mark, number - 1)
-        return Found(Outcome.OK, record, mark, (), None, who.rule.on_spill)
+        audited, found = _value(who, record, request, now)
+        context.audit(audited)
+        return found
+    number = record.head.version
     after, versions = _versions(context, record, request)
     context.audit(
         event(
@@ -52,6 +72,13 @@ def read(context: Context, request: Read) -> Found:
     )
     mark = reading.mark_after_read(record, request.mark, after)
     return Found(Outcome.OK, record, mark, versions, None, who.rule.on_spill)
+
+
+def _value(who: Standing, record: Record, request: Read, now: datetime) -> tuple[Event, Found]:
+    number = record.head.version
+    audited = event(who, Op.READ, Outcome.OK, record.address.key, now, number, record.disputed)
+    mark = reading.mark_after_read(record, request.mark, number - 1)
+    return audited, Found(Outcome.OK, record, mark, (), None, who.rule.on_spill)
 
 
 def _versions(context: Context, record: Record, request: Read) -> tuple[int, tuple[Version, ...]]:

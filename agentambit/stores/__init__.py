@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 from msgspec import Struct
 
 from agentambit import disk
-from agentambit.config import Backend, Config
+from agentambit.config import Config
 from agentambit.model import (
     Address,
     Archived,
@@ -23,7 +23,6 @@ from agentambit.model import (
     Violation,
 )
 from agentambit.names import Scope
-from agentambit.stores import traces
 
 T = TypeVar("T")
 
@@ -56,6 +55,8 @@ class Unreadable(Struct, frozen=True):
     problem: Problem
 
 
+Recalled = tuple[Record, Callable[[Event], bool]]
+"""A record, and a call that audits an event only if the record is still the current one."""
 Decide = Callable[[dict[Address, Record | None]], tuple[Batch, T]]
 
 
@@ -79,6 +80,9 @@ class Store(Protocol):
 
     def load(self, address: Address) -> Record | None:
         """The record, whether live, deleted, expired or retired."""
+
+    def recall(self, address: Address) -> Recalled | None:
+        """A guess at the record, from a store for which `load` is a round trip."""
 
     def versions(self, address: Address, after: int, upto: int) -> Sequence[Version]:
         """The stored versions in `after < version <= upto`, oldest first."""
@@ -162,32 +166,3 @@ class Store(Protocol):
 
 def data_dir(root: Path, config: Config) -> Path:
     return root / disk.expand(config.storage.data_dir)
-
-
-def open_store(root: Path, config: Config, *, migrating: bool = False) -> Store:
-    """Open the configured store, creating it if need be.
-
-    An empty one is refused while another backend holds the workspace's entries, unless
-    `migrating` says that it is about to receive them.
-    """
-    data, backend = data_dir(root, config), config.storage.backend
-    others = [] if migrating else traces.of_others(data, backend)
-    store = _store_class(backend)(root, config)
-    if others and not store.namespaces():
-        store.close()
-        raise traces.left_behind(data, backend, others[-1])
-    return store
-
-
-def _store_class(backend: Backend) -> Callable[[Path, Config], Store]:
-    if backend is Backend.SQLITE:
-        from agentambit.stores.sqlite import SqliteStore
-
-        return SqliteStore
-    if backend is Backend.POSTGRES:
-        from agentambit.stores.postgres import PostgresStore
-
-        return PostgresStore
-    from agentambit.stores.files import FileStore
-
-    return FileStore

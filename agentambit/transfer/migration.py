@@ -19,7 +19,8 @@ from agentambit.config.edit import with_options
 from agentambit.errors import AmbitError, InvalidInput, Unavailable
 from agentambit.locks import FileLock
 from agentambit.published import INHERITED, PolicyKeeper, options_of, render
-from agentambit.stores import Store, open_store, traces
+from agentambit.stores import Store, traces
+from agentambit.stores.opening import open_store
 from agentambit.transfer.contents import Counts, Progress, contents, fill, is_empty
 from agentambit.transfer.site import LEAVING, LEFT, UNFINISHED, VERIFIED, Site, fenced_as, open_site
 from agentambit.workspace import Location

@@ -13,7 +13,8 @@ from agentambit.config import Config, parse
 from agentambit.errors import InvalidInput, Unavailable
 from agentambit.locks import FileLock
 from agentambit.published import PolicyKeeper
-from agentambit.stores import Store, data_dir, open_store
+from agentambit.stores import Store, data_dir
+from agentambit.stores.opening import open_store
 from agentambit.workspace import Location, find_workspace, is_url
 
 # A fence's reason is what writers are told, and its start tells the next transfer what happened.

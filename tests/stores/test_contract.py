@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
-from agentambit import InvalidInput, Unavailable, values
+from agentambit import InvalidInput, Unavailable, Workspace, values
 from agentambit.model import (
     Archived,
     Filter,
@@ -370,3 +370,15 @@ def test_a_snapshot_sees_each_write_with_its_event_or_not_at_all(store, reopen):
             stop.set()
     assert job.result() is None
     assert [number for number, _ in seen] == [count for _, count in seen]
+
+
+def test_a_read_never_returns_what_another_process_has_replaced(local_ws):
+    local_ws.declare("n", policy="shared")
+    reader = local_ws.agent("qin")
+    with Workspace.open(local_ws.location) as other:
+        for number in range(3):
+            other.agent("warren").set("n/a", number)
+            assert [reader.get("n/a"), reader.get("n/a")] == [number, number]
+        other.agent("warren").delete("n/a")
+    assert reader.get("n/a") is None
+    assert [event.version for event in local_ws.audit(agent_id="qin")] == [1, 1, 2, 2, 3, 3, None]

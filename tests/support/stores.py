@@ -8,7 +8,8 @@ from agentambit import Blocked, Kind, values
 from agentambit.config import parse
 from agentambit.model import Address, Event, Filter, Op, Outcome, Record, Version
 from agentambit.names import new_id
-from agentambit.stores import Batch, Change, open_store
+from agentambit.stores import Batch, Change
+from agentambit.stores.opening import open_store
 
 START = datetime(2026, 6, 26, 7, 45, 12, 123456, UTC)
 

@@ -210,6 +210,9 @@ class FileStore:
 
     # Reading
 
+    def recall(self, address: Address) -> None:
+        """Loading is as quick as guessing."""
+
     def load(self, address: Address) -> Record | None:
         try:
             if self._memory[0] == _APPLYING:

@@ -16,7 +16,7 @@ if find_spec("psycopg") is None:
 
 from agentambit.config import Config
 from agentambit.model import Address, Event, Filter, Record
-from agentambit.stores import Batch, Decide, T, data_dir, traces
+from agentambit.stores import Batch, Decide, Recalled, T, data_dir, traces
 from agentambit.stores.postgres import dsn, schema
 from agentambit.stores.postgres.clock import ServerClock
 from agentambit.stores.postgres.commits import Committer, Head, record_id
@@ -69,6 +69,15 @@ class PostgresStore(SqlStore):
             return head.record(address)
         return None
 
+    def recall(self, address: Address) -> Recalled | None:
+        name = record_id(address)
+        head = self._committer.heads.known.get(name)
+        record = head and head.record(address)
+        return head and record and (record, partial(self._audit_if_current, name, head.revision))
+
+    def _audit_if_current(self, name: str, revision: str, event: Event) -> bool:
+        return self._add(event, schema.AUDIT_IF_CURRENT, name, revision)
+
     def _version_rows(self, address: Address, after: int, upto: int) -> Sequence[Row]:
         return self._rows(schema.VERSIONS, record_id(address), after, upto)
 
@@ -102,15 +111,22 @@ class PostgresStore(SqlStore):
         return answer
 
     def audit(self, event: Event) -> None:
+        self._add(event, schema.AUDIT)
+
+    def _add(self, event: Event, sql: str, *condition: str) -> bool:
+        """Whether the event was recorded. After a lost answer, a condition counts as unmet."""
         body = codec.encode(event)
         try:
             try:
-                self._session.once(schema.AUDIT, body)
+                added = bool(self._session.once(sql, body, *condition))
             except Lost:
-                self._rows(schema.AUDIT_AGAIN, body)
+                added = not condition
+                if added:
+                    self._rows(schema.AUDIT_AGAIN, body)
         except Fenced as error:
             raise Unavailable(self.fenced() or str(error)) from None
         self._upkeep.soon()
+        return added
 
     # The policy in force
 

@@ -40,7 +40,7 @@ def record_id(address: Address) -> str:
 class Heads:
     """The small records last seen, by id. Only ever a guess, which the server checks."""
 
-    _CAPACITY = 20_000
+    _CAPACITY = 120_000
     _LARGEST = 2048
 
     def __init__(self) -> None:

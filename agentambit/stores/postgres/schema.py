@@ -48,6 +48,8 @@ FORGET_COMMITS = "DELETE FROM ambit_commits WHERE id < ?1"
 AUDIT = """
     INSERT INTO ambit_inbox (body)
     SELECT ?1 WHERE set_config('synchronous_commit', 'off', true) = 'off'"""
+AUDIT_IF_CURRENT = f"""{AUDIT}
+    AND (SELECT revision FROM ambit_records WHERE id = ?2) = ?3 RETURNING 1"""
 AUDIT_AGAIN = """
     INSERT INTO ambit_inbox (body) SELECT ?1
     WHERE NOT EXISTS (SELECT FROM ambit_inbox WHERE arrival > 0 AND body = ?1) AND NOT EXISTS (

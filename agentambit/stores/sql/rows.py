@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from hashlib import blake2b
 from typing import Any, TypeVar
 
 import msgspec
@@ -57,8 +58,6 @@ def micros(time: datetime) -> int:
 
 def fingerprint(*parts: object) -> str:
     """A short stand-in for names that may be too long for an index."""
-    from hashlib import blake2b
-
     return blake2b(encode(parts), digest_size=16).hexdigest()
 
 

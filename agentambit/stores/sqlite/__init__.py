@@ -100,6 +100,9 @@ class SqliteStore(SqlStore):
 
     # Reading
 
+    def recall(self, address: Address) -> None:
+        """Loading is as quick as guessing."""
+
     def load(self, address: Address) -> Record | None:
         found = self.rows(schema.LOAD, *address)
         return codec.parse_record(found[0][0], address.path) if found else None

@@ -1,0 +1,38 @@
+"""Opening the store that the configuration names. Only that one's code is imported."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from agentambit.config import Backend, Config
+from agentambit.stores import Store, data_dir, traces
+
+
+def open_store(root: Path, config: Config, *, migrating: bool = False) -> Store:
+    """Open the configured store, creating it if need be.
+
+    An empty one is refused while another backend holds the workspace's entries, unless
+    `migrating` says that it is about to receive them.
+    """
+    data, backend = data_dir(root, config), config.storage.backend
+    others = [] if migrating else traces.of_others(data, backend)
+    store = _store_class(backend)(root, config)
+    if others and not store.namespaces():
+        store.close()
+        raise traces.left_behind(data, backend, others[-1])
+    return store
+
+
+def _store_class(backend: Backend) -> Callable[[Path, Config], Store]:
+    if backend is Backend.SQLITE:
+        from agentambit.stores.sqlite import SqliteStore
+
+        return SqliteStore
+    if backend is Backend.POSTGRES:
+        from agentambit.stores.postgres import PostgresStore
+
+        return PostgresStore
+    from agentambit.stores.files import FileStore
+
+    return FileStore
