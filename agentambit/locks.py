@@ -34,15 +34,18 @@ else:
         flock(fd, LOCK_UN)
 
 
+_TURN_SEC = 0.005
+"""Several writes in a row are cheaper than changing hands, which empties SQLite's cache."""
 _LONGEST_QUEUE_SEC = 1.0
 
 
 class FileLock:
-    """Not re-entrant. A `fair` lock cannot be taken again at once by whoever just let it go."""
+    """Not re-entrant. Processes take turns at a `fair` lock, so none can keep the others out."""
 
     def __init__(self, path: Path, timeout: float, *, fair: bool = True) -> None:
         self._paths = [path, path.with_suffix(".queue")] if fair else [path]
         self._timeout = timeout
+        self._turn_ends = 0.0
         self._threads = threading.Lock()
         self._files: list[Descriptor] = []
         self._fds: list[int] = []
@@ -90,11 +93,14 @@ class FileLock:
 
     def _line_up(self, lock: int, queue: int) -> bool:
         """Whoever holds the queue file is next, unless it hangs there and has to be passed."""
+        if time.monotonic() < self._turn_ends and _try_lock(lock):
+            return True
         patience = min(_LONGEST_QUEUE_SEC, self._timeout / 2)
         if not _wait(queue, patience):
             return _wait(lock, self._timeout - patience)
         taken = _wait(lock, self._timeout)
         _unlock(queue)
+        self._turn_ends = time.monotonic() + _TURN_SEC
         return taken
 
     def timed_out(self) -> Unavailable:

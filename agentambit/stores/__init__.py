@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from typing import Protocol, TypeVar
+from weakref import WeakSet
 
 from msgspec import Struct
 
@@ -166,3 +168,13 @@ class Store(Protocol):
 
 def data_dir(root: Path, config: Config) -> Path:
     return root / disk.expand(config.storage.data_dir)
+
+
+unclosed: WeakSet[Store] = WeakSet()
+"""Stores with files to tidy, which a script that never calls `close` would leave behind."""
+
+
+@atexit.register
+def _close_all() -> None:
+    for store in list(unclosed):
+        store.close()

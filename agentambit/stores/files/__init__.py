@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from threading import get_ident
-from weakref import WeakSet
 
 from agentambit import disk, forks
 from agentambit.config import Config, Durability
@@ -17,20 +15,20 @@ from agentambit.errors import AmbitError, Damaged, Unavailable
 from agentambit.locks import FileLock
 from agentambit.model import Address, Archived, Event, Filter, Problem, Record, Version, Violation
 from agentambit.names import Scope
-from agentambit.stores import Batch, Decide, T, Unreadable, data_dir
+from agentambit.stores import Batch, Decide, T, Unreadable, data_dir, unclosed
 from agentambit.stores.commits import CommitQueue, Job
 from agentambit.stores.files import audit, documents
 from agentambit.stores.files.entries import EntryFiles, read_file
 from agentambit.stores.files.holders import WORTH_COMPACTING, Holders
 from agentambit.stores.files.journal import Edit, Journal
-from agentambit.stores.files.layout import HASHED, Layout, children, entry_files, is_entry
+from agentambit.stores.files.layout import Layout, entry_files
 from agentambit.stores.files.listings import Listings
 from agentambit.stores.files.receipts import Receipts
 from agentambit.stores.files.shared_state import FENCED, Phase, SharedState
+from agentambit.stores.files.survey import Survey
 
 FORMAT = 1
 _APPLYING = int(Phase.APPLYING)
-_open_stores: WeakSet[FileStore] = WeakSet()
 
 
 class FileStore:
@@ -61,6 +59,7 @@ class FileStore:
             self._files = EntryFiles(layout)
             self._holders = Holders(layout, self._files)
             self._listings = Listings(layout, self._files, self._journal)
+            self._survey = Survey(layout, self._files)
             self._receipts = Receipts(layout, self._audit)
             with self._lock:
                 if not (data / "format").exists():
@@ -74,7 +73,7 @@ class FileStore:
                     except BaseException:
                         self._keeper.close()
                         raise
-        _open_stores.add(self)
+        unclosed.add(self)
         forks.watch(self)
 
     def after_fork(self) -> None:
@@ -272,56 +271,21 @@ class FileStore:
     def walk(
         self, namespace: str, scope: Scope | None = None, disputed: bool = False
     ) -> Iterator[Record | Unreadable]:
-        layout = self._layout
         with disk.as_unavailable():
             self._settle()
-            for tree in (layout.entries,) if disputed else (layout.entries, layout.retired):
-                # Listed up front: a file replaced during a listing can be missed or met twice.
-                folder = layout.folder(tree, namespace, scope or "")
-                for path in sorted(set(entry_files(folder, nested=scope is None))):
-                    found = self._files.found_at(path)
-                    if found is not None and (
-                        not disputed or (isinstance(found, Record) and found.disputed)
-                    ):
-                        yield found
+            yield from self._survey.records(namespace, scope, disputed)
 
     def namespaces(self) -> Sequence[str]:
-        names = set()
         with disk.as_unavailable():
-            for tree in (self._layout.entries, self._layout.retired):
-                for child in children(tree):
-                    if address := self._address_within(f"{tree}/{child.name}", nested=True):
-                        names.add(address.namespace)
-        return sorted(names)
+            return self._survey.namespaces()
 
     def scopes(self, namespace: str) -> Iterator[Scope]:
         with disk.as_unavailable():
-            yield from self._scopes_in(self._layout.folder(self._layout.entries, namespace))
-
-    def _scopes_in(self, folder: str) -> Iterator[Scope]:
-        told = False
-        for child in children(folder):
-            if not told and is_entry(child.name):
-                told = True
-                if address := self._address_within(folder, nested=False):
-                    yield address.scope
-            elif "=" in child.name and child.is_dir():
-                yield from self._scopes_in(f"{folder}/{child.name}")
-
-    def _address_within(self, folder: str, nested: bool) -> Address | None:
-        """The address of some entry in a folder. Hashed names have to be read from a file."""
-        for path in entry_files(folder, nested):
-            address = self._layout.address_by_name(path)
-            if HASHED not in address.namespace + ("" if nested else address.scope):
-                return address
-            if isinstance(found := self._files.found_at(path), Record):
-                return found.address
-        return None
+            yield from self._survey.scopes(namespace)
 
     def archived(self) -> Iterator[Archived]:
         with disk.as_unavailable():
-            for path in sorted(entry_files(self._layout.archive)):
-                yield documents.parse_archived(read_file(path) or b"", path)
+            yield from self._survey.archived()
 
     # The audit
 
@@ -410,23 +374,10 @@ class FileStore:
     # Upkeep
 
     def check(self) -> Iterator[Problem]:
-        layout = self._layout
         self._files.forget()
         with disk.as_unavailable():
             yield from self._audit.check()
-            for path in entry_files(layout.entries):
-                text = (read_file(path) or b"").replace(b"\r\n", b"\n")
-                if not documents.intact(text) and isinstance(self._files.found_at(path), Record):
-                    yield Problem(path, "was written or edited outside Ambit", damage=False)
-            for tree, parse in (
-                (layout.violations, documents.parse_violation),
-                (layout.archive, documents.parse_archived),
-            ):
-                for path in entry_files(tree):
-                    try:
-                        parse(read_file(path) or b"", path)
-                    except Damaged as error:
-                        yield Problem(path, str(error).removeprefix(f"{path} "))
+            yield from self._survey.problems()
             for namespace in self.namespaces():
                 if any(self.scopes(namespace)):
                     with self._writing():
@@ -442,9 +393,9 @@ class FileStore:
         self._files.forget()
 
     def close(self) -> None:
-        if self not in _open_stores:
+        if self not in unclosed:
             return
-        _open_stores.discard(self)
+        unclosed.discard(self)
         try:
             if self._wrote:
                 with suppress(AmbitError), self._writing():  # failing that, the next opener will
@@ -462,9 +413,3 @@ def _check_format(data: Path) -> None:
         raise Unavailable(
             f"{data} has format {int(found)}, and this agentambit reads up to {FORMAT}: upgrade it"
         )
-
-
-@atexit.register
-def _close_all() -> None:
-    for store in list(_open_stores):
-        store.close()

@@ -72,8 +72,9 @@ class PostgresStore(SqlStore):
     def recall(self, address: Address) -> Recalled | None:
         name = record_id(address)
         head = self._committer.heads.known.get(name)
-        record = head and head.record(address)
-        return head and record and (record, partial(self._audit_if_current, name, head.revision))
+        if head is None or (record := head.record(address)) is None:
+            return None
+        return record, partial(self._audit_if_current, name, head.revision)
 
     def _audit_if_current(self, name: str, revision: str, event: Event) -> bool:
         return self._add(event, schema.AUDIT_IF_CURRENT, name, revision)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -12,14 +11,13 @@ from functools import partial
 from pathlib import Path
 from threading import get_ident
 from typing import Any
-from weakref import WeakSet
 
 from agentambit import disk
 from agentambit.config import Config, Permissions
 from agentambit.errors import Unavailable
 from agentambit.locks import FileLock
 from agentambit.model import Address, Event, Problem, Record
-from agentambit.stores import Batch, Decide, T, data_dir, traces
+from agentambit.stores import Batch, Decide, T, data_dir, traces, unclosed
 from agentambit.stores.commits import CommitQueue, Job
 from agentambit.stores.sql import SqlStore
 from agentambit.stores.sql import rows as codec
@@ -34,7 +32,6 @@ from agentambit.stores.sqlite.inbox import Inbox
 _OLDEST_SQLITE = (3, 38)
 _Statements = list[tuple[str, list[Any]]]
 _FULL_INBOX = 4 << 20
-_open_stores: WeakSet[SqliteStore] = WeakSet()
 
 
 class SqliteStore(SqlStore):
@@ -75,7 +72,7 @@ class SqliteStore(SqlStore):
             self._inbox = Inbox(Path(f"{path}-reads"), mode, timeout)
         # After a power cut the inbox may be shorter than the part that the database has taken.
         self._empty_inbox()
-        _open_stores.add(self)
+        unclosed.add(self)
 
     def _create(self, mode: int) -> None:
         exists = "SELECT 1 FROM sqlite_master WHERE name = 'ambit_store'"
@@ -264,9 +261,9 @@ class SqliteStore(SqlStore):
                 raise self._writer.timed_out()
 
     def close(self) -> None:
-        if self not in _open_stores:
+        if self not in unclosed:
             return
-        _open_stores.discard(self)
+        unclosed.discard(self)
         self._upkeep.finish()
         self._inbox.close()
         self._reader.close()
@@ -299,9 +296,3 @@ def _statements(batch: Batch) -> _Statements:
 def _keep_index(block: Block, driver: sqlite3.Connection, _: object) -> None:
     driver.execute(schema.ADD_BLOCK, (block.number, block.latest))
     driver.execute(schema.ADD_TERMS, (block.number, block.terms))
-
-
-@atexit.register
-def _close_all() -> None:
-    for store in list(_open_stores):
-        store.close()
