@@ -31,8 +31,10 @@ _INSTRUCTIONS = (
 
 def toolbox(workspace: Workspace, agent: Agent, namespace: str | None) -> Toolbox:
     """With a namespace, bare keys and the knowledge graph go there."""
-    provide = partial(workspace.declare, mode=Mode.IF_ABSENT, **DEFAULT_OPTIONS)
-    return Toolbox(agent, namespace, lambda: workspace.config.namespaces, provide)
+    box = Toolbox(agent, namespace, lambda: workspace.config.namespaces)
+    if namespace is not None:  # it has to be declared already, so a typo creates nothing
+        return box
+    return box._replace(provide=partial(workspace.declare, mode=Mode.IF_ABSENT, **DEFAULT_OPTIONS))
 
 
 def create_server(box_for: Callable[[Any], Toolbox]) -> Server[Any]:

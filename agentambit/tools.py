@@ -7,8 +7,7 @@ model fills in can name an identity.
 from __future__ import annotations
 
 import inspect
-import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
@@ -17,6 +16,7 @@ from msgspec import Meta
 
 from agentambit import describe
 from agentambit.agent import Agent
+from agentambit.config import Rule
 from agentambit.entry import Entry, Receipt
 from agentambit.errors import AmbitError, Blocked, InvalidInput, Unavailable, VersionConflict
 from agentambit.model import Outcome, ViolationType
@@ -30,17 +30,29 @@ class Toolbox(NamedTuple):
     """What the host gives a tool."""
 
     agent: Agent
-    namespace: str | None = None
+    namespace: str | None
     """Where a path goes that does not start with a declared namespace."""
-    declared: Callable[[], typing.Collection[str]] = tuple
-    provide: Callable[[str], object] = lambda _: None
-    """Declares a namespace with the adapters' defaults, unless it is declared."""
+    rules: Callable[[], Mapping[str, Rule]]
+    """The policy in force, by namespace."""
+    provide: Callable[..., object] = lambda _, **options: None
+    """Declares a namespace with the adapters' defaults and these options, unless it is declared."""
+    opened: Collection[str] = ()
+    """Paths that the model may use although their namespace has `model_tools: false`."""
 
     def path(self, path: str) -> str:
-        if self.namespace is None:
-            return path
-        first, slash, _ = path.partition("/")
-        return path if slash and first in self.declared() else f"{self.namespace}/{path}"
+        """The whole path for what a model wrote, unless it is closed to models."""
+        rules, (namespace, slash, _) = self.rules(), path.partition("/")
+        is_whole = slash and (namespace in rules or namespace == self.namespace)
+        if self.namespace is not None and not is_whole:
+            namespace, path = self.namespace, f"{self.namespace}/{path}"
+        if namespace == self.namespace and namespace not in rules:
+            self.provide(namespace)
+            rules = self.rules()
+        if namespace in rules and not rules[namespace].model_tools and path not in self.opened:
+            raise InvalidInput(
+                f"the namespace {quote(namespace, 80)} is closed to these tools: use another path"
+            )
+        return path
 
     def is_own(self, path: str) -> bool:
         """Whether a path is in the host's namespace, where each end user starts out empty."""
@@ -154,10 +166,11 @@ def ambit_list(
     ] = "",
 ) -> str:
     """List the paths of the memories that you can read."""
-    declared = box.declared()
+    rules = box.rules()
     if not path and box.namespace is None:
-        return f"Name a namespace to list: {', '.join(map(quote, declared))}"
-    whole = f"{path}/" if path in declared or (box.namespace is None and "/" not in path) else path
+        names = (quote(name) for name, rule in rules.items() if rule.model_tools)
+        return f"Name a namespace to list: {', '.join(names)}"
+    whole = f"{path}/" if path in rules or (box.namespace is None and "/" not in path) else path
     namespace, _, prefix = box.path(whole).partition("/")
     keys = box.agent.keys(namespace, prefix)
     lines = [quote(f"{namespace}/{key}", 1300) for key in keys[:_MAX_LISTED]]

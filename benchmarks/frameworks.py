@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from agentambit import acting_as
 from benchmarks.harness import Bench, Row, Work, langgraph_sqlite, race, value
 
 _DIMENSIONS = 1536
@@ -89,18 +90,28 @@ def crew(bench: Bench) -> Iterator[Row]:
     }
     for first in range(0, size, 500):
         records = [record(number) for number in range(first, min(size, first + 500))]
-        for backend in backends.values():
-            backend.save(records)
+        with acting_as(agent_id="qin"):
+            for backend in backends.values():
+                backend.save(records)
     spare = [record(number) for number in range(size, size + 500)]
 
     def searching(backend: Any) -> Work:
         return lambda n: backend.search(spare[n % 500].embedding, "/crew", limit=10)
 
     def saving(backend: Any) -> Work:
-        unsaved = iter(spare)
+        unsaved = iter(spare[:250])
         return lambda _: backend.save([next(unsaved)])
 
-    for what, make, floor, goal in (("search", searching, 5, 15), ("save", saving, 2, 4)):
+    def saving_as_agent(backend: Any) -> Work:
+        """Each of its memories is compared with all of its teammate's."""
+        unsaved = iter(spare[250:])
+        return acting_as(agent_id="warren")(lambda _: backend.save([next(unsaved)]))
+
+    for what, make, floor, goal in (
+        ("search", searching, 5, 15),
+        ("save", saving, 2, 4),
+        ("save by an agent", saving_as_agent, 2, 4),
+    ):
         took = race({name: make(backend) for name, backend in backends.items()}, 10, 10)
         for name in ("file", "sqlite"):
             work = f"CrewAI, {size:,} vectors, {name}: {what}"

@@ -43,7 +43,10 @@ def _through(client: Any, sample: dict[str, Any], namespace: str = "n") -> tuple
 
 
 def _through_tools(ws: Workspace) -> tuple[Work, Work]:
-    (get, put), box = MEMORY_TOOLS[:2], Toolbox(ws.agent("warren"))
+    (get, put), box = (
+        MEMORY_TOOLS[:2],
+        Toolbox(ws.agent("warren"), None, lambda: ws.config.namespaces),
+    )
     return (
         lambda n: put.call(lambda: box, {"path": f"n/k{n % _FEW}", "value": value(n)}),
         lambda n: get.call(lambda: box, {"path": f"n/k{n % _FEW}"}),

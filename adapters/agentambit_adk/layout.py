@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from google.adk.auth import AuthCredential
 from google.adk.sessions import Session, State
 from pydantic_core import to_jsonable_python
 
+from agentambit.adapting import joined
 from agentambit.names import digest
 
 NAMESPACE = "adk-state"
 _MARKER = "_ambit:"
+_SHORT = 500
+_FINITE = json.JSONDecoder(parse_constant=lambda _: None)
 
 
 def _split(key: str) -> tuple[str, str]:
@@ -45,14 +49,21 @@ def plain(value: Any) -> Any:
         return f"<{type(other).__name__}>"
 
     converted = to_jsonable_python(value, bytes_mode="base64", fallback=named)
-    return json.loads(json.dumps(converted), parse_constant=lambda _: None)
+    return _FINITE.decode(json.dumps(converted))
 
 
 def fingerprint(value: Any) -> str:
     """Of a plain value. It survives a session service that reorders keys or turns 1 into 1.0."""
-    if isinstance(value, str):
-        return digest("text", value)
-    return digest(json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True))
+    text = json.dumps(value)
+    return (_remembered if len(text) <= _SHORT else _fingerprint)(text)
+
+
+def _fingerprint(text: str) -> str:
+    return digest(json.dumps(json.loads(text, parse_int=float), sort_keys=True))
+
+
+_remembered = lru_cache(maxsize=16_384)(_fingerprint)
+"""Every run starts by comparing its whole state, most of which is as it was."""
 
 
 def marker_key(key: str) -> str | None:
@@ -75,11 +86,11 @@ class Shelf(NamedTuple):
 
 class Layout:
     def __init__(self, namespace: str, session: Session, user_id: str | None) -> None:
-        app = home = f"{_escaped(session.app_name)}/"
+        app = home = f"{joined(session.app_name)}/"
         if user_id != session.user_id:  # several of ADK's users may then be in one scope
-            home += f"users/{_escaped(session.user_id)}/"
+            home += f"users/{joined(session.user_id)}/"
         self.shelves = {
-            "": Shelf(namespace, f"{home}sessions/{_escaped(session.id)}/", ""),
+            "": Shelf(namespace, f"{home}sessions/{joined(session.id)}/", ""),
             State.USER_PREFIX: Shelf(namespace, home, State.USER_PREFIX),
             State.APP_PREFIX: Shelf(app_namespace(namespace), app, State.APP_PREFIX),
         }
@@ -90,7 +101,3 @@ class Layout:
     def path(self, key: str) -> str:
         shelf = self.shelf(key)
         return f"{shelf.namespace}/{shelf.folder}{key}"
-
-
-def _escaped(name: str) -> str:
-    return name.replace("%", "%25").replace("/", "%2F")

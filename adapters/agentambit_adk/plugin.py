@@ -55,9 +55,11 @@ class AmbitPlugin(BasePlugin):
         namespace: str = NAMESPACE,
     ) -> None:
         super().__init__("ambit")
-        self._binding = Binding(namespace, workspace, project_id, user_id)
+        self._binding = Binding(namespace, workspace, project_id, user_id, model_tools=False)
         self.workspace = self._binding.workspace
-        self._app_binding = Binding(app_namespace(namespace), self.workspace, scope_by=["project"])
+        self._app_binding = Binding(
+            app_namespace(namespace), self.workspace, scope_by=["project"], model_tools=False
+        )
         self._names_user = user_id is not None
 
     def _admitted(self, context: InvocationContext) -> Ledger:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -14,13 +14,11 @@ from agentambit import Agent, Workspace, knowledge
 from agentambit.adapting import Binding, IdSource, WorkspaceLike, off_loop
 from agentambit.identity import acting
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox
-from agentambit_adk.layout import NAMESPACE as STATE_NAMESPACE
-from agentambit_adk.layout import app_namespace
 from agentambit_adk.ledger import Actor
 from agentambit_adk.watching import name_of, watched
 
 NAMESPACE = "adk-memory"
-Host = Callable[[Context, Mapping[str, Any]], Toolbox]
+Host = Callable[[Context], Toolbox]
 
 
 class AmbitTool(BaseTool):
@@ -38,17 +36,17 @@ class AmbitTool(BaseTool):
         )
 
     async def run_async(self, *, args: dict[str, Any], tool_context: Context) -> dict[str, str]:
-        box = partial(self._host, tool_context, args)
+        box = partial(self._host, tool_context)
         result = await off_loop(self._tool.call, box, args)
         return {"error" if result.is_error else "result": result.text}
 
 
 def memory_tools(
-    namespace: str = NAMESPACE,
     workspace: WorkspaceLike = None,
-    *,
     project_id: IdSource = None,
     user_id: IdSource = None,
+    *,
+    namespace: str = NAMESPACE,
     tools: Iterable[Tool] = MEMORY_TOOLS,
 ) -> list[AmbitTool]:
     """`ambit_get`, `ambit_set`, `ambit_list`, `ambit_history` and `ambit_resolve`, or `tools`.
@@ -60,15 +58,15 @@ def memory_tools(
 
 
 def knowledge_tools(
-    namespace: str = knowledge.NAMESPACE,
     workspace: WorkspaceLike = None,
-    *,
     project_id: IdSource = None,
     user_id: IdSource = None,
+    *,
+    namespace: str = knowledge.NAMESPACE,
 ) -> list[AmbitTool]:
     """`store_entity`, `relate_entities`, `remember`, `recall` and `request_approval`."""
-    ids = {"project_id": project_id, "user_id": user_id}
-    return memory_tools(namespace, workspace, **ids, tools=knowledge.KNOWLEDGE_TOOLS)
+    tools = knowledge.KNOWLEDGE_TOOLS
+    return memory_tools(workspace, project_id, user_id, namespace=namespace, tools=tools)
 
 
 class _Host:
@@ -81,7 +79,7 @@ class _Host:
         self._names_user = user_id is not None
         self._bindings: dict[Workspace | None, Binding] = {}
 
-    def toolbox(self, context: Context, arguments: Mapping[str, Any]) -> Toolbox:
+    def toolbox(self, context: Context) -> Toolbox:
         state = watched(context)
         ledger = None if state is None else state.ledger
         inherited = ledger.binding.workspace if ledger and self._workspace is None else None
@@ -90,15 +88,8 @@ class _Host:
             binding = self._bindings.setdefault(inherited, made)
 
         # Models reach the state only to settle a dispute: it may hold what they must not change.
-        closed = {
-            STATE_NAMESPACE,
-            app_namespace(STATE_NAMESPACE),
-            *(ledger.standings if ledger else ()),
-        }
-        if ledger and ledger.disputed_at(arguments.get("path")):
-            closed = set()
-        box = binding.toolbox(self._caller(binding, context))
-        return box._replace(declared=lambda: [n for n in box.declared() if n not in closed])
+        disputed = [ledger.layout.path(key) for key in list(ledger.disputed)] if ledger else []
+        return binding.toolbox(self._caller(binding, context))._replace(opened=disputed)
 
     def _caller(self, binding: Binding, context: Context) -> Agent:
         actor = Actor(name_of(context), context.branch or "")

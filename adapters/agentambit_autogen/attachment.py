@@ -14,11 +14,12 @@ from agentambit import Blocked, InvalidInput
 from agentambit.adapting import DEFAULT, Binding, IdSource, WorkspaceLike, off_loop
 from agentambit.identity import acting, fresh_session
 from agentambit.names import check_name
-from agentambit_autogen.checkpoints import STAMP, Checkpoints, State, check_shape
+from agentambit_autogen.checkpoints import STAMP, Checkpoints, check_shape
+from agentambit_autogen.growth import State
 from agentambit_autogen.members import Member, Runner, forget, members
-from agentambit_autogen.source import STATE_NAMESPACE, state_namespaces
 from agentambit_autogen.turns import ASSIGNED, Turn
 
+NAMESPACE = "autogen-state"
 Attached = TypeVar("Attached", bound=Runner)
 Method = Callable[..., Any]
 
@@ -31,7 +32,7 @@ async def attach(
     session_id: IdSource = None,
     name: str | None = None,
     *,
-    namespace: str = STATE_NAMESPACE,
+    namespace: str = NAMESPACE,
 ) -> Attached:
     """Restore the state of a team or agent, and save it after each run. Returns its argument.
 
@@ -42,8 +43,9 @@ async def attach(
         raise InvalidInput(f"attach takes a team or an agent, not {type(team_or_agent).__name__}")
     name = team_or_agent.name if name is None else name
     check_name("the name", name)
-    binding = await off_loop(Binding, namespace, workspace, project_id, user_id, short_lived=True)
-    state_namespaces.add(namespace)
+    binding = await off_loop(
+        Binding, namespace, workspace, project_id, user_id, short_lived=True, model_tools=False
+    )
     hooks = _Hooks.of(team_or_agent)
     if hooks.own and hooks.own.busy:
         raise InvalidInput(f"{name!r} is running, and cannot be attached again until it stops")

@@ -7,14 +7,14 @@ from typing import Any
 
 from autogen_agentchat.base import Team
 
-from agentambit import Agent, Blocked, Damaged, InvalidInput, Kind, Outcome, ViolationType, describe
-from agentambit.adapting import DEFAULT, Binding, tell
+from agentambit import Agent, Blocked, Damaged, InvalidInput, Kind, ViolationType, describe
+from agentambit.adapting import DEFAULT, Binding, joined, require_landed, tell
 from agentambit.names import new_id
 from agentambit.requests import Write
-from agentambit.tools import outcome_of
+from agentambit.values import decode, encode
+from agentambit_autogen.growth import State, continued, replayed, shortened
 from agentambit_autogen.members import Member, Place, Runner, participants, spokesman
 
-State = Mapping[str, Any]
 STAMP = "ambit"
 """The field of a saved state that says whose it is."""
 _STAMPED = ("owner", "project_id", "user_id", "scope", "key")
@@ -36,6 +36,8 @@ class Checkpoints:
         # Only the lead record's writer differs between two processes, so a clash counts once.
         self._lead = self._handle(spokesman(root), branch=new_id())
         self._scope, _ = self._lead.standing(self._namespace)
+        self._stored: dict[Place, tuple[str, State]] = {}
+        """The checkpoint that each record was last known to hold, and a copy of its state."""
 
     def _handle(self, agent_id: str, branch: str | None = None) -> Agent:
         caller = self._caller
@@ -44,8 +46,7 @@ class Checkpoints:
         )
 
     def _key(self, place: Place) -> str:
-        names = (self._name, str(self._caller.session_id), *place)
-        return "/".join(name.replace("%", "%25").replace("/", "%2F") for name in names)
+        return joined(self._name, str(self._caller.session_id), *place)
 
     def _path(self, place: Place) -> str:
         return f"{self._namespace}/{self._key(place)}"
@@ -85,14 +86,33 @@ class Checkpoints:
     def save(self, states: list[tuple[Member, State]]) -> None:
         checkpoint = new_id()
         delegates = [list(member.place) for member, _ in states if member.place]
-        writes = []
-        for member, whole in states:
-            for place, state in _split(member.runner, member.place, whole):
-                record: dict[str, Any] = {"checkpoint": checkpoint, "state": state}
-                if not place:
-                    record["delegates"] = delegates
-                writes.append(self._author(place).stage(self._path(place), record))
+        parts = [part for m, whole in states for part in _split(m.runner, m.place, whole)]
+        stored, self._stored = self._still_stored(), {}
+        records, writes = {}, []
+        for place, state in parts:
+            record: dict[str, Any] = {"checkpoint": checkpoint, "state": state}
+            after, before = stored.setdefault(place, ("", {}))
+            rest, kept = shortened(state, before)
+            if kept:
+                record |= {"state": rest, "after": after, "kept": kept}
+            if not place:
+                record["delegates"] = delegates
+            writes.append(self._author(place).stage(self._path(place), record))
+            records[place] = decode(writes[-1].value)
         self._commit(writes)
+        for place, record in records.items():
+            self._stored[place] = checkpoint, continued(stored[place][1], record)
+
+    def _still_stored(self) -> dict[Place, tuple[str, State]]:
+        """A record that has since been erased, or has expired, cannot be continued."""
+        places = {self._key(place): place for place in self._stored}
+        entries = self._lead.entries(self._namespace, keys=places, peek=True) if places else ()
+        found = {places[e.key]: e.value for e in entries if isinstance(e.value, dict)}
+        return {
+            place: known
+            for place, known in self._stored.items()
+            if found.get(place, {}).get("checkpoint") == known[0]
+        }
 
     def erase(self, everyone: list[Member]) -> None:
         self._commit(
@@ -100,10 +120,7 @@ class Checkpoints:
         )
 
     def _commit(self, writes: list[Write]) -> None:
-        receipt = self._workspace.commit(writes)[0]
-        if receipt.violation and receipt.outcome is Outcome.HELD:
-            raise Blocked(outcome_of(receipt, self._path(())), receipt.violation)
-        if receipt.violation:
+        if require_landed(writes, self._workspace.commit(writes)):
             tell(f"another process has continued the team {self._name!r} in the same session")
 
     # Restoring
@@ -130,8 +147,7 @@ class Checkpoints:
             entry = self._author(place).read(self._path(place), own_scope_only=True)
             if entry is None or entry.value["checkpoint"] != lead["checkpoint"]:
                 raise _Overtaken
-            state: State = entry.value["state"]
-            return state
+            return self._whole(place, entry.value)
 
         def fill(runner: Runner, place: Place, state: State) -> State:
             slots = _slots(state)
@@ -143,9 +159,19 @@ class Checkpoints:
 
         for member in standalone:
             if not member.place or list(member.place) in lead["delegates"]:
-                state = read(member.place) if member.place else lead["state"]
+                state = read(member.place) if member.place else self._whole((), lead)
                 self.check_stamp(member, state)
                 yield member, fill(member.runner, member.place, state)
+
+    def _whole(self, place: Place, record: State) -> State:
+        state: State = record["state"]
+        if "kept" in record:
+            # Not by its author, who would thereby have read any save that has overtaken this one.
+            reader = self._handle(self._author(place).agent_id, branch="history")
+            versions = reader.history(self._path(place), own_scope_only=True)
+            state = replayed(record, (e.value for e in versions if isinstance(e.value, dict)))
+        self._stored[place] = record["checkpoint"], decode(encode(state))
+        return state
 
 
 def _slots(state: State) -> dict[str, Any]:

@@ -24,7 +24,6 @@ from autogen_core.model_context import ChatCompletionContext
 from agentambit import (
     Agent,
     AmbitError,
-    Blocked,
     Entry,
     InvalidInput,
     Kind,
@@ -37,15 +36,15 @@ from agentambit.adapting import (
     WorkspaceLike,
     collect_notices,
     off_loop,
+    require_landed,
     tell,
-    tell_outcome,
     tell_withheld,
 )
-from agentambit.tools import explain, outcome_of
+from agentambit.tools import MEMORY_TOOLS, explain
 from agentambit_autogen.contents import from_value, to_value
 from agentambit_autogen.prompt import Overlay, render
 from agentambit_autogen.source import NAMESPACE, Source, SourceConfig
-from agentambit_autogen.tools import AmbitTool, as_tools
+from agentambit_autogen.tools import AmbitTool
 from agentambit_autogen.turns import current_turn
 from agentambit_autogen.wrapped import Query, Wrapped
 
@@ -97,7 +96,7 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
 
     def tools(self) -> list[AmbitTool]:
         """The memory tools on this memory's namespace: AutoGen models can write no other way."""
-        return as_tools(self._source)
+        return [AmbitTool(tool, self._source) for tool in MEMORY_TOOLS]
 
     async def add(
         self,
@@ -180,12 +179,11 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         name = f"note-{time.time_ns():x}{os.urandom(2).hex()}" if key is None else key
         path = f"{self._binding.namespace}/{name}"
         write = agent.stage(path, value)
-        [receipt] = (
+        receipts = (
             self._wrapped.guard.commit([(agent, write)]) if self._wrapped else agent.commit([write])
         )
-        if receipt.violation and not receipt:  # returning would pass for success
-            raise Blocked(outcome_of(receipt, path), receipt.violation)
-        tell_outcome(receipt, path)
+        for notice in require_landed([write], receipts):
+            tell(notice)
 
     def _find(self, query: Query, options: dict[str, Any], at_most: int | None) -> list[_Found]:
         agent, namespace = self._source.caller(), self._binding.namespace

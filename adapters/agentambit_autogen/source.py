@@ -12,9 +12,6 @@ from agentambit.tools import Toolbox
 from agentambit_autogen.turns import caller
 
 NAMESPACE = "autogen-memory"
-STATE_NAMESPACE = "autogen-state"
-state_namespaces = {STATE_NAMESPACE}
-"""Closed to tools: they hold other agents' contexts, and other sessions."""
 
 
 class SourceConfig(BaseModel):
@@ -44,8 +41,7 @@ class Source:
         return caller(self.binding, self._agent_id)
 
     def toolbox(self) -> Toolbox:
-        box = self.binding.toolbox(self.caller())
-        return box._replace(declared=lambda: set(box.declared()) - state_namespaces)
+        return self.binding.toolbox(self.caller())
 
     def settings(self) -> dict[str, Any]:
         """The fields of a `SourceConfig`."""

@@ -69,34 +69,30 @@ class AmbitTool(BaseTool[_Arguments, str], Component[AmbitToolConfig]):  # type:
 
 
 def memory_tools(
-    namespace: str = NAMESPACE,
-    agent_id: str | None = None,
     workspace: WorkspaceLike = None,
-    *,
     project_id: IdSource = None,
     user_id: IdSource = None,
+    *,
+    namespace: str = NAMESPACE,
+    agent_id: str | None = None,
     tools: Iterable[Tool] = MEMORY_TOOLS,
 ) -> list[AmbitTool]:
     """`ambit_get`, `ambit_set`, `ambit_list`, `ambit_history` and `ambit_resolve`, or `tools`.
 
-    Agents can share one list. A path that starts with no declared namespace goes to `namespace`.
+    Agents can share one list: each call acts as the agent whose turn it is, or as `agent_id`.
     """
-    return as_tools(Source(namespace, agent_id, workspace, project_id, user_id), tools)
+    source = Source(namespace, agent_id, workspace, project_id, user_id)
+    return [AmbitTool(tool, source) for tool in tools]
 
 
 def knowledge_tools(
-    namespace: str = knowledge.NAMESPACE,
-    agent_id: str | None = None,
     workspace: WorkspaceLike = None,
-    *,
     project_id: IdSource = None,
     user_id: IdSource = None,
+    *,
+    namespace: str = knowledge.NAMESPACE,
+    agent_id: str | None = None,
 ) -> list[AmbitTool]:
     """`store_entity`, `relate_entities`, `remember`, `recall` and `request_approval`."""
-    return as_tools(
-        Source(namespace, agent_id, workspace, project_id, user_id), knowledge.KNOWLEDGE_TOOLS
-    )
-
-
-def as_tools(source: Source, tools: Iterable[Tool] = MEMORY_TOOLS) -> list[AmbitTool]:
-    return [AmbitTool(tool, source) for tool in tools]
+    source = Source(namespace, agent_id, workspace, project_id, user_id)
+    return [AmbitTool(tool, source) for tool in knowledge.KNOWLEDGE_TOOLS]

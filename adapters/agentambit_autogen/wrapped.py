@@ -6,19 +6,28 @@ the core's guard hides the copies that are superseded, deleted or another scope'
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
 from autogen_core.memory import ListMemory, Memory, MemoryContent, MemoryMimeType
 
-from agentambit import Agent, AmbitError, Entry, InvalidInput, Unavailable
-from agentambit.adapting import Binding, Guard, Hit, Row, Shelf, Slot, off_loop, tag_of
+from agentambit import Agent, AmbitError, Entry, InvalidInput
+from agentambit.adapting import (
+    Binding,
+    Guard,
+    Hit,
+    Row,
+    Shelf,
+    Slot,
+    off_loop,
+    on_loop,
+    outage,
+    tag_of,
+)
 from agentambit.names import digest
 from agentambit.values import encode
 from agentambit_autogen.contents import from_value, shown, to_value
@@ -27,7 +36,6 @@ T = TypeVar("T")
 Query = str | MemoryContent
 _PATH, _TAG, _VERSION = "ambit_path", "ambit_tag", "ambit_version"
 _LIMITS = ("limit", "top_k", "k")
-_loop: ContextVar[asyncio.AbstractEventLoop] = ContextVar("agentambit.loop")
 
 
 class Wrapped(Shelf):
@@ -40,15 +48,12 @@ class Wrapped(Shelf):
 
     async def run(self, work: Callable[[], T]) -> T:
         """Run blocking work that uses the guard."""
-        token = _loop.set(asyncio.get_running_loop())
         try:
             return await off_loop(work)
         except AmbitError:
             raise
         except Exception as error:
-            raise Unavailable(f"the wrapped memory failed: {error!r:.200}") from error
-        finally:
-            _loop.reset(token)
+            raise outage(error) from error
 
     def search(
         self, agent: Agent, query: Query, options: dict[str, Any], at_most: int | None = None
@@ -61,7 +66,7 @@ class Wrapped(Shelf):
         limit = asked[0] if asked else search.limit
 
         def find(count: int | None) -> list[Row]:
-            return self._as_rows(_wait(search.best(query, count, options)), agent)
+            return self._as_rows(on_loop(search.best(query, count, options)), agent)
 
         if limit is not None:
             return self.guard.search(agent, find, min(limit, at_most or limit))
@@ -91,16 +96,16 @@ class Wrapped(Shelf):
         content = from_value(entry.value)
         content.metadata = (content.metadata or {}) | marks
         try:
-            _wait(self.memory.add(content))
+            on_loop(self.memory.add(content))
         except (TypeError, ValueError, NotImplementedError):
             # Ambit already has it, and a kind of content that is refused now always will be.
             text = bytes(shown(entry.value)).decode()
             plain = MemoryContent(content=text, mime_type=MemoryMimeType.TEXT, metadata=marks)
-            _wait(self.memory.add(plain))
+            on_loop(self.memory.add(plain))
 
     def rows(self) -> Iterable[Row]:
         search, count = _Search(self.memory, listing=True), 1000
-        while len(found := _wait(search.best("", count, {}))) == count:
+        while len(found := on_loop(search.best("", count, {}))) == count:
             count *= 4
         return self._as_rows(found, None)
 
@@ -131,10 +136,6 @@ class Wrapped(Shelf):
                 slot = Slot(f"{namespace}/found-{digest(bytes(encode(value)))}")
             rows.append(Row(slot, value, marks.get("score"), each))
         return rows
-
-
-def _wait(call: Coroutine[Any, Any, T]) -> T:
-    return asyncio.run_coroutine_threadsafe(call, _loop.get()).result()
 
 
 def _lasting(found: MemoryContent) -> MemoryContent:

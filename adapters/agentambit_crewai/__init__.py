@@ -11,12 +11,11 @@ from agentambit_crewai.flows import AmbitFlowPersistence
 from agentambit_crewai.installing import install, uninstall
 from agentambit_crewai.seats import as_seat
 from agentambit_crewai.storage import AmbitStorage
-from agentambit_crewai.tools import as_crewai_tools, knowledge_tools, memory_tools
+from agentambit_crewai.tools import knowledge_tools, memory_tools
 
 __all__ = [
     "AmbitFlowPersistence",
     "AmbitStorage",
-    "as_crewai_tools",
     "as_seat",
     "install",
     "knowledge_tools",

@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
 
 from agentambit import InvalidInput
 from agentambit.adapting import Binding, IdSource, WorkspaceLike
@@ -35,16 +37,24 @@ def bind(
     project_id: KickoffId,
     user_id: KickoffId,
     *,
-    wraps: bool = False,
     inputs: Callable[[], Inputs | None] = lambda: current_call().inputs,
+    **options: Any,
 ) -> Binding:
     return Binding(
         namespace,
         workspace or installed.workspace,
         _id_source(project_id or installed.project_id, inputs),
         _id_source(user_id or installed.user_id, inputs),
-        wraps=wraps,
+        **options,
     )
+
+
+def bind_once_installed(*args: Any, **kwargs: Any) -> Callable[[], Binding]:
+    """For what is made on import. If `install` has yet to be called, wait until the first use."""
+    binding = cache(partial(bind, *args, **kwargs))
+    if installed.workspace is not None:
+        binding()
+    return binding
 
 
 def _id_source(given: KickoffId, inputs: Callable[[], Inputs | None]) -> IdSource:

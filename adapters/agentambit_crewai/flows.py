@@ -13,13 +13,12 @@ from crewai.flow.persistence.base import FlowPersistence
 from opentelemetry import baggage
 from pydantic import BaseModel, PrivateAttr
 
-from agentambit import Agent, InvalidInput
-from agentambit.adapting import APP, Binding, WorkspaceLike, tell
+from agentambit import Agent, InvalidInput, Kind
+from agentambit.adapting import APP, Binding, WorkspaceLike, require_landed, tell
 from agentambit.identity import acting
 from agentambit_crewai import namespaces
-from agentambit_crewai.binding import KickoffId, bind
+from agentambit_crewai.binding import KickoffId, bind_once_installed
 from agentambit_crewai.runtime import Inputs, current_call
-from agentambit_crewai.writing import require_landed
 
 State = dict[str, Any] | BaseModel
 
@@ -29,7 +28,7 @@ class AmbitFlowPersistence(FlowPersistence):
 
     persistence_type: str = "AmbitFlowPersistence"
 
-    _binding: Binding = PrivateAttr()
+    _binding: Callable[[], Binding] = PrivateAttr()
     _earlier: Callable[[Agent], FlowPersistence | None] = PrivateAttr()
 
     def __init__(
@@ -49,14 +48,16 @@ class AmbitFlowPersistence(FlowPersistence):
                 "workspace and project, so give a restored Flow its persistence again"
             )
         super().__init__()
-        self._binding = bind(namespace, workspace, project_id, user_id, inputs=_flow_inputs)
+        self._binding = bind_once_installed(
+            namespace, workspace, project_id, user_id, inputs=_flow_inputs, model_tools=False
+        )
         self._earlier = earlier
 
     def __deepcopy__(self, memo: object = None) -> AmbitFlowPersistence:
         return self
 
     def init_db(self) -> None:
-        self._handle().assert_scope(self._binding.namespace)
+        self._handle().assert_scope(self._binding().namespace)
 
     def save_state(self, flow_uuid: str, method_name: str, state_data: State) -> None:
         self._save(self._handle(), flow_uuid, method_name, state_data)
@@ -88,16 +89,18 @@ class AmbitFlowPersistence(FlowPersistence):
         return paused["state"], PendingFeedbackContext.from_dict(paused["context"])
 
     def clear_pending_feedback(self, flow_uuid: str) -> None:
-        require_landed([self._handle().delete(self._path("paused", flow_uuid))])
+        agent = self._handle()
+        writes = [agent.stage(self._path("paused", flow_uuid), kind=Kind.DELETE)]
+        require_landed(writes, agent.commit(writes))
 
     def _handle(self) -> Agent:
         call = current_call()
         # A Flow saves unasked, so its writes are not deliberate, and loads before its first event.
         agent_id = call.agent_id or acting().agent_id or APP
-        return self._binding.handle(agent_id, get_execution_uuid(), call.branch)
+        return self._binding().handle(agent_id, get_execution_uuid(), call.branch)
 
     def _path(self, kind: str, flow_uuid: str) -> str:
-        return f"{self._binding.namespace}/{kind}/{flow_uuid}"
+        return f"{self._binding().namespace}/{kind}/{flow_uuid}"
 
     def _save(
         self,
@@ -114,7 +117,7 @@ class AmbitFlowPersistence(FlowPersistence):
         if context is not None:
             paused = {"state": state, "context": _plain(context.to_dict())}
             writes.append(agent.stage(self._path("paused", flow_uuid), paused))
-        require_landed(agent.commit(writes))
+        require_landed(writes, agent.commit(writes))
 
     def _inherit(self, agent: Agent, flow_uuid: str) -> None:
         earlier = self._earlier(agent)

@@ -170,9 +170,12 @@ class Index:
         if not self.width or len(query) != self.width:
             return []
         reach, count = 1 / score - 1, len(self.rows)
-        close = self._lead.distances(query[: self.width // _LEAD], count) <= reach
-        if np.count_nonzero(close) > count // _LEAD:
-            close = self._whole.distances(query, count) <= reach
+        if self._ranked and self._ranked[:2] == (query.tobytes(), self.puts):
+            close = self._ranked[3] <= reach  # CrewAI searches with a vector before it saves it
+        else:
+            close = self._lead.distances(query[: self.width // _LEAD], count) <= reach
+            if np.count_nonzero(close) > count // _LEAD:
+                close = self._whole.distances(query, count) <= reach
         found = [each for each in np.flatnonzero(close).tolist() if wanted(self.rows[each])]
         return [hit for hit in self._scored(query, found) if hit[1] >= score]
 

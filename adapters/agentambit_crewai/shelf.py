@@ -11,8 +11,8 @@ from typing import Any
 from crewai.memory.storage.backend import StorageBackend
 from crewai.memory.types import MemoryRecord
 
-from agentambit import Entry, InvalidInput, Unavailable
-from agentambit.adapting import Binding, Row, Shelf, Slot
+from agentambit import Entry, InvalidInput
+from agentambit.adapting import Binding, Row, Shelf, Slot, outage
 from agentambit_crewai.records import notes_of, parse, value_of, vector_of
 
 _TAG = "@ambit-"
@@ -36,7 +36,7 @@ class BackendShelf(Shelf):
             _see_other_handles(self._backend)
             yield self._backend
         except (OSError, RuntimeError) as error:
-            raise Unavailable(f"the wrapped store failed: {error!r:.200}") from error
+            raise outage(error) from error
 
     @contextmanager
     def just_listed(self, rows: Iterable[Row]) -> Iterator[None]:

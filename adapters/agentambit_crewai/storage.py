@@ -74,8 +74,9 @@ class AmbitStorage:
         backends = [backend for backend in (wraps, imports) if backend is not None]
         if len(backends) > 1 or not all(isinstance(each, StorageBackend) for each in backends):
             raise InvalidInput("give wraps or imports one CrewAI backend, such as LanceDBStorage()")
+        # A tool that read memories by key would get around their folders and `private` flag.
         self._binding = binding = bind(
-            namespace, workspace, project_id, user_id, wraps=wraps is not None
+            namespace, workspace, project_id, user_id, wraps=wraps is not None, model_tools=False
         )
         self.workspace = binding.workspace
         self._caches = Caches(binding.workspace)

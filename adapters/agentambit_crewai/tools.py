@@ -14,7 +14,7 @@ from agentambit.adapting import WorkspaceLike, off_loop
 from agentambit.knowledge import KNOWLEDGE_TOOLS, NAMESPACE
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox
 from agentambit_crewai import namespaces
-from agentambit_crewai.binding import KickoffId, bind
+from agentambit_crewai.binding import KickoffId, bind_once_installed
 from agentambit_crewai.runtime import current_call
 
 
@@ -59,40 +59,24 @@ def _arguments(tool: Tool) -> type[BaseModel]:
     return create_model(tool.name, **fields)
 
 
-def as_crewai_tools(
-    tools: Iterable[Tool],
-    workspace: WorkspaceLike = None,
-    project_id: KickoffId = None,
-    user_id: KickoffId = None,
-    *,
-    namespace: str = namespaces.NOTES,
-) -> list[BaseTool]:
-    """Convert any Ambit tools. A path that starts with no declared namespace is in `namespace`."""
-    binding = bind(namespace, workspace, project_id, user_id)
-
-    def within_reach() -> list[str]:
-        # Reading memories by key would get around their folders and their `private` flag.
-        declared = binding.declared()
-        return [name for name in declared if name == namespace or not namespaces.is_ours(name)]
-
-    def box() -> Toolbox:
-        return binding.toolbox(current_call().handle(binding))._replace(declared=within_reach)
-
-    return [AmbitTool(tool, box) for tool in tools]
-
-
 def memory_tools(
     workspace: WorkspaceLike = None,
     project_id: KickoffId = None,
     user_id: KickoffId = None,
     *,
     namespace: str = namespaces.NOTES,
+    tools: Iterable[Tool] = MEMORY_TOOLS,
 ) -> list[BaseTool]:
-    """`ambit_get`, `ambit_set`, `ambit_list`, `ambit_history` and `ambit_resolve`.
+    """`ambit_get`, `ambit_set`, `ambit_list`, `ambit_history` and `ambit_resolve`, or `tools`.
 
     One list serves a whole crew: each call is attributed to the agent that makes it.
     """
-    return as_crewai_tools(MEMORY_TOOLS, workspace, project_id, user_id, namespace=namespace)
+    binding = bind_once_installed(namespace, workspace, project_id, user_id)
+
+    def box() -> Toolbox:
+        return binding().toolbox(current_call().handle(binding()))
+
+    return [AmbitTool(tool, box) for tool in tools]
 
 
 def knowledge_tools(
@@ -103,4 +87,4 @@ def knowledge_tools(
     namespace: str = NAMESPACE,
 ) -> list[BaseTool]:
     """`store_entity`, `relate_entities`, `remember`, `recall` and `request_approval`."""
-    return as_crewai_tools(KNOWLEDGE_TOOLS, workspace, project_id, user_id, namespace=namespace)
+    return memory_tools(workspace, project_id, user_id, namespace=namespace, tools=KNOWLEDGE_TOOLS)

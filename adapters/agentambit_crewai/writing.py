@@ -9,7 +9,8 @@ import msgspec
 from crewai.memory.storage.backend import EmbeddingDimensionMismatchError
 from crewai.memory.types import MemoryRecord
 
-from agentambit import Blocked, Kind, Outcome, Receipt, VersionConflict, describe
+from agentambit import Blocked, Kind, Receipt, VersionConflict
+from agentambit.adapting import require_landed
 from agentambit.requests import Write
 from agentambit.values import encode, same
 from agentambit_crewai.index import Row, Wanted
@@ -173,13 +174,6 @@ class Writer:
         return sum(map(bool, self._land(writes)))
 
     def _land(self, writes: Sequence[Write]) -> list[Receipt]:
-        return require_landed(self._ranking.commit(self._visit.agent, writes)) if writes else []
-
-
-def require_landed(receipts: list[Receipt]) -> list[Receipt]:
-    """CrewAI reports any call that returns as done, so a held write has to raise."""
-    for receipt in receipts:
-        if receipt.violation and receipt.outcome is Outcome.HELD:
-            why = describe.line(receipt.violation)
-            raise Blocked(f"waiting for a person's approval: {why}", receipt.violation)
-    return receipts
+        receipts = self._ranking.commit(self._visit.agent, writes) if writes else []
+        require_landed(writes, receipts)
+        return receipts

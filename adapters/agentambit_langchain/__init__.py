@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from agentambit_langchain.retrofit import guard
     from agentambit_langchain.seats import as_assistant, as_seat
     from agentambit_langchain.store import AmbitStore
-    from agentambit_langchain.tools import as_langchain_tool, knowledge_tools, memory_tools
+    from agentambit_langchain.tools import knowledge_tools, memory_tools
 
 __all__ = [
     "AmbitChatMessageHistory",
@@ -30,7 +30,6 @@ __all__ = [
     "AmbitMiddleware",
     "AmbitStore",
     "as_assistant",
-    "as_langchain_tool",
     "as_seat",
     "collect_notices",
     "guard",
@@ -46,7 +45,6 @@ _MODULES = {
     "AmbitMiddleware": "middleware",
     "AmbitStore": "store",
     "as_assistant": "seats",
-    "as_langchain_tool": "tools",
     "as_seat": "seats",
     "guard": "retrofit",
     "knowledge_tools": "tools",

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
 from agentambit import Agent
@@ -20,6 +22,10 @@ _TOOLS = "tools"
 _UNNAMED = "agent"
 _runs: Recent[object, str] = Recent()
 _corrected: ContextVar[tuple[str | None, str] | None] = ContextVar("agentambit.name", default=None)
+_last: ContextVar[tuple[RunnableConfig, object, Task] | None] = ContextVar(
+    "agentambit.task", default=None
+)
+"""The task that this context last worked out, and what from. A node may make many calls."""
 
 
 class Task(NamedTuple):
@@ -33,24 +39,23 @@ class Task(NamedTuple):
     frames: str
     """LangGraph's path to the task: `node:id|node:id`."""
     checkpoints: Mapping[str, str]
+    position: Position
 
     @property
     def id(self) -> str:
-        return self.frames.rpartition(":")[2]
+        return self.position[-1][1]
 
     @property
     def enclosing(self) -> str:
         return self.frames.rpartition("|")[0]
 
-    @property
-    def position(self) -> Position:
-        if "|" not in self.frames:
-            return ((self.checkpoints.get("", ""), self.id),)
-        levels, enclosing = [], ""
-        for frame in self.frames.split("|"):
-            levels.append((self.checkpoints.get(enclosing, ""), frame.rpartition(":")[2]))
-            enclosing = f"{enclosing}|{frame}" if enclosing else frame
-        return tuple(levels)
+
+def _position(frames: str, checkpoints: Mapping[str, str]) -> Position:
+    levels, enclosing = [], ""
+    for frame in frames.split("|"):
+        levels.append((checkpoints.get(enclosing, ""), frame.rpartition(":")[2]))
+        enclosing = f"{enclosing}|{frame}" if enclosing else frame
+    return tuple(levels)
 
 
 def precedes(earlier: Position, later: Position) -> bool:
@@ -61,28 +66,41 @@ def precedes(earlier: Position, later: Position) -> bool:
     return True
 
 
-def current_runtime() -> Any:
-    """LangGraph's `Runtime`, if there is one. This module does not import LangGraph."""
-    config = var_child_runnable_config.get() or {}
-    return config.get("configurable", {}).get("__pregel_runtime")
+def graphs_bindings() -> list[Binding | None]:
+    """Of the running graph's store and its checkpointer, if they are Ambit's."""
+    configurable = (var_child_runnable_config.get() or {}).get("configurable", {})
+    store = getattr(configurable.get("__pregel_runtime"), "store", None)
+    parts = store, configurable.get("__pregel_checkpointer")
+    return [getattr(part, "binding", None) for part in parts]
 
 
 def current_task() -> Task | None:
     config = var_child_runnable_config.get()
-    if not config or "langgraph_node" not in (metadata := config.get("metadata", {})):
+    if not config or "langgraph_node" not in config.get("metadata", {}):
         return None
+    names = _corrected.get(), acting().agent_id
+    last = _last.get()
+    if last is None or last[0] is not config or last[1] != names:
+        _last.set(last := (config, names, _task_of(config)))
+    return last[2]
+
+
+def _task_of(config: RunnableConfig) -> Task:
+    metadata = config["metadata"]
     configurable = config.get("configurable", {})
     frames = metadata["langgraph_checkpoint_ns"]
-    name = _agent_name(metadata, frames)
+    name = _agent_name(metadata, configurable, frames)
     # A child that was given its own thread keeps its parent's in the metadata.
     thread = configurable.get("thread_id")
+    checkpoints = configurable.get("checkpoint_map", {})
     return Task(
         name or metadata["langgraph_node"],
         name is not None,
         _run_of(configurable.get("__pregel_runtime")),
         None if thread is None else str(thread),
         frames,
-        configurable.get("checkpoint_map", {}),
+        checkpoints,
+        _position(frames, checkpoints),
     )
 
 
@@ -92,7 +110,9 @@ def _run_of(runtime: Any) -> str:
     return _runs.get(control) or _runs.setdefault(control, fresh_session("graph"))
 
 
-def _agent_name(metadata: Mapping[str, Any], frames: str) -> str | None:
+def _agent_name(
+    metadata: Mapping[str, Any], configurable: Mapping[str, Any], frames: str
+) -> str | None:
     reported: str | None = metadata.get("lc_agent_name")
     if (corrected := _corrected.get()) and corrected[0] == reported:
         return corrected[1]
@@ -101,9 +121,21 @@ def _agent_name(metadata: Mapping[str, Any], frames: str) -> str | None:
     in_loop = metadata.get("ls_integration") == "langchain_create_agent"
     if not in_loop and metadata["langgraph_node"] != _TOOLS:
         return None
+    # `create_react_agent` reports no name, but it signs its messages.
+    read = None if in_loop else configurable.get("__pregel_read")
+    if read and (name := signer(read(["messages"]))):
+        return name
     # An agent without a name goes by the node that it runs in.
     nodes = (frame.partition(":")[0] for frame in frames.split("|")[-2::-1] if ":" in frame)
     return next((node for node in nodes if node != _TOOLS), _UNNAMED)
+
+
+def signer(state: object) -> str | None:
+    """The name on the last message from a model, whose tool calls are the ones that are running."""
+    messages = state.get("messages") if isinstance(state, dict) else None
+    if not isinstance(messages, list):
+        return None
+    return next((each.name for each in reversed(messages) if isinstance(each, AIMessage)), None)
 
 
 def is_delegated(task: Task) -> bool:

@@ -45,7 +45,13 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         super().__init__(serde=wraps.serde)
         self.wraps = wraps
         self.binding = Binding(
-            namespace, workspace, project_id, user_id, wraps=True, on_bleed="block"
+            namespace,
+            workspace,
+            project_id,
+            user_id,
+            wraps=True,
+            on_bleed="block",
+            model_tools=False,
         )
         self._threads = Threads(self.binding)
         self.location = self.binding.workspace.location
@@ -55,7 +61,7 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         self, project_id: str | None = None, user_id: str | None = None, *, dry_run: bool = False
     ) -> Adoption:
         """Give every older thread to a project and user, rather than to its next writer."""
-        owner = self.binding.app_of(project_id, user_id)
+        owner = self.binding.app_of(*self.binding.adopter(project_id, user_id))
         threads = self._threads.unassigned(owner, self._all_threads())
         for thread in () if dry_run else threads:
             self._threads.claim(owner, thread)

@@ -10,12 +10,11 @@ from langchain_core.messages import BaseMessage, messages_from_dict
 from langchain_core.runnables.config import var_child_runnable_config
 
 from agentambit import Agent, AmbitError, Entry, InvalidInput, Kind, Unavailable
-from agentambit.adapting import Binding, IdSource, Recent, WorkspaceLike
+from agentambit.adapting import Binding, IdSource, Recent, WorkspaceLike, require_landed
 from agentambit.requests import Write
-from agentambit_langchain import keys
+from agentambit_langchain import keys, mailbox
 from agentambit_langchain.caller import current_task, handle
 from agentambit_langchain.codec import pack, unpack
-from agentambit_langchain.steps import land
 
 _unsaved: Recent[tuple[str | None, ...], str] = Recent()
 
@@ -40,7 +39,9 @@ class AmbitChatMessageHistory(BaseChatMessageHistory):
             raise InvalidInput("a chat history needs a session_id")
         self.session_id = str(session_id)
         self.agent_id = agent_id
-        self.binding = Binding(namespace, workspace, project_id, user_id, short_lived=True)
+        self.binding = Binding(
+            namespace, workspace, project_id, user_id, short_lived=True, model_tools=False
+        )
         self._pruned: Recent[tuple[str | None, ...], int] = Recent()
 
     @property
@@ -74,7 +75,7 @@ class AmbitChatMessageHistory(BaseChatMessageHistory):
         self.messages = []
 
     def _commit(self, agent: Agent, writes: list[Write]) -> None:
-        land(writes, agent.commit(writes))
+        mailbox.post(require_landed(writes, agent.commit(writes)))
 
     def _caller(self) -> tuple[Agent, str]:
         task = None if self.agent_id else current_task()

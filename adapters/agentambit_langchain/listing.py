@@ -60,7 +60,7 @@ class Listing:
     def _scan(self, agent: Agent, source: Place, size: int) -> Iterator[Entry]:
         """Everything in a place, newest first, fetched only as far as it is wanted."""
         if (kept := self._snapshots.recall(agent, source)) is not None:
-            yield from kept
+            yield from kept.entries
             return
         namespace, after = source.namespace, None
         seen: list[Entry] = []
@@ -82,20 +82,19 @@ class Listing:
         return self._routes.name(path)[0][: len(prefix)] == prefix
 
     def namespaces(self, agent: Agent, prefix: Labels) -> set[Labels]:
-        folders = {
-            f"{source.namespace}/{key[: key.rfind('/') + 1]}"
+        return {
+            self._routes.name(f"{source.namespace}/{folder}")[0]
             for source in self._routes.sources(prefix, agent)
-            for key in self._keys(agent, source)
+            for folder in self._folders(agent, source)
         }
-        return {self._routes.name(folder)[0] for folder in folders}
 
-    def _keys(self, agent: Agent, source: Place) -> list[str]:
+    def _folders(self, agent: Agent, source: Place) -> set[str]:
         if (kept := self._snapshots.recall(agent, source)) is not None:
-            return [entry.key for entry in kept]
+            return kept.folders
         keys = agent.keys(source.namespace, source.prefix)
         if snapshots.FEWEST_ENTRIES <= len(keys) <= snapshots.MOST_ENTRIES:
             list(self._scan(agent, source, _LARGEST_PAGE))  # leaves a snapshot for the next call
-        return keys
+        return snapshots.folders_of(keys)
 
 
 def _shown(namespace: str, page: Page) -> list[Entry]:

@@ -9,14 +9,14 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ToolCallRequest
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
 from langgraph.types import Command
 
 from agentambit import AmbitError
 from agentambit.adapting import collect_notices
 from agentambit.tools import explain
 from agentambit_langchain import mailbox
-from agentambit_langchain.caller import answering_to, current_task, is_delegated
+from agentambit_langchain.caller import answering_to, current_task, is_delegated, signer
 
 ToolReply = ToolMessage | Command[Any]
 
@@ -70,10 +70,8 @@ class AmbitMiddleware(AgentMiddleware[Any, Any, Any]):
 
 def _own_name(request: ToolCallRequest) -> str | None:
     """A sub-agent's config may carry its parent's name, but `create_agent` signs its messages."""
-    messages = request.state.get("messages", ()) if isinstance(request.state, dict) else ()
-    asking = next((m for m in reversed(messages) if isinstance(m, AIMessage)), None)
-    if asking is not None and asking.name:
-        return asking.name
+    if name := signer(request.state):
+        return name
     task = current_task()
     return f"{task.name}/subagent" if task and is_delegated(task) else None
 

@@ -10,16 +10,14 @@ from agentambit import Agent, InvalidInput
 from agentambit.adapting import Binding
 from agentambit.config import Dimension, Rule
 from agentambit.errors import suggestion
-from agentambit.names import OWNERS
 from agentambit_langchain import keys
 
 Labels = tuple[str, ...]
 RouteTable = Mapping[Labels, str | None] | Iterable[Labels]
 """Patterns of leading labels, each with its Ambit namespace, or None for the adapter's own."""
 
-_USER = ("{user}", "<user>")
+_USER = ("{user}", "<user>", "{user_id}", "<user_id>")
 _ANY = "*"
-_NOT_FOR_ITEMS = (keys.THREADS, keys.CHAT, keys.KEY_VALUE)
 
 
 class Place(NamedTuple):
@@ -91,7 +89,9 @@ class Routes:
             raise InvalidInput(f"route {pattern!r} is per user, and {namespace!r} is not")
 
     def _is_declared(self, name: str) -> bool:
-        return name in self._binding.rules() and _holds_items(name)
+        """A label may be a model's choice, so it cannot name what is closed to models."""
+        rule = self._binding.rules().get(name)
+        return rule is not None and rule.model_tools
 
     def _is_kept_whole(self, namespace: str, labels: Labels) -> bool:
         """Whether keys that start with these labels have no first label left out."""
@@ -118,13 +118,9 @@ class Routes:
             return [first]
         rules = self._binding.rules()
         if not prefix:
-            others += [Place(name, "") for name in rules if _holds_items(name)]
+            others += [Place(name, "") for name, rule in rules.items() if rule.model_tools]
         readable = (p for p in others if _admits(rules.get(p.namespace), agent))
         return list(dict.fromkeys([first, *readable]))
-
-
-def _holds_items(namespace: str) -> bool:
-    return namespace not in _NOT_FOR_ITEMS and not namespace.endswith(OWNERS)
 
 
 def _admits(rule: Rule | None, agent: Agent) -> bool:

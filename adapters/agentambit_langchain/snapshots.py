@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from agentambit import Agent, Entry
@@ -19,9 +20,23 @@ _MOST_BYTES = 16 * 1024 * 1024
 _IDLE_SEC = 60
 
 
-class _Snapshot(NamedTuple):
-    entries: dict[str, Entry]
-    """Oldest first."""
+def folders_of(keys: Iterable[str]) -> set[str]:
+    return {key[: key.rfind("/") + 1] for key in keys}
+
+
+class Snapshot:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.entries = sorted(entries, key=lambda e: (e.written_at, e.key), reverse=True)
+        """Newest first."""
+        self.first_end = min((e.expires_at for e in self.entries if e.expires_at), default=None)
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return folders_of(entry.key for entry in self.entries)
+
+
+class _Kept(NamedTuple):
+    snapshot: Snapshot
     cursor: str
     used_at: float
 
@@ -31,11 +46,11 @@ class Snapshots:
 
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
-        self._kept: Recent[tuple[object, ...], _Snapshot] = Recent(_MOST_KEPT)
+        self._kept: Recent[tuple[object, ...], _Kept] = Recent(_MOST_KEPT)
         self._sources: Recent[Place, bool] = Recent(_MOST_KEPT)
 
-    def recall(self, agent: Agent, source: Place) -> list[Entry] | None:
-        """The live entries, newest first, if they were listed lately."""
+    def recall(self, agent: Agent, source: Place) -> Snapshot | None:
+        """The live entries, if they were listed lately."""
         if not self._sources.get(source):
             return None
         namespace, name = source.namespace, self._name(agent, source)
@@ -43,16 +58,15 @@ class Snapshots:
         if kept is None or time.monotonic() - kept.used_at > _IDLE_SEC:
             return None
         changed, cursor = agent.changes(namespace, kept.cursor)
-        entries = kept.entries
-        if changed := [key for key in changed if key.startswith(source.prefix)]:
-            for key in changed:
-                entries.pop(key, None)
-            fresh = agent.entries(namespace, keys=changed, peek=True)
-            entries = _by_age([*entries.values(), *fresh])
-        now = self._binding.workspace.now()
-        live = [e for e in reversed(entries.values()) if not e.expires_at or e.expires_at > now]
-        self._kept.put(name, _Snapshot(entries, cursor, time.monotonic()))
-        return live
+        snapshot, now = kept.snapshot, self._binding.workspace.now()
+        stale = {key for key in changed if key.startswith(source.prefix)}
+        if snapshot.first_end and snapshot.first_end <= now:
+            stale.update(e.key for e in snapshot.entries if e.expires_at and e.expires_at <= now)
+        if stale:
+            fresh = agent.entries(namespace, keys=stale, peek=True)
+            snapshot = Snapshot([*fresh, *(e for e in snapshot.entries if e.key not in stale)])
+        self._kept.put(name, _Kept(snapshot, cursor, time.monotonic()))
+        return snapshot
 
     def keep(self, agent: Agent, source: Place, entries: list[Entry], cursor: str) -> None:
         """Offer a whole listing, with the cursor of `Agent.changes` from before it was made."""
@@ -60,13 +74,9 @@ class Snapshots:
         if rule.retention_days or rule.on_contested_read is OnContestedRead.BLOCK:
             return  # a snapshot would not know what these leave out
         if 50 * sum(len(encode(entry.value)) for entry in entries[::50]) <= _MOST_BYTES:
-            snapshot = _Snapshot(_by_age(entries), cursor, time.monotonic())
-            self._kept.put(self._name(agent, source), snapshot)
+            kept = _Kept(Snapshot(entries), cursor, time.monotonic())
+            self._kept.put(self._name(agent, source), kept)
             self._sources.put(source, True)
 
     def _name(self, agent: Agent, source: Place) -> tuple[object, ...]:
         return *self._binding.standing(agent, source.namespace), source
-
-
-def _by_age(entries: Iterable[Entry]) -> dict[str, Entry]:
-    return {entry.key: entry for entry in sorted(entries, key=lambda e: (e.written_at, e.key))}

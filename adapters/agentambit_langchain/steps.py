@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from agentambit import Agent, Blocked, Kind, Outcome, Receipt, VersionConflict
-from agentambit.adapting import Recent
+from agentambit import Agent, Kind, Receipt, VersionConflict
+from agentambit.adapting import Recent, require_landed
 from agentambit.requests import Write
-from agentambit.tools import outcome_of
 from agentambit_langchain import mailbox
 from agentambit_langchain.caller import Position, Task, precedes
 
@@ -39,16 +38,6 @@ def order_of(task: Task | None) -> dict[str, Any]:
     if task is None or task.is_agent or task.thread is None:
         return {}
     return {_STEP: [task.thread, task.name, task.position]}
-
-
-def land(writes: Sequence[Write], receipts: Sequence[Receipt]) -> None:
-    """Tell of any clash. LangChain's writes return nothing, so a held one has to raise."""
-    for write, receipt in zip(writes, receipts, strict=True):
-        if receipt.violation is None:
-            continue
-        if receipt.outcome is Outcome.HELD:
-            raise Blocked(outcome_of(receipt, write.path), receipt.violation)
-        mailbox.post([outcome_of(receipt, write.path)])
 
 
 def _commit_directly(staged: Sequence[Staged]) -> list[Receipt]:
@@ -83,7 +72,7 @@ class Steps:
             receipts = self._commit_for_agent(task, staged)
         else:
             receipts = self._commit_for_node(task, staged)
-        land([write for _, write in staged], receipts)
+        mailbox.post(require_landed([write for _, write in staged], receipts))
 
     def _commit_for_agent(self, task: Task, staged: Sequence[Staged]) -> list[Receipt]:
         """Tool calls of one turn run side by side. Those that read one key are rival writers."""
@@ -103,12 +92,16 @@ class Steps:
                     agent.entries(namespace, keys=[key])  # or its own write would make it stale
         return receipts
 
-    def _commit_for_node(self, task: Task, staged: Sequence[Staged]) -> list[Receipt]:
+    def _commit_for_node(
+        self, task: Task, staged: Sequence[Staged], asked: bool = False
+    ) -> list[Receipt]:
+        """`asked` is whether every entry has just been asked which step wrote it."""
         informed, revising = [], []
         for agent, write in staged:
-            if task.thread is not None:
-                self._learn_from_entry(task, agent, write.path)
             known = self._before(task, agent, write.path)
+            if task.thread is not None and (asked or not (known and known.wrote)):
+                self._learn_from_entry(task, agent, write.path)
+                known = self._before(task, agent, write.path)
             write = _informed(write, known)
             informed.append((agent, write))
             if known and known.wrote and (write.mark or 0) <= known.version:
@@ -116,7 +109,9 @@ class Steps:
             revising.append((agent, write))
         try:
             receipts = self._commit(revising)
-        except VersionConflict:  # someone else came between, so this is no mere revision
+        except VersionConflict:  # someone came between, perhaps this thread in another process
+            if task.thread is not None and not asked:
+                return self._commit_for_node(task, staged, asked=True)
             receipts = self._commit(informed)
         for (agent, write), receipt in zip(informed, receipts, strict=True):
             self._note_write(task, agent, write, receipt)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -40,7 +39,7 @@ from agentambit_langchain.filters import matches
 from agentambit_langchain.listing import Listing, item_value
 from agentambit_langchain.routes import Labels, Place, Routes, RouteTable
 from agentambit_langchain.steps import Staged, Steps
-from agentambit_langchain.wrapped import INDEX, TTL, Wrapped, calling_loop
+from agentambit_langchain.wrapped import INDEX, TTL, Wrapped
 
 
 class AmbitStore(BaseStore):
@@ -97,11 +96,7 @@ class AmbitStore(BaseStore):
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        token = calling_loop.set(asyncio.get_running_loop())
-        try:
-            return await off_loop(self.batch, list(ops))
-        finally:
-            calling_loop.reset(token)
+        return await off_loop(self.batch, list(ops))
 
     def adopt(
         self,
@@ -211,7 +206,8 @@ class AmbitStore(BaseStore):
         folders: dict[tuple[str, str], Labels] = {}
         items = []
         for entry, score in hits:
-            folder, _, key = entry.key.rpartition("/")
+            key = entry.key.rpartition("/")[2]
+            folder = entry.key.removesuffix(key)
             if (labels := folders.get((entry.namespace, folder))) is None:
                 labels = folders[entry.namespace, folder] = self._routes.name(entry.path)[0]
             value, at = item_value(entry), entry.written_at

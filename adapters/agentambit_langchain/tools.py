@@ -8,16 +8,14 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from agentambit import knowledge
 from agentambit.adapting import Binding, IdSource, WorkspaceLike, off_loop
+from agentambit.knowledge import KNOWLEDGE_TOOLS, NAMESPACE
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox
 from agentambit_langchain import keys
-from agentambit_langchain.caller import current_runtime, current_task, handle
+from agentambit_langchain.caller import current_task, graphs_bindings, handle
 
 
-def as_langchain_tool(tool: Tool, box: Callable[[], Toolbox]) -> BaseTool:
-    """Any Ambit tool. `box` is called on each use, inside the run, and says who is calling."""
-
+def _converted(tool: Tool, box: Callable[[], Toolbox]) -> BaseTool:
     def run(**arguments: Any) -> str:
         result = tool.call(box, arguments)
         if result.is_error:
@@ -43,12 +41,25 @@ def memory_tools(
     user_id: IdSource = None,
     *,
     namespace: str | None = None,
+    tools: Iterable[Tool] = MEMORY_TOOLS,
 ) -> list[BaseTool]:
-    """`ambit_get`, `ambit_set`, `ambit_list`, `ambit_history` and `ambit_resolve`.
+    """`ambit_get`, `ambit_set`, `ambit_list`, `ambit_history` and `ambit_resolve`, or `tools`.
 
-    Whatever is left out is taken from the `AmbitStore` of the graph that they run in.
+    Whatever is left out is taken from the graph's `AmbitStore`, or else its `AmbitCheckpointer`.
     """
-    return _bound(MEMORY_TOOLS, namespace, workspace, project_id, user_id)
+
+    @lru_cache(maxsize=16)
+    def binding_beside(store: Binding | None, saver: Binding | None) -> Binding:
+        if store is not None:
+            return store.beside(namespace, workspace, project_id, user_id)
+        bind = Binding if saver is None else saver.beside
+        return bind(namespace or keys.STORE, workspace, project_id, user_id)
+
+    def box() -> Toolbox:
+        binding = binding_beside(*graphs_bindings())
+        return binding.toolbox(handle(binding, current_task()))
+
+    return [_converted(tool, box) for tool in tools]
 
 
 def knowledge_tools(
@@ -56,31 +67,7 @@ def knowledge_tools(
     project_id: IdSource = None,
     user_id: IdSource = None,
     *,
-    namespace: str = knowledge.NAMESPACE,
+    namespace: str = NAMESPACE,
 ) -> list[BaseTool]:
-    """`store_entity`, `relate_entities`, `remember`, `recall` and `request_approval`.
-
-    The workspace and ids that are left out are taken from the graph's `AmbitStore`.
-    """
-    return _bound(knowledge.KNOWLEDGE_TOOLS, namespace, workspace, project_id, user_id)
-
-
-def _bound(
-    tools: Iterable[Tool],
-    namespace: str | None,
-    workspace: WorkspaceLike,
-    project_id: IdSource,
-    user_id: IdSource,
-) -> list[BaseTool]:
-    @lru_cache(maxsize=16)
-    def binding_beside(store: Binding | None) -> Binding:
-        if store is None:
-            return Binding(namespace or keys.STORE, workspace, project_id, user_id)
-        return store.beside(namespace, workspace, project_id, user_id)
-
-    def box() -> Toolbox:
-        store = getattr(current_runtime(), "store", None)
-        binding = binding_beside(getattr(store, "binding", None))
-        return binding.toolbox(handle(binding, current_task()))
-
-    return [as_langchain_tool(tool, box) for tool in tools]
+    """`store_entity`, `relate_entities`, `remember`, `recall` and `request_approval`."""
+    return memory_tools(workspace, project_id, user_id, namespace=namespace, tools=KNOWLEDGE_TOOLS)

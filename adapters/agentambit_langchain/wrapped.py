@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 from langgraph.store.base import (
@@ -18,8 +16,8 @@ from langgraph.store.base import (
 )
 from langgraph.store.base.embed import EmbeddingsLambda
 
-from agentambit import Agent, Entry, Unavailable
-from agentambit.adapting import Binding, Guard, Hit, Row, Shelf, Slot
+from agentambit import Agent, Entry
+from agentambit.adapting import Binding, Guard, Hit, Row, Shelf, Slot, is_off_loop, on_loop, outage
 from agentambit.adapting.guard import Reader
 from agentambit_langchain import keys
 from agentambit_langchain.codec import flatten
@@ -28,8 +26,6 @@ from agentambit_langchain.routes import Labels, Routes, prefix_of
 
 INDEX, TTL = "index", "ttl_minutes"
 """Annotations that say how an item was put."""
-
-calling_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
 
 _EVERYTHING = 2**31 - 1
 _TAGGED = re.compile(r"(.*)~ambit-([0-9a-f]{24})", re.DOTALL)
@@ -48,13 +44,13 @@ class StoreShelf(Shelf):
         except (TypeError, ValueError):  # the caller's mistake, such as a filter it cannot run
             raise
         except Exception as error:
-            raise Unavailable(f"the wrapped store failed: {error!r:.200}") from error
+            raise outage(error) from error
 
     def _batch(self, ops: Sequence[Op]) -> list[Any]:
         embeddings = getattr(self._store, "embeddings", None)
         only_async = isinstance(embeddings, EmbeddingsLambda) and not hasattr(embeddings, "func")
-        if only_async and (loop := calling_loop.get()):
-            return asyncio.run_coroutine_threadsafe(self._store.abatch(ops), loop).result()
+        if only_async and is_off_loop():
+            return on_loop(self._store.abatch(ops))
         # Async stores take this from another thread, and SqliteStore takes nothing else.
         return self._store.batch(ops)
 

@@ -3,17 +3,18 @@
 from agentambit.adapting.binding import APP, DEFAULT, EXTERNAL, Binding, IdSource, WorkspaceLike
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
 from agentambit.adapting.guard import Adoption, Guard, Hit
+from agentambit.adapting.keys import joined
 from agentambit.adapting.notices import (
     collect_notices,
     is_collecting,
+    require_landed,
     tell,
-    tell_outcome,
     tell_withheld,
 )
 from agentambit.adapting.owners import Owner, Owners, tag_of
 from agentambit.adapting.recent import Recent
-from agentambit.adapting.shelf import Row, Shelf, Slot
-from agentambit.adapting.threads import off_loop
+from agentambit.adapting.shelf import Row, Shelf, Slot, outage
+from agentambit.adapting.threads import is_off_loop, off_loop, on_loop
 
 __all__ = [
     "APP",
@@ -35,10 +36,14 @@ __all__ = [
     "WorkspaceLike",
     "collect_notices",
     "is_collecting",
+    "is_off_loop",
+    "joined",
     "off_loop",
+    "on_loop",
+    "outage",
     "refuse_foreign",
+    "require_landed",
     "tag_of",
     "tell",
-    "tell_outcome",
     "tell_withheld",
 ]

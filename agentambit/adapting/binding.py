@@ -16,6 +16,7 @@ from agentambit import disk
 from agentambit.adapting.recent import Recent
 from agentambit.agent import Agent
 from agentambit.config import Rule
+from agentambit.config.parse import check_namespace
 from agentambit.errors import InvalidInput, Unavailable
 from agentambit.identity import acting, fresh_session
 from agentambit.names import OWNERS, Scope, check_name
@@ -43,6 +44,7 @@ OWNERS_OPTIONS: dict[str, Any] = {
     "policy": "shared",
     "contention_window_sec": 0,
     "retention_days": 36_500,
+    "model_tools": False,
 }
 _REMOTE_RULES_SEC = 1
 
@@ -58,6 +60,10 @@ def open_workspace(workspace: WorkspaceLike, may_create: bool = True) -> Workspa
     """Adapters that name one place share one `Workspace`, and so what their handles have read."""
     if isinstance(workspace, Workspace):
         return workspace
+    if not isinstance(workspace, str | os.PathLike | None):
+        raise InvalidInput(
+            f"workspace takes a Workspace, a folder or a URL, not {type(workspace).__name__}"
+        )
     # A workspace named by the environment must exist: creating it would hide a missing mount.
     may_create &= workspace is not None or not os.environ.get("AMBIT_WORKSPACE")
     location = workspace or find_workspace() or Path.cwd()
@@ -118,15 +124,21 @@ class Binding:
         short_lived: bool = False,
         **options: Any,
     ) -> None:
-        """`options` adjust the default namespace's. With `wraps`, no workspace is ever created.
+        """`options` adjust the default namespace's: state needs `model_tools=False`.
+
+        With `wraps`, no workspace is ever created.
 
         Adapters that are made anew for each request are `short_lived`, and remember together
         whether they have served a named project or user.
         """
+        check_namespace(namespace)
+        self._sources = {"project": project_id, "user": user_id}
+        for what, source in self._sources.items():
+            if source not in (None, "") and not callable(source):
+                check_name(f"{what}_id", source)
         self.workspace = open_workspace(workspace, may_create=not wraps)
         self._namespace = namespace
         self._options = DEFAULT_OPTIONS | options
-        self._sources = {"project": project_id, "user": user_id}
         self._served: set[str] = set()
         if short_lived:
             self._served = _served.setdefault(self.workspace, {}).setdefault(namespace, set())
@@ -157,12 +169,15 @@ class Binding:
     @cached_property
     def namespace(self) -> str:
         """The adapter's namespace, declared on first use unless `ambit.yaml` has it."""
-        return self._ensured(self._namespace, self._options)
+        return self._provide(self._namespace)
 
     @cached_property
     def owners_namespace(self) -> str:
         """Where `Owners` keeps its facts, declared on first use."""
         return self._ensured(f"{self._namespace}{OWNERS}", OWNERS_OPTIONS)
+
+    def _provide(self, namespace: str, **options: Any) -> str:
+        return self._ensured(namespace, self._options | options)
 
     def _ensured(self, namespace: str, options: dict[str, Any]) -> str:
         if namespace not in self.rules():
@@ -177,10 +192,6 @@ class Binding:
         if time.monotonic() >= self._rules[0]:
             self._rules = time.monotonic() + _REMOTE_RULES_SEC, self.workspace.config.namespaces
         return self._rules[1]
-
-    def declared(self) -> list[str]:
-        """The namespaces that data and models may name."""
-        return [name for name in self.rules() if not name.endswith(OWNERS)]
 
     def handle(
         self,
@@ -230,7 +241,7 @@ class Binding:
 
     def toolbox(self, agent: Agent) -> Toolbox:
         """What the memory tools need, with bare keys going to the adapter's namespace."""
-        return Toolbox(agent, self.namespace, self.declared)
+        return Toolbox(agent, self._namespace, self.rules, self._provide)
 
     def standing(self, agent: Agent, namespace: str) -> tuple[Scope, Rule]:
         """`Agent.standing`, remembered until the namespace's policy changes."""
@@ -238,6 +249,12 @@ class Binding:
         if known is None or known[1] != self.rules().get(namespace):
             return self._standings.put((agent.caller, namespace), agent.standing(namespace))
         return known
+
+    def adopter(self, project_id: str | None, user_id: str | None) -> tuple[str | None, str | None]:
+        """An id left out of `adopt` is the caller's. A function is not asked: it may need a run."""
+        around = acting()
+        project, user = (None if callable(each) else each for each in self._sources.values())
+        return project_id or around.project_id or project, user_id or around.user_id or user
 
     def app_of(self, project_id: str | None, user_id: str | None) -> Agent:
         """The application's handle in exactly this scope, whatever `acting_as` says."""

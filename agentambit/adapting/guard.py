@@ -17,6 +17,7 @@ from agentambit.adapting.owners import Owner, Owners, is_tag_in, tag_of
 from agentambit.adapting.recent import Recent
 from agentambit.adapting.shelf import Row, Shelf, Slot
 from agentambit.agent import Agent
+from agentambit.describe import counted
 from agentambit.entry import Entry, Receipt
 from agentambit.evidence.erasure import attach
 from agentambit.names import split_path
@@ -235,7 +236,8 @@ class Guard:
         only: Callable[[Row], bool] | None = None,
         dry_run: bool = False,
     ) -> Adoption:
-        """Give the unassigned records to a scope. An id left out is the default one."""
+        """Give the unassigned records to a scope. An id left out is the caller's."""
+        project_id, user_id = self.binding.adopter(project_id, user_id)
         done = Adoption([], [])
         for row in filter(only, self._unassigned(self.binding.app_of(project_id, user_id))):
             namespace, key = split_path(row.slot.path)
@@ -271,9 +273,9 @@ class Guard:
         if not self._warned:
             self._warned = True
             log.warning(
-                "%d records in the wrapped store belong to no project or user, so only the "
-                "default scope can read them. Assign them with this adapter's adopt(...)",
-                len(self._unassigned(agent)),
+                "%s in the wrapped store can be read only by the default scope, until this "
+                "adapter's adopt(...) names a project or user",
+                counted(len(self._unassigned(agent)), "record"),
             )
 
     def purge(self) -> int:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from agentambit.entry import Receipt
+from agentambit.errors import Blocked
+from agentambit.model import Outcome
+from agentambit.requests import Write
 from agentambit.tools import outcome_of
 from agentambit.values import quote
 
@@ -41,10 +44,18 @@ def tell(notice: str | None) -> None:
         notices.append(notice)
 
 
-def tell_outcome(receipt: Receipt, path: str) -> None:
-    """Tell a writer that its write clashed with another, or waits for a person."""
-    if receipt.violation is not None:
-        tell(outcome_of(receipt, path))
+def require_landed(writes: Sequence[Write], receipts: Sequence[Receipt]) -> list[str]:
+    """Raise for a held write, since frameworks take any call that returns for a success.
+
+    Returns a notice for each write that landed and broke a rule.
+    """
+    notices = []
+    for write, receipt in zip(writes, receipts, strict=True):
+        if receipt.violation is not None:
+            notices.append(outcome_of(receipt, write.path))
+            if receipt.outcome is Outcome.HELD:
+                raise Blocked(notices[-1], receipt.violation)
+    return notices
 
 
 def tell_withheld(namespace: str, keys: Iterable[str]) -> None:

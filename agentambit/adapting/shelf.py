@@ -7,6 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from agentambit.entry import Entry
+from agentambit.errors import Unavailable
+
+
+def outage(error: Exception) -> Unavailable:
+    """What callers get when the wrapped store fails."""
+    return Unavailable(f"the wrapped store failed: {error!r:.200}")
 
 
 class Slot(NamedTuple):

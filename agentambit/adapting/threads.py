@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from agentambit import forks
 
@@ -27,9 +27,24 @@ class _Pool:
 
 
 _pool = _Pool()
+_calling: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("agentambit.loop", default=None)
 
 
 async def off_loop(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Call a function in a thread, with the caller's identity and notices."""
-    call = partial(copy_context().run, partial(function, *args, **kwargs))
-    return await asyncio.get_running_loop().run_in_executor(_pool.executor, call)
+    loop, context = asyncio.get_running_loop(), copy_context()
+    context.run(_calling.set, loop)
+    call = partial(context.run, partial(function, *args, **kwargs))
+    return await loop.run_in_executor(_pool.executor, call)
+
+
+def is_off_loop() -> bool:
+    """Whether this code was called through `off_loop`."""
+    return _calling.get() is not None
+
+
+def on_loop(call: Coroutine[Any, Any, T]) -> T:
+    """From inside `off_loop`, wait for a coroutine on the loop that it left."""
+    loop = _calling.get()
+    assert loop is not None
+    return asyncio.run_coroutine_threadsafe(call, loop).result()

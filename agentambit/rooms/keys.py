@@ -22,6 +22,7 @@ OPTIONS: dict[str, Any] = {
     "scope_by": ["project"],
     "default_project": DEFAULT,
     "contention_window_sec": 0,
+    "model_tools": False,
 }
 QUICKEST_POLL_SEC = 0.02
 SLOWEST_POLL_SEC = 0.5

@@ -30,6 +30,7 @@ _NO_WEAKER: dict[str, Callable[[Any], bool]] = {
     "default_user": lambda name: name in (None, DEFAULT),
     "trust_informed_writes": lambda _: True,
     "require_read": lambda _: True,
+    "model_tools": lambda _: True,
     "on_contention": lambda action: action != OnContention.LOG,
     "on_bleed": lambda action: action != OnBleed.OBSERVE,
 }

@@ -152,6 +152,13 @@ def test_old_records_are_the_default_scopes_until_adopted(file_ws, caplog, make)
     assert default.get("one") is None
 
 
+def test_adopt_without_ids_gives_to_the_caller_and_not_to_the_default_scope(file_ws):
+    shelf = DictShelf(one=1)
+    default, alpha = App(file_ws, shelf), App(file_ws, shelf, "alpha")
+    alpha.guard.adopt()
+    assert (alpha.search(), default.search()) == ([1], [])
+
+
 def test_a_search_fills_its_limit(file_ws):
     shelf = DictShelf()
     alpha, beta = App(file_ws, shelf, "alpha"), App(file_ws, shelf, "beta")

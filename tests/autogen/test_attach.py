@@ -380,4 +380,30 @@ async def test_models_cannot_reach_saved_state_through_the_tools(file_ws):
     await heard(file_ws, "secret plan", session_id="s1")
     script = call("ambit_get", path=f"{STATE}/desk/s1/qin") + call("ambit_list", path=STATE)
     result = await agent("ivo", script, tools=AmbitMemory(workspace=file_ws).tools()).run(task="go")
-    assert result.messages[-1].content.count("Nothing is stored") == 2
+    assert result.messages[-1].content.count("is closed to these tools") == 2
+
+
+async def test_a_long_conversation_stores_each_message_once_and_is_restored_whole(ws):
+    attached, _ = await desk(ws, session_id="s1")
+    for number in range(14):
+        await attached.run(task=f"<{number}>")
+    restored, _ = await desk(ws, session_id="s1")
+    assert await restored.save_state() == await attached.save_state()
+    await restored.run(task="<14>")
+    versions = ws.agent("auditor").history(f"{STATE}/desk/s1/qin")
+    assert [json.dumps(each.value).count("<") for each in versions[:5]] == [1] * 5
+    assert (await heard(ws, session_id="s1")).count("<") == 15
+
+
+async def test_a_long_conversation_outlasts_a_rival_and_the_loss_of_its_records(file_ws):
+    first, _ = await desk(file_ws, session_id="s1")
+    for number in range(10):
+        await first.run(task=f"<{number}>")
+    rival, _ = await desk(file_ws, session_id="s1")
+    await rival.run(task="left")
+    await first.run(task="right")
+    assert len(file_ws.violations()) == 1
+    file_ws.erase(f"{STATE}/desk/s1/qin")
+    await first.run(task="last")
+    resumed = await heard(file_ws, session_id="s1")
+    assert resumed.count("<") == 10 and "right" in resumed and "left" not in resumed

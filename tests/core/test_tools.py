@@ -10,9 +10,9 @@ def call(file_ws):
     file_ws.declare("memory", policy="isolated", scope_by=["project", "user"])
     file_ws.declare("flags", policy="shared", on_contention="block")
 
-    def call(agent, tool, project="alpha", user="u1", **arguments):
+    def call(agent, tool, project="alpha", user="u1", namespace="memory", opened=(), **arguments):
         handle = file_ws.agent(agent, "run", project, user)
-        box = Toolbox(handle, "memory", lambda: file_ws.config.namespaces)
+        box = Toolbox(handle, namespace, lambda: file_ws.config.namespaces, opened=opened)
         return TOOLS[tool].call(lambda: box, arguments)
 
     return call
@@ -51,3 +51,23 @@ def test_a_new_user_is_no_bleed_and_a_new_project_is(call, file_ws):
     assert file_ws.violations() == []
     assert "Nothing is stored" in call("bot", "ambit_get", project="beta", path="preferences").text
     assert [violation.type for violation in file_ws.violations()] == ["bleed"]
+
+
+@pytest.mark.parametrize("namespace", ["memory", "state", None])
+def test_no_tool_reaches_a_closed_namespace(call, file_ws, namespace):
+    file_ws.declare("state", policy="shared", model_tools=False)
+    file_ws.agent("app").set("state/k", "secret")
+    for tool in TOOLS.values():
+        value = {"value": "changed"} if "value" in tool.signature.parameters else {}
+        for path in ("state/k", "k") if namespace == "state" else ("state/k",):
+            refused = call("qin", tool.name, namespace=namespace, path=path, **value)
+            assert refused.is_error and "closed" in refused.text
+    assert call("qin", "ambit_list", namespace=namespace, path="state").is_error
+    assert [event.agent_id for event in file_ws.audit()] == ["app"]
+
+
+def test_a_closed_namespace_is_not_offered_and_a_host_can_open_one_path(call, file_ws):
+    file_ws.declare("state", policy="shared", model_tools=False)
+    assert call("qin", "ambit_list", namespace=None).text.endswith(': "memory", "flags"')
+    assert not call("qin", "ambit_resolve", opened=["state/k"], path="state/k", value=1).is_error
+    assert call("qin", "ambit_resolve", opened=["state/k"], path="state/k2", value=1).is_error

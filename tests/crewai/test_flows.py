@@ -37,6 +37,13 @@ def test_a_flow_resumes_only_in_its_own_project(ws):
     assert [each.type for each in ws.violations()] == ["bleed"]
 
 
+def test_a_flow_that_was_defined_before_install_follows_it(file_ws):
+    flow = counter(AmbitFlowPersistence())
+    install(file_ws, project_id=lambda inputs: inputs["client"])
+    assert [flow().kickoff({"id": "f1", "client": each}) for each in ("larch", "maple")] == [1, 1]
+    assert not file_ws.config.namespaces["crewai-flows"].model_tools
+
+
 def test_users_may_share_a_flow_id(file_ws):
     flow = counter(AmbitFlowPersistence(file_ws))
     for user_id in ("u1", "u2"):

@@ -351,15 +351,17 @@ def test_on_bleed(action, file_ws):
         assert {event.scope for event in file_ws.events(start)} == {"project=maple"}
 
 
-def test_a_thousand_end_users_raise_no_alarm_and_share_nothing(file_ws):
-    storage = AmbitStorage(file_ws, project_id="chat")
+def test_a_thousand_end_users_raise_no_alarm_and_share_nothing(tmp_path):
+    (tmp_path / "ambit.yaml").write_text("storage: {backend: sqlite, durability: process}\n")
+    storage = AmbitStorage(tmp_path, project_id="chat")
     for user in map(str, range(1000)):
         assert found(storage, "NAME?", agent_id="bot", user_id=user) == []
         save(storage, "bot", f"NAME is {user}", user_id=user)
     for user in map(str, range(1000)):
         hits = found(storage, "NAME?", agent_id="bot", user_id=user)
         assert [hit.content for hit in hits] == [f"NAME is {user}"]
-    assert file_ws.violations() == []
+    with storage.workspace as workspace:
+        assert workspace.violations() == []
 
 
 def test_an_erased_user_is_gone_from_a_warm_cache(storage, file_ws):

@@ -4,12 +4,13 @@ import json
 import threading
 from typing import Annotated
 
+import pytest
 from crewai.tools.tool_failure import ToolFailure
 from msgspec import Meta
 
 from agentambit import acting_as
 from agentambit.tools import Tool, Toolbox
-from agentambit_crewai import as_crewai_tools, install, memory_tools
+from agentambit_crewai import install, memory_tools
 from tests.crewai.scripted import Model, Script, save, use, writers
 
 
@@ -64,7 +65,7 @@ def test_a_model_cannot_choose_its_identity(file_ws):
 def test_tools_do_not_reach_around_a_private_memory(storage):
     secret = save(storage, "app", "PIN is 1234", private=True, source="u1")
     get = memory_tools(storage.workspace)[0]
-    assert get.run(path=f"crewai/{secret.id}").startswith("Nothing is stored")
+    assert "is closed" in get.run(path=f"crewai/{secret.id}").message
 
 
 async def test_any_ambit_tool_converts(file_ws):
@@ -77,7 +78,7 @@ async def test_any_ambit_tool_converts(file_ws):
         threads.append(threading.get_ident())
         return box.agent.agent_id * times
 
-    [tool] = as_crewai_tools([Tool(whoami)], file_ws)
+    [tool] = memory_tools(file_ws, tools=[Tool(whoami)])
     assert (tool.name, tool.description) == ("whoami", "Say who is calling.")
     assert tool.args_schema.model_fields["times"].description == "How often."
     with acting_as(agent_id="pia"):
@@ -86,10 +87,12 @@ async def test_any_ambit_tool_converts(file_ws):
     assert isinstance(tool.run(times=0), ToolFailure)
 
 
-def test_tools_follow_install_into_each_clients_project(file_ws):
+@pytest.mark.parametrize("made_first", [False, True])
+def test_tools_follow_install_into_each_clients_project(file_ws, made_first):
+    tools = memory_tools() if made_first else None
     install(file_ws, project_id=lambda inputs: inputs["client"])
     script = Script(pia=[use("ambit_get", path="budget"), use("ambit_set", path="budget", value=9)])
-    crew = script.crew("pia", tools=memory_tools(), memory=False)
+    crew = script.crew("pia", tools=tools or memory_tools(), memory=False)
     crew.kickoff_for_each([{"client": "larch"}, {"client": "maple"}])
     assert "Nothing is stored" in script.prompts["pia"]
     assert len(file_ws.scopes("crewai-notes")) == 2

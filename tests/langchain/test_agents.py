@@ -15,9 +15,9 @@ from langgraph.types import Command
 from agentambit import acting_as
 from agentambit.tools import Tool, Toolbox
 from agentambit_langchain import (
+    AmbitCheckpointer,
     AmbitMiddleware,
     AmbitStore,
-    as_langchain_tool,
     knowledge_tools,
     memory_tools,
 )
@@ -287,5 +287,23 @@ def test_any_ambit_tool_can_be_converted(file_ws):
         """Say who is calling."""
         return box.agent.agent_id * times
 
-    converted = as_langchain_tool(Tool(whoami), lambda: Toolbox(file_ws.agent("pia")))
-    assert (converted.name, converted.invoke({"times": 2})) == ("whoami", "piapia")
+    [converted] = memory_tools(file_ws, tools=[Tool(whoami)])
+    assert (converted.name, converted.invoke({"times": 2})) == ("whoami", "appapp")
+
+
+def test_tools_follow_the_checkpointers_project_when_there_is_no_store(file_ws):
+    tools, turns = memory_tools(), [("ambit_get", {"path": "k"})]
+    for project in ("alpha", "beta"):
+        saver = AmbitCheckpointer(InMemorySaver(), file_ws, project)
+        sets = "ambit_set", {"path": "k", "value": f"{project}'s secret"}
+        pia = agent("pia", *turns, sets, tools=tools, checkpointer=saver)
+        pia.invoke(GO, {"configurable": {"thread_id": project}})
+    assert "alpha's secret" not in pia.model.last_prompt
+    assert len(file_ws.scopes("langgraph")) == 2
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+def test_prebuilt_react_agents_go_by_their_names_and_so_contend(store, file_ws):
+    for name in ("warren", "qin"):
+        create_react_agent(Scripted(turns=[saves(name)]), [save], name=name, store=store).invoke(GO)
+    assert (writers(file_ws), reasons(file_ws)) == (["warren", "qin"], ["window"])

@@ -152,6 +152,19 @@ def test_resuming_in_another_process_repeats_and_revises_without_alarm(file_ws):
     assert file_ws.violations() == []
 
 
+def test_a_thread_that_moves_between_two_processes_and_back_raises_no_alarm(file_ws):
+    steps, saver = [{name: writer(name)} for name in "abc"], InMemorySaver()
+    with Workspace.open(file_ws.location) as elsewhere:
+        here, there = (
+            graph_of(*steps, store=AmbitStore(each), checkpointer=saver)
+            for each in (file_ws, elsewhere)
+        )
+        for graph, given, stop in [(here, {}, "a"), (there, None, "b"), (here, None, "c")]:
+            graph.invoke(given, thread(7), interrupt_after=[stop])
+    assert AmbitStore(file_ws).get(*THESIS).value == {"view": "c"}
+    assert file_ws.violations() == []
+
+
 async def test_identity_survives_async_nodes_and_threads_that_copy_context(store, file_ws):
     def at(key):
         return ("n",), key, {}

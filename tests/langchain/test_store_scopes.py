@@ -182,3 +182,20 @@ def test_an_outage_is_unavailable_to_code(store, file_ws):
     file_ws.close()
     with pytest.raises(Unavailable):
         store.get(*THESIS)
+
+
+def test_labels_and_wide_searches_pass_over_closed_namespaces(store, file_ws):
+    file_ws.declare("rooms", policy="shared", model_tools=False)
+    file_ws.agent("room").set("rooms/101/guest", {"name": "theirs"})
+    store.put(("rooms", "101"), "guest", {"name": "ours"})
+    assert [item.value for item in store.search(())] == [{"name": "ours"}]
+    assert file_ws.agent("room").get("rooms/101/guest") == {"name": "theirs"}
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"workspace": InMemoryStore()}, {"project_id": 7}, {"namespace": "a/b"}]
+)
+def test_a_mistaken_argument_is_refused_before_anything_is_created(tmp_path, mistake):
+    with pytest.raises(InvalidInput):
+        AmbitStore(**{"workspace": tmp_path / "new"} | mistake)
+    assert not (tmp_path / "new").exists()

@@ -1,0 +1,15 @@
+import subprocess
+import sys
+from pathlib import Path
+
+EXAMPLE = Path(__file__).parents[2] / "examples/three_frameworks.py"
+
+
+def test_an_agent_of_one_framework_is_told_of_a_dispute_between_the_other_two():
+    done = subprocess.run([sys.executable, EXAMPLE], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    qin, alpha, beta, operator = done.stdout.strip().split("\n\n")
+    assert "DISPUTED" in qin
+    assert '"warren" wrote {"view":"Bullish' in alpha and '"qin" wrote {"view":"Neutral' in alpha
+    assert beta.splitlines()[1:] == ["  | Where do we stand on BTC?"]
+    assert "[contention] market/btc-thesis" in operator
