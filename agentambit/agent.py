@@ -6,7 +6,6 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from itertools import count
 from typing import Any
 
 from agentambit import describe, values
@@ -16,7 +15,16 @@ from agentambit.engine import Runner
 from agentambit.entry import Entry, Page, Receipt, current_entry, notice, past_entry
 from agentambit.errors import Blocked, InvalidInput, VersionConflict
 from agentambit.marks import Marks
-from agentambit.model import Address, Approval, Kind, Outcome, Status, Violation, ViolationType
+from agentambit.model import (
+    Address,
+    Approval,
+    Kind,
+    Outcome,
+    Record,
+    Status,
+    Violation,
+    ViolationType,
+)
 from agentambit.names import Scope, new_id, split_path
 from agentambit.requests import Caller, Detail, Found, Order, View, Write, Written
 from agentambit.values import NOTHING
@@ -60,8 +68,8 @@ class Agent:
         record = self._read(path, View.VALUE).record
         if record is None:
             return default
-        if (record.earlier_claims or record.pending) and (warning := notice(record)):
-            log.warning("%s", warning)
+        if record.earlier_claims or record.pending:
+            _warn_of(record)
         return values.decode(record.head.value)
 
     def read(
@@ -140,7 +148,7 @@ class Agent:
             limit,
             offset,
             after,
-            None if keys is None else tuple(keys),
+            None if keys is None else tuple(_several(keys)),
         )
         listed = self._list(request)
         for record in () if peek else listed.records:
@@ -178,6 +186,8 @@ class Agent:
 
     def set_many(self, items: Mapping[str, Any]) -> list[Receipt]:
         """Store all of the values, or none."""
+        if not isinstance(items, Mapping):
+            raise InvalidInput(f"set_many takes a dict of paths, not a {type(items).__name__}")
         return self.commit([self.stage(path, value) for path, value in items.items()])
 
     def append(self, path: str, item: Any, expected_version: int | None = None) -> Receipt:
@@ -196,26 +206,22 @@ class Agent:
             self.stage(path, value, Kind.RESOLVE, expected_version, keep_ttl=True, reason=reason)
         )
 
-    def update(
-        self,
-        path: str,
-        fn: Callable[[Any], Any],
-        default: Any = None,
-        *,
-        send: Callable[[Sequence[Write]], list[Receipt]] | None = None,
-    ) -> Receipt:
+    def update(self, path: str, fn: Callable[[Any], Any], default: Any = None) -> Receipt:
         """Store `fn(current value)`. After a lost race `fn` runs again, on the newer value."""
-        for attempt in count():
+        attempts = 0
+        while True:
             record = self._read(path, View.VALUE, 0, True).record
+            if record is not None and record.earlier_claims:
+                _warn_of(record)
             before = values.decode(record.head.value if record else values.encode(default))
             version = record.head.version if record else 0
             write = self.stage(path, fn(before), Kind.SET, version, keep_ttl=True)
             try:
-                return (send or self.commit)([write])[0]
+                return self._send(write)
             except VersionConflict:
                 # Uneven pauses keep rivals from colliding in step.
-                time.sleep(hash(new_id()) % 1000 * 1e-6 * min(attempt, 20))
-        raise AssertionError("count() never ends")
+                time.sleep(hash(new_id()) % 1000 * 1e-6 * min(attempts, 20))
+                attempts += 1
 
     def stage(
         self,
@@ -233,6 +239,9 @@ class Agent:
         namespace, key = split_path(path)
         json = NOTHING if kind is Kind.DELETE else values.encode(value)
         guarded = self._marks.guarded
+        copied_from: tuple[Address, ...] = ()
+        if guarded.readers and (json or reason):
+            copied_from = guarded.sources(self.caller, namespace, f"{key} {reason or ''}", json)
         return Write(
             self.caller,
             path,
@@ -245,7 +254,7 @@ class Agent:
             reason or None,
             NOTHING if annotations is None else values.encode(dict(annotations)),
             None,
-            guarded.sources(self.caller, namespace, key, json) if guarded.readers and json else (),
+            copied_from,
         )
 
     def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:
@@ -280,10 +289,8 @@ class Agent:
 
         With `sweep` they go to the archive at once.
         """
-        if isinstance(keys, str):
-            raise InvalidInput("expire takes a list of keys")
         versions: dict[str, int | None] = (
-            dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys)
+            dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(_several(keys))
         )
         return _keys_of(self._run(ask.Expire(self.caller, namespace, versions, sweep)))
 
@@ -303,7 +310,7 @@ class Agent:
 
     def assert_scope(self, namespace: str) -> None:
         """Raise unless this handle is a member and has the ids that the namespace needs."""
-        self.standing(namespace)
+        _raise_if_blocked(self._run(ask.AssertScope(self.caller, namespace)).violation)
 
     def standing(self, namespace: str) -> tuple[Scope, Rule]:
         """As `assert_scope`, returning this handle's scope and the namespace's options."""
@@ -369,7 +376,9 @@ def commit(
     if answers and answers[0].outcome in (Outcome.BLOCKED, Outcome.CONFLICT):
         raise _refusal(writes, answers)
     if answers and answers[0].outcome is Outcome.HELD:
-        cause = next(answer.violation for answer in answers if answer.violation)
+        cause = next(
+            a.violation for a in answers if a.violation and a.violation.action is Outcome.HELD
+        )
         return [Receipt(None, cause, Outcome.HELD) for _ in answers]
     return [Receipt(a.version or None, a.violation, a.outcome, a.readers) for a in answers]
 
@@ -392,9 +401,20 @@ def _refusal(writes: Sequence[Write], answers: Sequence[Written]) -> Exception:
     return VersionConflict(message, answer.version, missed)
 
 
+def _warn_of(record: Record) -> None:
+    if warning := notice(record):
+        log.warning("%s", warning)
+
+
 def _raise_if_blocked(violation: Violation | None) -> None:
     if violation is not None and violation.action is Outcome.BLOCKED:
         raise Blocked(describe.line(violation), violation)
+
+
+def _several(keys: Iterable[str]) -> Iterable[str]:
+    if isinstance(keys, str):  # it would pass for a list of its letters
+        raise InvalidInput("`keys` takes a list of keys, not one")
+    return keys
 
 
 def _keys_of(touched: ask.Touched) -> list[str]:

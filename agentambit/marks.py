@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from agentambit import forks
 from agentambit.model import Address, Version
 from agentambit.names import Scope
 from agentambit.requests import Caller
@@ -49,31 +51,37 @@ class GuardedText:
         self._capacity = capacity
         self._size = 0
         self.readers: OrderedDict[Caller, dict[tuple[str, Scope], Remembered]] = OrderedDict()
+        self._lock = threading.Lock()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
 
     def note(self, caller: Caller, address: Address, versions: Iterable[Version]) -> None:
         from agentambit.policy.copies import Remembered
 
-        if caller not in self.readers:
-            self._size += _HANDLE_COST
-        scopes = self.readers.setdefault(caller, {})
-        remembered = scopes.setdefault((address.namespace, address.scope), Remembered())
-        before = len(remembered)
-        for version in versions:
-            if version.value:
-                remembered.add(
-                    address.key, version.value, (caller.agent_id, caller.project_id or "")
-                )
-        if len(remembered) > self._capacity:
-            remembered.forget_oldest(keep=self._capacity * 3 // 4)
-        self._size += len(remembered) - before
-        with suppress(KeyError):  # another thread may be evicting too
+        public = caller.agent_id, caller.project_id or ""
+        with self._lock:
+            if caller not in self.readers:
+                self._size += _HANDLE_COST
+            scopes = self.readers.setdefault(caller, {})
             self.readers.move_to_end(caller)
+            remembered = scopes.setdefault((address.namespace, address.scope), Remembered())
+            before = len(remembered)
+            for version in versions:
+                if version.value:
+                    remembered.add(address.key, version.value, public)
+            if len(remembered) > self._capacity:
+                remembered.forget_oldest(keep=self._capacity * 3 // 4)
+            self._size += len(remembered) - before
             while self._size > self._capacity and len(self.readers) > 1:
                 evicted = self.readers.popitem(last=False)[1]
-                self._size -= _HANDLE_COST + sum(map(len, list(evicted.values())))
+                self._size -= _HANDLE_COST + sum(map(len, evicted.values()))
 
-    def sources(self, caller: Caller, namespace: str, key: str, value: Json) -> tuple[Address, ...]:
-        """The guarded entries of other namespaces whose text a write holds."""
+    def sources(
+        self, caller: Caller, namespace: str, label: str, value: Json
+    ) -> tuple[Address, ...]:
+        """The guarded entries of other namespaces whose text a write's value or label holds."""
         scopes = [
             each for each in list(self.readers.get(caller, {}).items()) if each[0][0] != namespace
         ]
@@ -81,7 +89,7 @@ class GuardedText:
             return ()
         from agentambit.policy.copies import Probe
 
-        probe = Probe(key, value)
+        probe = Probe(label, value)
         return tuple(
             Address(*place, source)
             for place, remembered in scopes

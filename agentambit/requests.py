@@ -10,7 +10,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from agentambit.config import Config, OnSpill, Rule
 from agentambit.errors import InvalidInput
@@ -30,7 +30,7 @@ from agentambit.model import (
     Violation,
     ViolationType,
 )
-from agentambit.names import Scope, check_name
+from agentambit.names import Scope, check_name, digest, new_id
 from agentambit.values import NOTHING, Json
 
 Answer = TypeVar("Answer")
@@ -299,9 +299,14 @@ class Report(AgentRequest[Reported]):
 
 
 class RequestApproval(AgentRequest[Approval]):
+    """Repeating it returns the approval that it made."""
+
     text: str
+    id: str = field(default_factory=lambda: digest(new_id()))
 
     def __post_init__(self) -> None:
+        if not (len(self.id) == 20 and self.id.isascii() and self.id.isalnum()):
+            raise InvalidInput("an approval's id is 20 letters and digits")
         check_name("the request's text", self.text, 65_536)
 
 
@@ -337,6 +342,8 @@ class Decide(Request[Approval]):
     over: dict[str, int] = {}
 
     def __post_init__(self) -> None:
+        if not isinstance(self.approve, bool):  # "reject" would be truthy
+            raise InvalidInput(f"approve must be True or False, not {self.approve!r:.40}")
         check_name("the approver's name", self.by)
         if self.note is not None:
             check_name("the note", self.note, 4096)
@@ -458,7 +465,7 @@ class Erase(Request[Erased]):
 
 
 class Failure(Struct):
-    """An error in place of an answer, so that one bad request does not lose the others'."""
+    """What a server sends in place of an answer."""
 
     error: str
     message: str

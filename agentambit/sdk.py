@@ -10,45 +10,77 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextvars import ContextVar
+from datetime import UTC, datetime
+from functools import wraps
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from agentambit import disk, forks
+from agentambit import requests as ask
 from agentambit.agent import Agent
 from agentambit.config import FILE_NAME
 from agentambit.config.parse import nearest
 from agentambit.engine import Runner
-from agentambit.entry import Entry, Page, Receipt
 from agentambit.errors import InvalidInput, Unavailable
 from agentambit.identity import acting, fresh_session
-from agentambit.model import Kind, Violation
+from agentambit.model import Approval, Outcome, Status, Violation
 from agentambit.names import new_id, split_path
-from agentambit.requests import Answer, Caller, Request, Write
-from agentambit.spool import Spool
-from agentambit.values import decode, encode
+from agentambit.requests import Answer, Caller, Request
+from agentambit.spool import Spool, Spooled
 from agentambit.workspace import Location, Workspace, is_url
 
+P = ParamSpec("P")
 T = TypeVar("T")
 log = logging.getLogger("agentambit")
-_SPOOLED = Receipt(None, outcome=None)
 _PATIENCE = 10
 """After a failed attempt to connect, wait this many times as long as it took."""
 
 
+def _answer_in_outage(request: Request[Any]) -> Any:
+    match request:
+        case ask.Read():
+            split_path(request.path)  # a mistake still raises
+            # It found nothing, so a write built on that is stale if there was something.
+            return ask.Found(Outcome.MISS, mark=0)
+        case ask.Commit():
+            return (ask.Written(cast(Outcome, None), 0),) * len(request.writes)
+        case ask.RequestApproval() | ask.FindApproval():
+            return Approval(
+                *request.caller.ids,
+                id=request.id,
+                requested_at=datetime.now(UTC),
+                text=getattr(request, "text", ""),
+                status=Status.PENDING,
+            )
+    return _EMPTY[type(request)]
+
+
+_EMPTY: dict[type, object] = {
+    ask.Listing: ask.Listed(),
+    ask.OwnViolations: ask.ViolationPage(()),
+    ask.OwnApprovals: (),
+    ask.AssertScope: ask.Admitted(""),
+    ask.CloseSession: 0,
+}
+
+
 class _Link:
-    """A runner that connects when it can, and replays the spool before anything else."""
+    """A runner that answers even in an outage, and replays the spool as soon as it connects."""
 
     def __init__(self, location: str, token: str | None, searching: bool) -> None:
         self._origin = location
         self.location = _destination(location, searching)
+        self._destinations = dict.fromkeys((location, self.location))
         self.listeners: list[Callable[[Violation], object]] = []
         self.workspace = Workspace(self)
         self._token, self._searching = token, searching
         self._runner: Runner | None = None
         self._lock = threading.RLock()
         self._retry_at = 0.0
+        self._awaited: set[str] = set()
+        """Namespaces that spooled writes still wait for, such as one that is not declared yet."""
         self._outage: Unavailable | None = None
         forks.watch(self)
 
@@ -56,22 +88,40 @@ class _Link:
         self._lock = threading.RLock()
 
     def run(self, request: Request[Answer]) -> Answer:
+        if isinstance(request, ask.Commit) and request.id is None:
+            request.id = new_id()  # it may land though its answer is lost
+        try:
+            return self._send(request)
+        except Unavailable:
+            if isinstance(request, Spooled):
+                with self._lock:
+                    Spool(self.location, self._token).add(request)
+                    self._runner = None  # in case another thread has just reconnected
+            answer: Answer = _answer_in_outage(request)
+            return answer
+
+    def _send(self, request: Request[Answer]) -> Answer:
         runner = self._runner or self._connect()
         try:
-            return runner.run(request)
+            if not (self._awaited and (named := self._awaited & _namespaces_of(request))):
+                return runner.run(request)
+            self._replay(runner)
+            answer = runner.run(request)
+            self._awaited -= named  # they exist, so what is still left will not go on a retry
+            return answer
         except Unavailable as error:
             self._went_down(error, runner)
             raise
 
-    def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:
-        request_id = request_id or new_id()
-        try:
-            return self.workspace.commit(writes, request_id)
-        except Unavailable:
-            with self._lock:
-                Spool(self.location, self._token).add(writes, request_id)
-                self._runner = None  # in case another thread has just reconnected
-            return [_SPOOLED] * len(writes)
+    def _replay(self, runner: Runner) -> None:
+        def send(request: Request[Any]) -> object:
+            if isinstance(request, ask.Commit):  # a handle's commit raises if it is refused
+                return Workspace(runner).commit(request.writes, request.id)
+            return runner.run(request)
+
+        spools = [Spool(each, self._token) for each in self._destinations]
+        left = [each for spool in spools for each in spool.replay(send)]
+        self._awaited = {name for request in left for name in _namespaces_of(request)}
 
     def _connect(self) -> Runner:
         with self._lock:
@@ -80,27 +130,26 @@ class _Link:
             started = time.monotonic()
             if self._outage is not None and started < self._retry_at:
                 raise Unavailable(str(self._outage))
-            workspace = None
-            destinations = [self._origin, self.location]
+            runner = None
             try:
-                workspace = self._open()
-                for destination in dict.fromkeys((*destinations, self.location)):
-                    Spool(destination, self._token).replay(workspace.commit)
+                runner = self._open()
+                self._replay(runner)
             except Unavailable as error:
                 took = time.monotonic() - started
                 self._retry_at = started + took * _PATIENCE if took > 0.05 else 0
-                self._went_down(error, workspace.runner if workspace else None)
+                self._went_down(error, runner)
                 raise
-            self._runner, self._outage = workspace.runner, None
-            return workspace.runner
+            self._runner, self._outage = runner, None
+            return runner
 
-    def _open(self) -> Workspace:
+    def _open(self) -> Runner:
         # Once a workspace has been found, writes are meant for it and for no other further up.
         if self._searching and self.location == self._origin:
             self.location = _destination(self._origin, searching=True)
         workspace = Workspace.open(self.location, token=self._token)
+        self._destinations |= dict.fromkeys((self.location, workspace.location))
         self.location, self._searching = workspace.location, False
-        return workspace
+        return workspace.runner
 
     def _went_down(self, error: Unavailable, runner: Runner | None) -> None:
         with self._lock:
@@ -121,6 +170,24 @@ class _Link:
             runner, self._runner = self._runner, None
         if runner is not None:
             runner.close()
+
+
+def _namespaces_of(request: Request[Any]) -> set[str]:
+    if isinstance(request, ask.Commit):
+        return {split_path(write.path)[0] for write in request.writes}
+    if isinstance(request, ask.Read):
+        return {split_path(request.path)[0]}
+    return {str(request.namespace)} if isinstance(request, ask.Listing) else set()
+
+
+def _as_configured(
+    method: Callable[Concatenate[Agent, P], T],
+) -> Callable[Concatenate[Ambit, P], T]:
+    @wraps(method)
+    def call(self: Ambit, /, *args: P.args, **options: P.kwargs) -> T:
+        return method(self._agent(), *args, **options)
+
+    return call
 
 
 class _Setup(NamedTuple):
@@ -149,7 +216,7 @@ class Ambit:
     ) -> None:
         """Say who this is. Without `workspace`, it is found as `Workspace.open()` finds it."""
         session = session_id or fresh_session(agent_id)
-        caller = Caller(agent_id, session, project_id or None, user_id or None)
+        caller = Caller(agent_id, session, _named(project_id), _named(user_id))
         named = workspace or os.environ.get("AMBIT_WORKSPACE")
         token = token or os.environ.get("AMBIT_TOKEN") if is_url(named) else None
         key = (str(named) if is_url(named) else _folder(Path(named or ".")), token, not named)
@@ -185,83 +252,30 @@ class Ambit:
             around.user_id or caller.user_id,
         )
 
-    def _or(self, fallback: T, call: Callable[[Agent], T]) -> T:
-        try:
-            return call(self._agent())
-        except Unavailable:
-            return fallback
+    get = _as_configured(Agent.get)
+    read = _as_configured(Agent.read)
+    items = _as_configured(Agent.items)
+    history = _as_configured(Agent.history)
+    keys = _as_configured(Agent.keys)
+    entries = _as_configured(Agent.entries)
+    set = _as_configured(Agent.set)
+    set_many = _as_configured(Agent.set_many)
+    append = _as_configured(Agent.append)
+    update = _as_configured(Agent.update)
+    delete = _as_configured(Agent.delete)
+    resolve = _as_configured(Agent.resolve)
+    stage = _as_configured(Agent.stage)
+    commit = _as_configured(Agent.commit)
+    assert_scope = _as_configured(Agent.assert_scope)
+    violations = _as_configured(Agent.violations)
+    close_session = _as_configured(Agent.close_session)
+    request_approval = _as_configured(Agent.request_approval)
+    approval = _as_configured(Agent.approval)
+    approvals = _as_configured(Agent.approvals)
 
-    def _read(self, path: str, fallback: T, call: Callable[[Agent], T]) -> T:
-        split_path(path)  # a mistake raises even during an outage
-        return self._or(fallback, call)
 
-    def _write(self, path: str, value: Any, kind: Kind, *args: Any, **options: Any) -> Receipt:
-        return self.commit([self._agent().stage(path, value, kind, *args, **options)])[0]
-
-    def get(self, path: str, default: Any = None) -> Any:
-        return self._read(path, default, lambda agent: agent.get(path, default))
-
-    def read(self, path: str) -> Entry | None:
-        return self._read(path, None, lambda agent: agent.read(path))
-
-    def items(self, path: str, after: int = 0) -> list[Entry]:
-        return self._read(path, [], lambda agent: agent.items(path, after))
-
-    def history(self, path: str) -> list[Entry]:
-        return self._read(path, [], lambda agent: agent.history(path))
-
-    def keys(self, namespace: str, prefix: str = "") -> list[str]:
-        return self._or([], lambda agent: agent.keys(namespace, prefix))
-
-    def entries(self, namespace: str, prefix: str = "", **options: Any) -> Page:
-        return self._or(Page([]), lambda agent: agent.entries(namespace, prefix, **options))
-
-    def violations(
-        self, namespace: str | None = None, since_hours: float | None = None
-    ) -> list[Violation]:
-        return self._or([], lambda agent: agent.violations(namespace, since_hours))
-
-    def assert_scope(self, namespace: str) -> None:
-        self._or(None, lambda agent: agent.assert_scope(namespace))
-
-    def close_session(self) -> int:
-        return self._or(0, Agent.close_session)
-
-    def set(
-        self,
-        path: str,
-        value: Any,
-        expected_version: int | None = None,
-        ttl_sec: float | None = None,
-    ) -> Receipt:
-        return self._write(path, value, Kind.SET, expected_version, ttl_sec)
-
-    def set_many(self, items: Mapping[str, Any]) -> list[Receipt]:
-        agent = self._agent()
-        return self.commit([agent.stage(path, value) for path, value in items.items()])
-
-    def append(self, path: str, item: Any, expected_version: int | None = None) -> Receipt:
-        return self._write(path, item, Kind.APPEND, expected_version, keep_ttl=True)
-
-    def delete(self, path: str, expected_version: int | None = None) -> Receipt:
-        return self._write(path, None, Kind.DELETE, expected_version)
-
-    def resolve(
-        self, path: str, value: Any, reason: str = "", expected_version: int | None = None
-    ) -> Receipt:
-        return self._write(
-            path, value, Kind.RESOLVE, expected_version, keep_ttl=True, reason=reason
-        )
-
-    def update(self, path: str, fn: Callable[[Any], Any], default: Any = None) -> Receipt:
-        """In an outage `fn` sees the default, so its result lands only if the key is still new."""
-        try:
-            return self._agent().update(path, fn, default, send=self.commit)
-        except Unavailable:
-            return self._write(path, fn(decode(encode(default))), Kind.SET, 0)
-
-    def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:
-        return self._setup().link.commit(writes, request_id)
+def _named(name: str | None) -> str | None:
+    return None if name == "" else name
 
 
 def _destination(location: str, searching: bool) -> str:

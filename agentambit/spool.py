@@ -1,4 +1,4 @@
-"""Writes that wait, in a private folder, for their workspace to be reachable again."""
+"""Requests that wait, in a private folder, for their workspace to be reachable again."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,13 +16,15 @@ from msgspec.structs import replace
 
 from agentambit import disk
 from agentambit.config import Permissions
-from agentambit.errors import AmbitError, Blocked, Unavailable, VersionConflict
+from agentambit.errors import Blocked, Damaged, InvalidInput, VersionConflict
 from agentambit.locks import FileLock
+from agentambit.model import Identity
 from agentambit.names import digest
-from agentambit.requests import Commit, Write
+from agentambit.requests import CloseSession, Commit, RequestApproval
 
 log = logging.getLogger("agentambit")
-Send = Callable[[Sequence[Write], str | None], object]
+Spooled = Commit | RequestApproval | CloseSession
+"""What can wait. Each is harmless to repeat, so a replay may be cut short at any point."""
 
 
 def spool_root() -> Path:
@@ -32,17 +34,30 @@ def spool_root() -> Path:
     return Path(state or Path.home() / ".local" / "state") / "agentambit" / "spool"
 
 
-def discard_spooled(destination: str, unwanted: Callable[[Write], bool], dry_run: bool) -> int:
-    """Remove a destination's waiting and refused commits that hold such a write."""
+def discard_spooled(
+    destination: str, unwanted: Callable[[str, Identity], bool], dry_run: bool
+) -> int:
+    """Remove what waits or was refused, if it holds text with an unwanted path and author."""
     count = 0
     with disk.as_unavailable():
         for file in spool_root().glob(f"{_name(destination)}*/[0-9]*"):
             with suppress(FileNotFoundError, msgspec.MsgspecError):
-                if any(map(unwanted, msgspec.json.decode(file.read_bytes(), type=Commit).writes)):
+                if any(unwanted(*origin) for origin in _origins(_request_in(file))):
                     count += 1
                     if not dry_run:
                         file.unlink()
     return count
+
+
+def _origins(request: Spooled) -> list[tuple[str, Identity]]:
+    if isinstance(request, Commit):
+        return [(write.path, write.caller) for write in request.writes]
+    return [("", request.caller)] if isinstance(request, RequestApproval) else []
+
+
+def _request_in(file: Path) -> Spooled:
+    request: Spooled = msgspec.json.decode(file.read_bytes(), type=Spooled)
+    return request
 
 
 def _name(destination: str) -> str:
@@ -50,18 +65,22 @@ def _name(destination: str) -> str:
 
 
 class Spool:
-    """One file per commit, in a folder for one destination: a workspace's folder or URL.
+    """One file per request, in a folder for one destination: a workspace's folder or URL.
 
-    A server decides by the token whose write it is, so each token has a spool of its own.
+    A server decides by the token whose write it is, so each holder of tokens has its own spool.
+    A token's text starts by naming its holder, which a rotation leaves as it is.
     """
 
     def __init__(self, destination: str, token: str | None = None) -> None:
-        self.folder = spool_root() / (_name(destination) + (f"-{digest(token)}" if token else ""))
+        holder = f"-{digest(token.strip().rsplit('_', 2)[0])}" if token else ""
+        self.folder = spool_root() / (_name(destination) + holder)
         self._destination = destination
 
-    def add(self, writes: Sequence[Write], request_id: str) -> None:
-        now = datetime.now(UTC)
-        commit = Commit(tuple(replace(write, spooled_at=now) for write in writes), request_id)
+    def add(self, request: Spooled) -> None:
+        if isinstance(request, Commit):
+            now = datetime.now(UTC)
+            writes = tuple(replace(write, spooled_at=now) for write in request.writes)
+            request = replace(request, writes=writes)
         with disk.as_unavailable():
             for folder in (self.folder.parent, self.folder):
                 disk.make_folder(folder, Permissions.OWNER)
@@ -73,29 +92,30 @@ class Spool:
                 number = max(time.time_ns(), int(last.read_text() or 0) + 1 if last.exists() else 0)
                 last.write_text(str(number))
                 file = self.folder / f"{number:020}.json"
-                disk.replace_durably(file, msgspec.json.encode(commit), 0o600)
+                disk.replace_durably(file, msgspec.json.encode(request), 0o600)
 
     def waiting(self) -> list[Path]:
         return sorted(self.folder.glob("*.json"))
 
-    def replay(self, send: Send) -> None:
-        """Send everything in order. Request ids make a repeat after a crash harmless."""
+    def replay(self, send: Callable[[Spooled], object]) -> list[Spooled]:
+        """Send everything in order, and return what is left for another try."""
+        left: list[Spooled] = []
         if not self.waiting():
-            return
+            return left
         with disk.as_unavailable(), self._lock():
             for file in self.waiting():
                 try:
-                    commit = msgspec.json.decode(file.read_bytes(), type=Commit)
-                    send(commit.writes, commit.id)
-                except Unavailable:
-                    raise
-                except (AmbitError, msgspec.MsgspecError) as error:
+                    send(request := _request_in(file))
+                except (Blocked, VersionConflict, msgspec.MsgspecError) as error:
                     kept = file.rename(file.with_suffix(".refused"))
-                    by_policy = isinstance(error, Blocked | VersionConflict)
-                    how = "was refused" if by_policy else "could not be replayed"
-                    log.warning("a spooled write %s, and is kept in %s: %s", how, kept, error)
+                    log.warning("a spooled write was refused, and is kept in %s: %s", kept, error)
+                except (InvalidInput, Damaged) as error:  # such as a namespace not declared yet
+                    if not left:
+                        log.warning("a spooled write still waits in %s: %s", file, error)
+                    left.append(request)
                 else:
                     file.unlink()
+        return left
 
     def _lock(self) -> FileLock:
         return FileLock(self.folder / "lock", 60, fair=False)

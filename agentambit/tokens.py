@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from agentambit.errors import InvalidInput
+from agentambit.names import digest
 from agentambit.requests import Caller
 from agentambit.values import quote
 from agentambit.workspace import Workspace
@@ -21,7 +22,7 @@ NAMESPACE = "_tokens"
 TRUSTED_SEC = 0.5
 """How long a server relies on a token that it has looked up."""
 
-_SECRET = re.compile(r"ambit_(?P<id>[0-9a-f]{12})_[0-9a-f]{48}")
+_SECRET = re.compile(r"ambit_[0-9a-f]{20}_(?P<id>[0-9a-f]{12})_[0-9a-f]{48}")
 
 
 class Token(Struct, frozen=True):
@@ -62,7 +63,9 @@ def mint(
     if project_id and any_project:
         raise InvalidInput("a token is for one project or for any, not both")
     token = Token(secrets.token_hex(6), name, now, operator, project_id, user_id, any_project)
-    secret = f"ambit_{token.id}_{secrets.token_hex(24)}"
+    # Equal for a token and its replacement, so that the new one finds the old one's spool.
+    holder = digest(name, operator, project_id, user_id, any_project)
+    secret = f"ambit_{holder}_{token.id}_{secrets.token_hex(24)}"
     return secret, Stored(token, _hashed(secret))
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -17,11 +17,11 @@ from agentambit.engine import Engine, Runner
 from agentambit.engine.context import Clock
 from agentambit.engine.oversight import hours_before
 from agentambit.entry import Entry, Receipt, current_entry
-from agentambit.errors import Unavailable
+from agentambit.errors import InvalidInput, Unavailable
 from agentambit.identity import acting, fresh_session
 from agentambit.marks import Marks
 from agentambit.model import Approval, Event, Filter, Status, Subject, Violation
-from agentambit.names import Scope
+from agentambit.names import Scope, split_path
 from agentambit.requests import Caller, Mode, Write
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from agentambit.evidence.trace import Trace
 
 Location = str | os.PathLike[str]
+Callback = TypeVar("Callback", bound=Callable[[Violation], object])
 _EVERYTHING = Filter()
 
 
@@ -211,9 +212,17 @@ class Workspace:
     def violation(self, violation_id: str) -> Violation | None:
         return self.runner.run(ask.FindViolation(violation_id))
 
-    def on_violation(self, callback: Callable[[Violation], object]) -> None:
-        """Call back once each violation made through this object is committed."""
+    def on_violation(self, callback: Callback) -> Callback:
+        """Call back once each violation made through this object is committed.
+
+        It runs in the thread that caused the violation. This also works as a decorator.
+        """
+        from inspect import iscoroutinefunction
+
+        if not callable(callback) or iscoroutinefunction(callback):  # it would silently never run
+            raise InvalidInput("on_violation takes a plain function, not an async one")
         self.runner.listeners.append(callback)
+        return callback
 
     def disputes(self, namespace: str | None = None) -> list[Entry]:
         """The entries with an open dispute, in every scope."""
@@ -299,4 +308,7 @@ class Workspace:
         """Remove a key's, a user's or a project's values for good."""
         from agentambit.evidence.erasure import erase
 
-        return erase(self, ask.Erase(Subject(path, user_id, project_id), by, dry_run))
+        subject = Subject(path, user_id, project_id)
+        if path is not None:
+            self.known(split_path(path)[0])  # or a typo would pass for a finished erasure
+        return erase(self, ask.Erase(subject, by, dry_run))

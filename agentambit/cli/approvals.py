@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import click
 
-from agentambit import Approval, Status
+from agentambit import Approval, InvalidInput, Status
 from agentambit.cli.exits import Exit, fail
 from agentambit.cli.options import json_option, open_workspace, os_user, together, workspace_options
 from agentambit.cli.output import blocks, json_array, say, tell
@@ -34,6 +34,10 @@ def approvals(ctx: click.Context, decided_too: bool, as_json: bool) -> None:
     """List the held writes and questions that wait for a person, or decide one."""
     if ctx.invoked_subcommand is None:
         ctx.forward(list_)
+    elif ctx.invoked_subcommand == "list":
+        ctx.default_map = {"list": ctx.params}
+    elif decided_too or as_json:
+        raise InvalidInput("--all and --json are for listing")
 
 
 @approvals.command("list")

@@ -71,6 +71,8 @@ def agreed(path: str, agents: tuple[str, ...]) -> None:
     tell_notice(entry)
     if entry.dispute:
         fail(Exit.NOT_FOUND, f"not agreed: {quote(path)} is disputed")
+    if entry.pending:
+        fail(Exit.NOT_FOUND, f"not agreed: a change to {quote(path)} is waiting for approval")
     if silent := [quote(name) for name in agents if name not in entry.claimed_by]:
         fail(Exit.NOT_FOUND, f"not agreed: no claim to this value from {', '.join(silent)}")
     say_value(entry.value)

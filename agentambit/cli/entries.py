@@ -172,6 +172,8 @@ def _value(argument: str, is_json: bool) -> Any:
 
 def _standard_input() -> str:
     """Without the last line break, which `echo` adds and `get` puts back."""
+    if sys.__stdin__ is None:
+        raise InvalidInput("standard input is closed, so there is no value to read")
     data = sys.stdin.buffer.read(values.MAX_BYTES + 1)
     if len(data) > values.MAX_BYTES:
         raise InvalidInput("standard input is larger than the limit of 16 MiB")

@@ -43,6 +43,9 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
 @contextmanager
 def reporting_failures() -> Iterator[None]:
     """Commands just raise. This turns what they raise into a line and a status."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by whatever started this process
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has an arrow
     try:

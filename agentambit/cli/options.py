@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from agentambit import Agent, InvalidInput, Workspace
+from agentambit.names import RESERVED
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Decorator = Callable[[_Command], _Command]
@@ -96,6 +97,8 @@ def acting_agent(ws: Workspace, namespace: str | None = None, *, operator: bool 
     name = given("agent") or (os_user() if operator else None)
     if name is None:
         raise InvalidInput("name the agent with --agent or AMBIT_AGENT")
+    if namespace is not None and namespace.startswith(RESERVED):  # even for an operator
+        raise InvalidInput(f"namespace {namespace!r} is reserved for Ambit's own state")
     ids: dict[str, Any] = {f"{by}_id": given(by) for by in ("session", "project", "user")}
     agent = ws.operator(name, **ids) if operator else ws.agent(name, **ids)
     if namespace is not None and not (given("agent") and given("session")):

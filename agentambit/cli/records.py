@@ -194,6 +194,9 @@ def _answer(
         raise InvalidInput("use --json or --csv, not both")
     question = _question(**filters)
     ws = open_workspace()
+    namespace, slash, rest = (question.matching.key or "").partition("/")
+    if slash and not question.matching.namespaces and namespace in ws.config.namespaces:
+        tell(f"--key is not a path: did you mean --namespace {namespace} --key {rest}?")
     members = {"": ws}
     silent: dict[str, str] = {}
     rows: Rows

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from agentambit import InvalidInput
+from agentambit import InvalidInput, Workspace
 from agentambit.cli.exits import Exit, fail
 from agentambit.cli.options import (
     given,
@@ -14,6 +14,8 @@ from agentambit.cli.options import (
     workspace_options,
 )
 from agentambit.cli.output import counted, json_array, say, working
+from agentambit.config import Dimension
+from agentambit.names import scope_ids
 
 
 @click.command()
@@ -76,7 +78,24 @@ def close(session_id: str | None) -> None:
     else:
         ended = ws.close_session(session_id, project, user)
     where = f"project {project}" if project else "no named project"
+    if not (ended or project or agent) and (projects := _projects_with(ws, session_id)):
+        raise InvalidInput(
+            f"nothing was closed: add --project, since that session is in {', '.join(projects)}"
+        )
     say(f"Closed session {session_id} ({where}): {_entries(ended)} expired")
+
+
+def _projects_with(ws: Workspace, session_id: str) -> list[str]:
+    """Those that need naming to close a session of this name."""
+    found = {
+        project
+        for name, rule in ws.config.namespaces.items()
+        if Dimension.SESSION in rule.dimensions
+        for ids in map(scope_ids, ws.scopes(name))
+        if ids["session"] == session_id
+        and (project := ids.get("project")) not in (None, rule.default_project)
+    }
+    return sorted(map(str, found))
 
 
 def _entries(count: int) -> str:

@@ -200,6 +200,8 @@ def _check_typing(name: str, node: yaml.Node, items: list[yaml.ScalarNode]) -> N
                 f"`{name}` holds {item.value!r:.60}: separate names with commas, put a space "
                 "after a list's dash, and use straight quotes around a name that is really so"
             )
+        if name != "agents" and not item.style and item.value.lower() in ("none", "false"):
+            raise _Fault(f"`{name}` would be the name {item.value!r}: for none, remove the line")
         spaced = " " in item.value and "," not in item.value
         if name == "agents" and item is node and spaced and not item.style:
             raise _Fault("`agents` could be one name or several: write [one name] or [a, b]")

@@ -6,7 +6,7 @@ raises it, so its record survives.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,10 +16,10 @@ from agentambit import requests as ask
 from agentambit.config import Config, parse
 from agentambit.engine import approvals, erasure, expiry, layers, oversight, reads, writes
 from agentambit.engine.context import Clock, Context
-from agentambit.errors import AmbitError, Unavailable
+from agentambit.errors import Unavailable
 from agentambit.model import Violation
 from agentambit.published import open_rulebook
-from agentambit.requests import Answer, Failure, Request
+from agentambit.requests import Answer, Request
 from agentambit.stores.opening import open_store
 
 
@@ -92,16 +92,6 @@ class Engine:
             raise Unavailable(f"the workspace at {self.location} has been closed")
         answer: Answer = operation(self.context, request)
         return answer
-
-    def execute(self, requests: Iterable[Request[Any]]) -> list[Any]:
-        """Answer each request in turn, with a `Failure` for any that raises."""
-        answers = []
-        for request in requests:
-            try:
-                answers.append(self.run(request))
-            except AmbitError as error:
-                answers.append(Failure(type(error).__name__, str(error)))
-        return answers
 
     def close(self) -> None:
         self._operations = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentambit.engine import expiry
-from agentambit.engine.context import Context, event
+from agentambit.engine.context import Context, Records, event
 from agentambit.errors import InvalidInput
 from agentambit.model import (
     Address,
@@ -25,7 +25,7 @@ from agentambit.model import (
     Version,
     Violation,
 )
-from agentambit.names import check_name, digest, new_id
+from agentambit.names import check_name
 from agentambit.policy import contention, lifecycle
 from agentambit.policy.scope import Standing
 from agentambit.requests import (
@@ -41,7 +41,6 @@ from agentambit.stores import Batch, Change
 from agentambit.values import Json, quote
 
 NAMESPACE = "_approvals"
-Records = Mapping[Address, Record | None]
 
 
 def address_of(approval_id: str) -> Address:
@@ -78,12 +77,18 @@ def hold(batch: Batch, cause: Violation, writes: Sequence[HeldWrite], stored: Re
 
 
 def request(context: Context, asked: RequestApproval) -> Approval:
-    now, by = context.now(), asked.caller
-    approval = Approval(
-        *by.ids, id=digest(new_id()), requested_at=now, text=asked.text, status=Status.PENDING
-    )
-    batch = Batch([stored_as(approval, 1, by, now)])
-    return context.transact([address_of(approval.id)], lambda _: (batch, approval))
+    address, by = address_of(asked.id), asked.caller
+
+    def create(stored: Records) -> tuple[Batch, Approval | None]:
+        if stored[address] is not None:
+            return Batch(), None
+        now = context.now()
+        new = Approval(
+            *by.ids, id=asked.id, requested_at=now, text=asked.text, status=Status.PENDING
+        )
+        return Batch([stored_as(new, 1, by, now)]), new
+
+    return context.transact([address], create) or find(context, FindApproval(by, asked.id))
 
 
 def find(context: Context, asked: FindApproval) -> Approval:
@@ -187,7 +192,7 @@ def _release(
             changes[address] = Change(replace(record, pending=pending))
     for held in approval.writes if approval.status is Status.APPROVED else ():
         address, attempt = held.address, held.attempt
-        rule, by = context.rule(address.namespace), Caller(*attempt.ids)
+        rule, by = context.rule(address.namespace), Caller(*attempt.ids, deliberate=True)
         change = changes.get(address)
         before = change.record if change else None
         write = Write(
@@ -195,7 +200,6 @@ def _release(
             address.path,
             attempt.value,
             attempt.kind,
-            expected_version=before.head.version if before else 0,
             ttl_sec=held.ttl_sec,
             keep_ttl=held.keep_ttl,
             annotations=held.annotations,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -35,6 +35,7 @@ from agentambit.values import NOTHING, Json
 
 T = TypeVar("T")
 Clock = Callable[[], datetime]
+Records = Mapping[Address, Record | None]
 log = logging.getLogger("agentambit")
 
 STATE_RULE = Rule(Policy.SHARED, contention_window_sec=0)
@@ -61,8 +62,7 @@ class Context:
         return standing(namespace, STATE_RULE, caller)
 
     def audit(self, event: Event) -> None:
-        # Ambit's own bookkeeping is left out, or reading the audit would add to it for ever.
-        if event.namespace[0] != RESERVED:
+        if _is_audited(event):
             self.store.audit(event)
 
     def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
@@ -70,13 +70,7 @@ class Context:
 
         def audited(records: dict[Address, Record | None]) -> tuple[Batch, tuple[Batch, T]]:
             batch, answer = decide(records)
-            batch.events = [
-                e
-                for e in batch.events
-                if e.namespace[0] != RESERVED
-                or e.op is Op.DECIDE
-                or (e.op is Op.ERASE and e.key is None)
-            ]
+            batch.events = list(filter(_is_audited, batch.events))
             return batch, (batch, answer)
 
         batch, answer = self.store.transact(addresses, audited)
@@ -106,6 +100,13 @@ class Context:
         now = self.now()
         refusal = outsider_violation(who, op, key, now)
         return self.record(who, refusal, event(who, op, Outcome.BLOCKED, key, now))
+
+
+def _is_audited(event: Event) -> bool:
+    """Ambit's own bookkeeping is left out, or reading the audit would add to it for ever."""
+    if event.namespace[0] != RESERVED:
+        return True
+    return event.op is Op.DECIDE or (event.op is Op.ERASE and event.key is None)
 
 
 def notify(listeners: Sequence[Callable[[Violation], object]], violation: Violation) -> None:

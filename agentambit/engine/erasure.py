@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
 
 from msgspec.structs import replace
 
 from agentambit.engine import approvals
-from agentambit.engine.context import STATE_RULE, Context, event
+from agentambit.engine.context import STATE_RULE, Context, Records, event
 from agentambit.engine.expiry import in_batches
-from agentambit.model import Address, Archived, Filter, Op, Outcome, Record, Status
+from agentambit.errors import Damaged
+from agentambit.model import Archived, Filter, Op, Outcome, Record, Status
 from agentambit.names import DERIVED, OWNERS, RESERVED, split_path
 from agentambit.policy import erasure, lifecycle
 from agentambit.policy.scope import Standing
 from agentambit.requests import Caller, Decide, Erase, Erased, ErasedEntry
 from agentambit.stores import Batch, Change, Unreadable
-
-Records = Mapping[Address, Record | None]
 
 
 def erase(context: Context, request: Erase) -> Erased:
@@ -52,7 +50,10 @@ def _erase_entries(context: Context, request: Erase, erased: Erased) -> None:
             if isinstance(found, Unreadable):
                 erased.unreadable.append(found.problem.where)
             elif derived or key in (None, found.address.key):
-                candidates += [found.address] if _plan(context, request, found) else []
+                try:
+                    candidates += [found.address] if _plan(context, request, found) else []
+                except Damaged:  # its older versions; the other entries must still go
+                    erased.unreadable.append(found.address.path)
         for some in in_batches(candidates, 100):
             erased.entries += context.transact(some, partial(_erase_some, context, request))
 

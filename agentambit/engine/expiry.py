@@ -11,16 +11,16 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from agentambit.config import Dimension, OnExpire, Rule
-from agentambit.engine.context import Context, event
+from agentambit.engine.context import Context, Records, event, log
+from agentambit.errors import Damaged, InvalidInput
 from agentambit.model import Address, Archived, Op, Outcome, Record
 from agentambit.names import MAX_KEY, RESERVED, Scope, check_name, scope_ids
 from agentambit.policy import lifecycle
-from agentambit.policy.scope import Standing, id_of
+from agentambit.policy.scope import Standing
 from agentambit.requests import Caller, CloseSession, Expire, Sweep, Swept, Touched
 from agentambit.stores import Batch, Change
 
 T = TypeVar("T")
-Records = Mapping[Address, Record | None]
 _SWEEPER = Caller("ambit", operator=True)
 
 
@@ -96,11 +96,10 @@ def _session_scopes(
 ) -> list[Scope]:
     caller = request.caller
     if not caller.operator:
-        ids = replace(caller, project_id=caller.project_id or rule.default_project)
-        ids = replace(ids, user_id=caller.user_id or rule.default_user)
-        if any(id_of(ids, by) is None for by in rule.scope_by):
+        try:
+            who = context.standing(namespace, caller)
+        except InvalidInput:  # it lacks an id that the scope needs, so it holds nothing here
             return []
-        who = context.standing(namespace, caller)
         return [who.scope] if who.member else []
     # Equal session ids in two projects are two sessions, so the project always has to match.
     wanted = {
@@ -150,6 +149,9 @@ def _retire_all(context: Context, rule: Rule, due: list[Address]) -> int:
 def _retire(context: Context, rule: Rule, stored: Records) -> tuple[Batch, int]:
     now, batch = context.now(), Batch()
     for record in stored.values():
-        if record is not None and dispose(context, batch, rule, record, now):
-            batch.changes.append(Change(lifecycle.retired(record, now), reset=True))
+        try:
+            if record is not None and dispose(context, batch, rule, record, now):
+                batch.changes.append(Change(lifecycle.retired(record, now), reset=True))
+        except Damaged as error:  # it stays expired, and holds up none of the others
+            log.warning("%s; it was not archived", error)
     return batch, len(batch.changes)

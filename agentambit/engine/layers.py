@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
 from agentambit import values
-from agentambit.engine.context import Context, author, event, party, violation
+from agentambit.engine.context import Context, Records, author, event, party, violation
 from agentambit.engine.expiry import in_batches
 from agentambit.errors import InvalidInput
 from agentambit.model import (
@@ -143,7 +143,7 @@ def annotate(context: Context, request: Annotate) -> Touched:
         check_name("the key", key, MAX_KEY)
         values.encode(added)
 
-    def decide(stored: Mapping[Address, Record | None]) -> tuple[Batch, list[str]]:
+    def decide(stored: Records) -> tuple[Batch, list[str]]:
         now, batch, touched = context.now(), Batch(), {}
         for address, found in stored.items():
             if (record := lifecycle.live(who.rule, found, now)) is None:

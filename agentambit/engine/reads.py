@@ -56,20 +56,10 @@ def read(context: Context, request: Read) -> Found:
         return found
     number = record.head.version
     after, versions = _versions(context, record, request)
-    context.audit(
-        event(
-            who,
-            Op.READ,
-            Outcome.OK,
-            key,
-            now,
-            number,
-            first_version=after + 1,
-            told=record.disputed,
-        )
-        if versions
-        else event(who, Op.READ, Outcome.MISS, key, now)
-    )
+    if versions:
+        context.audit(event(who, Op.READ, Outcome.OK, key, now, number, record.disputed, after + 1))
+    else:
+        context.audit(event(who, Op.READ, Outcome.MISS, key, now))
     mark = reading.mark_after_read(record, request.mark, after)
     return Found(Outcome.OK, record, mark, versions, None, who.rule.on_spill)
 
@@ -103,8 +93,20 @@ def _absent(
     if who.member and not (holder and reading.is_foreign(who, holder, request.per_user)):
         context.audit(event(who, Op.READ, Outcome.MISS, key, now))
         return Found(Outcome.MISS, None, mark)
+    return _bleed(context, who, request, key, holder, mark, now)
 
-    outcome = reading.bleed_outcome(who)
+
+def _bleed(
+    context: Context,
+    who: Standing,
+    request: Read,
+    key: str,
+    holder: Record | None,
+    mark: int | None,
+    now: datetime,
+) -> Found:
+    """An outsider's read is one even when there is no `holder`."""
+    outcome = reading.bleed_outcome(who, holder)
     audited = event(who, Op.READ, outcome, key, now)
     if outcome is Outcome.LOGGED:
         context.audit(audited)

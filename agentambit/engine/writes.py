@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from agentambit.engine import approvals, expiry
-from agentambit.engine.context import Context, author, event, outsider_violation, party, violation
+from agentambit.engine.context import (
+    Context,
+    Records,
+    event,
+)
+from agentambit.engine.judging import Judged, Step, judge
 from agentambit.errors import InvalidInput
 from agentambit.model import (
     LANDED,
@@ -21,42 +25,19 @@ from agentambit.model import (
     Kind,
     Op,
     Outcome,
-    Reason,
     Record,
-    Role,
     Version,
     Violation,
     ViolationType,
 )
 from agentambit.names import digest, split_path
-from agentambit.policy import contention, disclosure, lifecycle, reading, spill
-from agentambit.policy.contention import REFUSALS, Verdict
-from agentambit.policy.scope import Standing
-from agentambit.requests import Commit, Write, Written
+from agentambit.policy import contention, disclosure, lifecycle, reading
+from agentambit.policy.contention import REFUSALS
+from agentambit.requests import Commit, Written
 from agentambit.stores import Batch, Change
 
-Records = Mapping[Address, Record | None]
 _CLOCK_SLACK = timedelta(hours=1)
 _MOST_READERS = 1000
-
-
-class _Step(Struct, gc=False):
-    """One write on its way through a commit."""
-
-    write: Write
-    who: Standing
-    address: Address
-
-    @property
-    def op(self) -> Op:
-        return Op.DELETE if self.write.kind is Kind.DELETE else Op.WRITE
-
-
-class _Judged(Struct, gc=False):
-    step: _Step
-    verdict: Verdict
-    violations: list[Violation]
-    """The one that decides the outcome comes first."""
 
 
 def commit(context: Context, request: Commit) -> tuple[Written, ...]:
@@ -64,19 +45,19 @@ def commit(context: Context, request: Commit) -> tuple[Written, ...]:
     for write in request.writes:
         namespace, key = split_path(write.path)
         who = context.standing(namespace, write.caller)
-        steps.append(_Step(write, who, Address(namespace, who.scope, key)))
+        steps.append(Step(write, who, Address(namespace, who.scope, key)))
     if not steps:
         return ()
     # Tied to the writer, so that knowing an id reveals nothing of another's commit.
     request_id = request.id and digest(steps[0].write.caller.ids, request.id)
 
-    judged: list[_Judged] = []
+    judged: list[Judged] = []
 
     def decide(stored: Records) -> tuple[Batch, tuple[Written, ...]]:
         now = context.now()
         if request_id and (earlier := context.store.request_events(request_id)):
             return Batch(), _repeat(context, steps, stored, earlier, now)
-        judged[:] = _judge(context, steps, stored, now)
+        judged[:] = judge(context, steps, stored, now)
         refusals = {each.verdict.outcome for each in judged} & REFUSALS
         if refusals:
             return _refuse(context, judged, stored, refusals, request_id, now)
@@ -84,27 +65,22 @@ def commit(context: Context, request: Commit) -> tuple[Written, ...]:
 
     answers = context.transact([step.address for step in steps], decide)
     for each, answer in zip(judged, answers, strict=False):
-        if (
-            each.step.write.kind is Kind.RESOLVE
-            and each.verdict.rivals
-            and answer.outcome in LANDED
-        ):
+        if each.step.write.kind is Kind.RESOLVE and answer.outcome in LANDED:
             answer.readers = _readers(context, each.step, each.verdict.rivals)
     return answers
 
 
-def _readers(context: Context, step: _Step, claims: Sequence[Version]) -> tuple[Identity, ...]:
+def _readers(context: Context, step: Step, claims: Sequence[Version]) -> tuple[Identity, ...]:
     """The other sessions in this scope that were handed one of these claims as the value."""
+    if not claims:
+        return ()
     namespace, scope, key = step.address
+    overruled = {claim.version for claim in claims}
     since = min(claim.written_at for claim in claims) - _CLOCK_SLACK
     readers: dict[Identity, None] = {}
     for read in context.store.events(Filter(frozenset({namespace}), key, scope, since=since), None):
         given = read.versions_given(key)
-        if (
-            given
-            and read.outcome is not Outcome.OBSERVED
-            and any(c.version == given[-1] for c in claims)
-        ):
+        if given and given[-1] in overruled and read.outcome is not Outcome.OBSERVED:
             readers[Identity(read.agent_id, read.session_id, read.project_id, read.user_id)] = None
             if len(readers) > _MOST_READERS:
                 break
@@ -112,79 +88,8 @@ def _readers(context: Context, step: _Step, claims: Sequence[Version]) -> tuple[
     return tuple(reader for reader in readers if reader.ids[:4] != own)[:_MOST_READERS]
 
 
-def _judge(
-    context: Context, steps: Sequence[_Step], stored: Records, now: datetime
-) -> list[_Judged]:
-    """Decide each write against the state that the ones before it would leave."""
-    state = dict(stored)
-    judged = []
-    for step in steps:
-        who, address = step.who, step.address
-        verdict = contention.decide_write(
-            who.rule, address, state[address], step.write, who.caller, now
-        )
-        violations = []
-        if not who.member:
-            verdict = Verdict(Outcome.BLOCKED, verdict.attempt)
-            violations = [outsider_violation(who, step.op, address.key, now)]
-        else:
-            if verdict.reason:
-                violations = [_contention(step, verdict, verdict.reason)]
-            if step.write.copied_from and verdict.outcome is not Outcome.CONFLICT:
-                verdict, violations = _with_spill(context, step, verdict, violations)
-        state[address] = verdict.record or state[address]
-        judged.append(_Judged(step, verdict, violations))
-    return judged
-
-
-def _contention(step: _Step, verdict: Verdict, reason: Reason) -> Violation:
-    attempt, scope = verdict.attempt, step.who.scope
-    actor = author(attempt, scope, attempt.value)
-    parties = [author(rival, scope, rival.value) for rival in verdict.rivals]
-    parties.append(actor if verdict.record else replace(actor, version=None))
-    return violation(
-        step.who,
-        ViolationType.CONTENTION,
-        reason,
-        verdict.outcome,
-        step.address.key,
-        attempt.written_at,
-        parties,
-    )
-
-
-def _with_spill(
-    context: Context, step: _Step, verdict: Verdict, violations: list[Violation]
-) -> tuple[Verdict, list[Violation]]:
-    who, now = step.who, verdict.attempt.written_at
-    rules = context.rulebook.current().namespaces
-    sources = {
-        source: spill.OUTCOMES[rule.on_spill]
-        for source in step.write.copied_from
-        if (rule := rules.get(source.namespace))
-        and rule.on_spill
-        and spill.escapes(rule, source.scope, who.rule, who.scope)
-    }
-    if not sources:
-        return verdict, violations
-    blocked = Outcome.BLOCKED in sources.values() or verdict.outcome is Outcome.BLOCKED
-    action = Outcome.BLOCKED if blocked else Outcome.EMITTED
-    number = verdict.attempt.version if verdict.record and not blocked else None
-    parties = [party(who.caller, Role.READER, now, each.scope, path=each.path) for each in sources]
-    parties.append(party(who.caller, Role.WRITER, now, who.scope, version=number))
-    found = violation(
-        who, ViolationType.SPILL, Reason.COPIED, action, step.address.key, now, parties
-    )
-    if blocked:
-        # A contention record would keep the refused text where the rival can read it.
-        return Verdict(action, verdict.attempt), [found]
-    if verdict.outcome in (Outcome.OK, Outcome.LOGGED):
-        verdict = replace(verdict, outcome=action)
-    return verdict, [*violations, found]
-
-
 def _land(
-    context: Context, judged: list[_Judged], stored: Records, request_id: str | None, now: datetime
+    context: Context, judged: list[Judged], stored: Records, request_id: str | None, now: datetime
 ) -> tuple[Batch, tuple[Written, ...]]:
     batch = Batch()
     changes: dict[Address, Change] = {}
@@ -218,7 +123,7 @@ def _land(
 
 def _refuse(
     context: Context,
-    judged: list[_Judged],
+    judged: list[Judged],
     stored: Records,
     refusals: set[Outcome],
     request_id: str | None,
@@ -231,8 +136,11 @@ def _refuse(
     for each in judged:
         step = each.step
         at_fault = each.verdict.outcome is outcome
-        if not at_fault:
-            each.violations = []
+        if not at_fault:  # but a spill is let out by the approval, and is not judged again
+            may_land = outcome is Outcome.HELD
+            each.violations = [
+                v for v in each.violations if may_land and v.type is ViolationType.SPILL
+            ]
         record = lifecycle.visible(step.who.rule, stored[step.address], now)
         record = record if step.who.member else None
         number = record.head.version if record else 0
@@ -242,17 +150,18 @@ def _refuse(
         answers.append(answer)
     if outcome is Outcome.HELD:
         held = [_held(each.step, each.verdict.attempt) for each in judged]
-        approvals.hold(batch, batch.violations[0], held, stored)
+        cause = next(each for each in batch.violations if each.action is Outcome.HELD)
+        approvals.hold(batch, cause, held, stored)
     return batch, tuple(answers)
 
 
-def _held(step: _Step, attempt: Version) -> HeldWrite:
+def _held(step: Step, attempt: Version) -> HeldWrite:
     write = step.write
     return HeldWrite(step.address, attempt, write.ttl_sec, write.keep_ttl, write.annotations)
 
 
 def _handed_back(
-    context: Context, step: _Step, record: Record | None, outcome: Outcome, number: int
+    context: Context, step: Step, record: Record | None, outcome: Outcome, number: int
 ) -> Written:
     """Give a refused writer what it missed, which counts as reading it."""
     if record is None or outcome is Outcome.HELD or reading.withheld(step.who, record):
@@ -269,7 +178,7 @@ def _handed_back(
 
 def _audit(
     batch: Batch,
-    judged: _Judged,
+    judged: Judged,
     outcome: Outcome,
     version: int | None,
     request_id: str | None,
@@ -298,7 +207,7 @@ def _audit(
 
 def _repeat(
     context: Context,
-    steps: Sequence[_Step],
+    steps: Sequence[Step],
     stored: Records,
     events: Sequence[Event],
     now: datetime,

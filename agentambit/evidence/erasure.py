@@ -34,7 +34,7 @@ def erase(workspace: Audited, request: Erase) -> Erased:
     location = workspace.runner.location
     spooled = discard_spooled(
         location,
-        lambda write: covers(request.subject, write.path, None, write.caller),
+        lambda path, author: covers(request.subject, path, None, author),
         request.dry_run,
     )
     erased = workspace.runner.run(request)

@@ -49,8 +49,10 @@ def decide_write(
         spooled_at=write.spooled_at,
     )
     record = lifecycle.visible(rule, stored, now)
-    current = record.head.version if record and record.head.value else 0
-    if write.expected_version not in (None, current, attempt.version - 1):
+    latest = record.head.version if record else 0
+    current = latest if record and record.head.value else 0
+    # A deleted key is at 0, and also at its delete's version. An expired one is only at 0.
+    if write.expected_version not in (None, current, latest):
         return Verdict(Outcome.CONFLICT, attempt)
     if write.kind is Kind.DELETE and not current:
         return Verdict(Outcome.MISS, attempt)
@@ -64,6 +66,7 @@ def decide_write(
     outcome = OUTCOMES[rule.on_contention] if reason else Outcome.OK
     repeated = None if deliberate else _repeated_claim(record, differing, attempt)
 
+    # Saying one's own claim again is refused only if that would also change the value.
     if outcome in REFUSALS and (repeated is None or record.head in differing):
         return Verdict(outcome, attempt, None, reason, rivals)
     if repeated is not None:

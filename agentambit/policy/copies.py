@@ -63,11 +63,11 @@ def _is_telling(text: str, words: list[bytes]) -> bool:
 class Probe:
     """A value about to be written, prepared once for every `Remembered` it is checked against."""
 
-    def __init__(self, key: str, value: Json) -> None:
+    def __init__(self, label: str, value: Json) -> None:
         text = str(memoryview(value), "utf-8")
         if "\\" in text:
             text = " ".join(_texts(decode(value), with_keys=True))
-        words = _words(f"{key} {text}")
+        words = _words(f"{label} {text}")
         self.letters = b"".join(words)
         self.edges = [0, *accumulate(map(len, words))]
 

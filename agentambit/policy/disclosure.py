@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from agentambit.model import Party, Violation
+from agentambit.model import Party, Violation, ViolationType
 from agentambit.policy.reading import hides_disputes
 from agentambit.policy.scope import Standing
 from agentambit.values import NOTHING
@@ -12,6 +12,10 @@ from agentambit.values import NOTHING
 
 def concerns(standing: Standing, violation: Violation) -> bool:
     """Whether the caller acted in it or is party to it, in the scope it is in now."""
+    if violation.type is ViolationType.SPILL:
+        # It is recorded where others can look, and even its key may be the private text.
+        actor = violation.actor
+        return _in_own_scope(standing, actor) and _same_but_for_session(standing, actor)
     return any(
         party.agent_id == standing.caller.agent_id and _in_own_scope(standing, party)
         for party in violation.parties
@@ -26,12 +30,17 @@ def redacted(standing: Standing, violation: Violation) -> Violation:
 
 
 def _in_own_scope(standing: Standing, party: Party) -> bool:
-    caller = standing.caller
-    if party.ids == caller.ids:
+    if party.ids == standing.caller.ids:
         return True
-    if standing.member:
-        return party.scope == standing.scope
-    return party.ids[:1] + party.ids[2:4] == (caller.agent_id, caller.project_id, caller.user_id)
+    return party.scope == standing.scope and (
+        standing.member or _same_but_for_session(standing, party)
+    )
+
+
+def _same_but_for_session(standing: Standing, party: Party) -> bool:
+    caller = standing.caller
+    ids = caller.agent_id, caller.project_id, caller.user_id
+    return ids == (party.agent_id, party.project_id, party.user_id)
 
 
 def _redacted(standing: Standing, party: Party) -> Party:

@@ -55,7 +55,8 @@ def from_entry(
     path, scope = record.address.path, record.address.scope
 
     def goes(version: Version) -> bool:
-        return bool(version.value) and not version.erased and covers(subject, path, scope, version)
+        holds_text = bool(version.value or version.reason) and not version.erased
+        return holds_text and covers(subject, path, scope, version)
 
     kept = tuple(blanked(version) if goes(version) else version for version in versions)
     claims = tuple(c for c in record.earlier_claims if not covers(subject, path, scope, c))

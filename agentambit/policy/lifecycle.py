@@ -8,16 +8,11 @@ from agentambit.config import Rule
 from agentambit.model import Kind, Record, Version
 
 
-def retention_cutoff(rule: Rule, now: datetime) -> datetime | None:
-    """Entries last written at or before this time have expired."""
-    return None if rule.retention_days is None else now - timedelta(days=rule.retention_days)
-
-
 def expired(rule: Rule, record: Record, now: datetime) -> bool:
     if record.expires_at is not None and record.expires_at <= now:
         return True
-    cutoff = rule.retention_days and retention_cutoff(rule, now)
-    return isinstance(cutoff, datetime) and record.head.written_at <= cutoff
+    days = rule.retention_days
+    return days is not None and record.head.written_at <= now - timedelta(days=days)
 
 
 def visible(rule: Rule, record: Record | None, now: datetime) -> Record | None:

@@ -26,10 +26,11 @@ def is_foreign(standing: Standing, holder: Record, per_user: bool) -> bool:
     return any(own[by] != other.get(by) for by in own if not (per_user and by == Dimension.USER))
 
 
-def bleed_outcome(standing: Standing) -> Outcome:
+def bleed_outcome(standing: Standing, holder: Record | None = None) -> Outcome:
     outcome = _OUTCOMES[standing.rule.on_bleed]
-    # An outsider never receives a value, not even while a policy is on trial.
-    return Outcome.EMITTED if outcome is Outcome.OBSERVED and not standing.member else outcome
+    # Not even a policy on trial gives a value to an outsider, or one withheld from its owner.
+    closed = not standing.member or (holder is not None and withheld(standing, holder))
+    return Outcome.EMITTED if outcome is Outcome.OBSERVED and closed else outcome
 
 
 def withheld(standing: Standing, record: Record) -> bool:
@@ -44,9 +45,8 @@ def hides_disputes(rule: Rule) -> bool:
 def mark_after_read(record: Record, mark: int | None, given_after: int) -> int | None:
     """A log counts as read only once the handle has been given every item."""
     head = record.head
-    if head.kind is Kind.APPEND and given_after > max(mark or 0, record.cleared):
-        return mark
-    return head.version
+    skipped = head.kind is Kind.APPEND and given_after > max(mark or 0, record.cleared)
+    return mark if skipped or given_after >= head.version else head.version
 
 
 def observed_version(version: Version) -> Version:

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agentambit.config import Dimension, Rule
+from agentambit.config import Rule
 from agentambit.errors import InvalidInput
-from agentambit.model import Identity
 from agentambit.names import Scope, check_name, make_scope, scope_ids
 from agentambit.requests import Caller
 
@@ -36,7 +35,7 @@ def standing(namespace: str, rule: Rule, caller: Caller) -> Standing:
     if caller.operator and caller.scope is not None and rule.dimensions:
         check_scope(namespace, rule, caller.scope)
         return Standing(namespace, rule, caller, member, caller.scope)
-    ids = {by.value: id_of(caller, by) for by in rule.dimensions}
+    ids = {by.value: getattr(caller, f"{by}_id") for by in rule.dimensions}
     missing = [by for by in rule.scope_by if by in ids and ids[by] is None]
     if missing and member:
         raise InvalidInput(
@@ -44,11 +43,6 @@ def standing(namespace: str, rule: Rule, caller: Caller) -> Standing:
             f"and agent {caller.agent_id!r} named no {missing[0]}_id"
         )
     return Standing(namespace, rule, caller, member, make_scope(ids))
-
-
-def id_of(who: Identity, dimension: Dimension) -> str | None:
-    name: str | None = getattr(who, f"{dimension}_id")
-    return name
 
 
 def fits(rule: Rule, scope: Scope) -> bool:

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -115,3 +116,30 @@ def test_check_names_edited_and_damaged_entries(ambit, team):
 def test_check_names_the_line_of_a_bad_configuration(ambit):
     Path("ambit.yaml").write_text("namespaces:\n  a:\n    policy: shraed\n")
     assert "line 3" in ambit("check", status=2).stderr
+
+
+def test_a_held_objection_shuts_the_gate_and_is_listed(ambit, team):
+    ambit("namespace set market --on-contention hold")
+    ambit("set market/deploy go --agent warren")
+    ambit("set market/deploy stop --agent qin", status=3)
+    assert "waiting for approval" in ambit("agreed market/deploy", status=1).stderr
+    (held,) = json.loads(ambit("approvals --json list").stdout)
+    ambit(f"approvals --json reject {held['id']}", status=2)
+    ambit(f"approvals reject {held['id']}")
+    assert ambit("agreed market/deploy").stdout == "go\n"
+    assert len(ambit.json("approvals --all list")) == 1
+
+
+def test_closing_a_session_without_its_project_does_not_pass_for_done(ambit, team):
+    team.declare("scratch", policy="isolated", scope_by="session")
+    team.agent("warren", "mon", "alpha").set("scratch/plan", 1)
+    assert "alpha" in ambit("session close mon", status=2).stderr
+    assert "1 entry expired" in ambit("session close mon --project alpha").stdout
+
+
+def test_a_path_given_as_a_key_is_pointed_out(ambit, team):
+    assert "--namespace market --key plan" in ambit("audit --key market/plan").stderr
+
+
+def test_no_command_writes_to_ambits_own_state(ambit, team):
+    assert "reserved" in ambit("resolve _seals/chain 1 --operator", status=2).stderr

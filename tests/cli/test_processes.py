@@ -96,3 +96,14 @@ def test_watch_shows_new_violations_from_other_processes(team):
             assert watching.communicate(timeout=60) == ("", "")
         finally:
             watching.kill()
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [("set market/a - --agent qin <&-", 2), ("set market/a 1 --agent qin >&- 2>&-", 0)],
+)
+def test_closed_streams(team, line, status):
+    done = subprocess.run(f"{shlex.join(AMBIT)} {line}", shell=True, capture_output=True)
+    assert (done.returncode, b"Traceback" in done.stderr) == (status, False)
+    assert team.agent("qin").get("market/a") == ("1" if status == 0 else None)

@@ -59,7 +59,8 @@ class Model:
 
     def write(self, writer, name, value, now, resolving=False, expected=None, ttl=None):
         key, action = self.key(writer, name, now), self.options["on_contention"]
-        if expected not in (None, key.version, 0 if key.value is NOTHING else key.version):
+        at = {0} if key.gone else {0, key.version} if key.value is NOTHING else {key.version}
+        if expected not in (None, *at):
             if not key.gone:
                 self.read[writer, name] = key.version
             return "conflict"

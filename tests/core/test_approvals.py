@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentambit import InvalidInput
+from agentambit.model import Kind
 
 PATH = "flags/deploy"
 
@@ -83,3 +84,11 @@ def test_an_agent_asks_and_waits_and_nobody_else_can_look(ws):
         waiting = pool.submit(inbox.approval, asked.id, wait_sec=30)
         ws.decide(asked.id, approve=True, by="lead")
         assert waiting.result().status == "approved"
+
+
+def test_a_held_delete_and_the_log_items_beside_it_land_together(ws, held):
+    tony = ws.agent("tony")
+    writes = [tony.stage(PATH, kind=Kind.DELETE)]
+    writes += [tony.stage("flags/log", item, Kind.APPEND) for item in "ab"]
+    ws.decide(tony.commit(writes)[0].approval_id, approve=True, by="lead")
+    assert (tony.get(PATH), [item.value for item in tony.items("flags/log")]) == (None, ["a", "b"])

@@ -236,3 +236,26 @@ def test_workspace_with_other_settings_is_the_root_for_relative_paths(config_fil
     with Workspace.open(config_file) as ws:
         ws.agent("warren").set("market-state/a", 1)
     assert (tmp_path / "data/.ambit/namespaces/market-state/a.yaml").exists()
+
+
+def test_an_edit_keeps_names_as_typed_and_the_comments_around_what_it_removes(tmp_path):
+    (file := tmp_path / "ambit.yaml").write_text(
+        "storage:\n  retention_days: &kept 90\n"
+        "namespaces:\n"
+        "  2026:\n    policy: shared\n    agents: [TRUE, +1]\n    retention_days: *kept\n"
+        "    require_read: yes\n"
+        "  # The desk's own.\n"
+        "  desk:\n    policy: shared\n    agents:\n      - qin\n# The end.\n"
+    )
+    ws = Workspace.open(tmp_path)
+    assert ws.declare("2026", require_read=None).agents == ("TRUE", "+1")
+    names = ("Editor’s aide", "-x", "a;b", "none")
+    assert ws.declare("desk", agents=names, default_user="none").agents == names
+    assert all(kept in file.read_text() for kept in ("*kept", "# The desk's own.", "# The end."))
+
+
+@pytest.mark.parametrize("word", ["none", "None", "false"])
+def test_no_default_user_is_never_read_as_one_user_for_everyone(word):
+    text = f"namespaces:\n  own:\n    policy: isolated\n    default_user: {word}\n"
+    with pytest.raises(InvalidInput, match=r"line 4.*remove the line"):
+        parse(text.encode())

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentambit import Blocked, Kind, VersionConflict
+from agentambit.workspace import is_url
 
 PATH = "market/thesis"
 AGENTS = {"W": "warren", "Q": "qin", "T": "tony"}
@@ -98,15 +99,16 @@ def test_a_window_of_zero_is_off(ws, clock):
 
 def test_eight_handles_update_a_counter(ws):
     ws.declare("market", policy="shared")
+    times = 10 if is_url(ws.location) else 100  # each lost race costs two round trips
 
     def count(number):
         handle = ws.agent(f"worker-{number}")
-        for _ in range(100):
+        for _ in range(times):
             handle.update("market/counter", lambda total: total + 1, default=0)
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(count, range(8)))
-    assert ws.agent("tony").get("market/counter") == 800
+    assert ws.agent("tony").get("market/counter") == 8 * times
     assert ws.violations() == []
 
 
@@ -297,3 +299,16 @@ def test_a_log_is_read_only_once_every_item_is(ws, clock):
     tony.append(PATH, "e")
     qin.items(PATH, after=4)
     assert qin.append(PATH, "f").version == 6
+
+
+def test_an_update_that_the_audit_calls_told_is_told(ws, clock, caplog):
+    *_, tony = play(ws, clock, "0 W set a · 1 Q set b")
+    tony.update(PATH, str.upper)
+    assert ws.audit(agent_id="tony")[0].told
+    assert [message.split(":")[0] for message in caplog.messages] == ["DISPUTED"]
+
+
+def test_asking_for_items_past_the_end_is_not_reading(ws, clock):
+    *_, tony = play(ws, clock, "0 W set a", require_read=True, contention_window_sec=0)
+    assert tony.items(PATH, after=1) == []
+    assert tony.set(PATH, "b").violation.reason == "unread"

@@ -200,6 +200,20 @@ def test_a_failing_callback_spoils_neither_the_write_nor_the_next_callback(ws, w
     assert seen == ws.violations() != []
 
 
+def test_threads_that_repeat_a_bleed_call_back_once(ws):
+    ws.declare("own", policy="isolated")
+    ws.agent("qin").set("own/plan", 1)
+    heard, tony = [], ws.agent("tony")
+
+    @ws.on_violation
+    def note(violation):
+        heard.append(ws.violation(violation.id))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(tony.get, ["own/plan"] * 16))
+    assert heard == ws.violations() and len(heard) == 1 and callable(note)
+
+
 def test_the_oldest_marks_are_forgotten(warren):
     marks = Marks(capacity=2)
     for path in ["a", "b", "a", "c"]:

@@ -136,3 +136,21 @@ def test_importing_the_package_loads_no_framework():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = "langchain langgraph crewai autogen pydantic numpy rich ruamel psycopg httpx starlette"
     assert [name for name in loaded if name.startswith(tuple(heavy.split()))] == []
+
+
+def test_arguments_that_would_be_misread_are_refused(file_ws):
+    file_ws.declare("desk", policy="shared")
+    warren = file_ws.agent("warren")
+    asked = warren.request_approval("May I?")
+
+    async def callback(violation): ...
+
+    for mistake in (
+        lambda: warren.entries("desk", keys="plan"),
+        lambda: warren.set_many([("desk/plan", 1)]),
+        lambda: file_ws.decide(asked.id, approve="reject", by="lead"),
+        lambda: file_ws.on_violation(callback),
+        lambda: file_ws.erase("dsek/plan"),
+    ):
+        with pytest.raises(InvalidInput):
+            mistake()

@@ -225,3 +225,20 @@ def test_reserved_namespaces_are_for_operators_alone(ws):
     with pytest.raises(InvalidInput):
         ws.declare("_jobs", policy="shared")
     assert ws.audit() == []
+
+
+def test_observing_gives_out_nothing_that_its_owners_are_refused(ws):
+    _, beta = two_projects(ws, scope_by="project", on_bleed="observe", on_contested_read="block")
+    ws.agent("qin", project_id="alpha").set(PATH, "sell")
+    assert (beta.read(PATH), beta.history(PATH)) == (None, [])
+
+
+def test_a_former_member_learns_nothing_of_its_other_sessions(ws):
+    ws.declare("memory", policy="isolated", scope_by="session")
+    ws.agent("warren", "monday").set(PATH, SECRET)
+    ws.agent("qin", "monday").set(PATH, "sell")
+    ws.declare("memory", agents=["qin"])
+    tuesday = ws.agent("warren", "tuesday")
+    assert tuesday.get(PATH) is None
+    seen = msgspec.json.encode(tuesday.violations()).decode()
+    assert "bleed" in seen and "monday" not in seen and SECRET not in seen

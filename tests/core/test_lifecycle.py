@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from agentambit import VersionConflict
@@ -106,3 +108,30 @@ def test_expiring_spares_an_entry_that_has_moved_on_and_outlasts_a_clock_step(ws
     assert warren.expire("notes", {"a": 1, "b": 1, "c": 1}) == ["a"]
     clock.at(50)
     assert warren.keys("notes") == ["b"]
+
+
+def test_an_update_never_revives_what_expired_while_it_ran(ws, clock):
+    ws.declare("notes", policy="shared")
+    warren = ws.agent("warren")
+    warren.set(PATH, 41, ttl_sec=60)
+
+    def slowly(count):
+        clock.at(60)
+        return count + 1
+
+    warren.update(PATH, slowly, default=0)
+    assert warren.get(PATH) == 1
+
+
+def test_a_damaged_history_holds_up_neither_a_sweep_nor_an_erasure(file_ws):
+    file_ws.declare("notes", policy="shared")
+    warren = file_ws.agent("warren", user_id="u1")
+    for number in range(40):
+        warren.set("notes/a", number)
+    warren.set_many({"notes/b": 1, "notes/c": 1})
+    (older,) = Path(file_ws.location, ".ambit/namespaces").rglob("a@history.yaml")
+    older.write_text("{not: [a version\n")
+    warren.expire("notes", ["a", "b"])
+    assert file_ws.sweep().archived == 1
+    erased = file_ws.erase(user_id="u1")
+    assert (erased.unreadable, erased.archived, warren.get("notes/c")) == (["notes/a"], 1, None)

@@ -3,6 +3,7 @@ import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -159,3 +160,51 @@ def test_an_unconfigured_thread_gets_the_only_identity_and_never_guesses():
         with pytest.raises(InvalidInput, match="several agents"):
             pool.submit(ambit.set, PATH, 2).result()
     assert ambit.read(PATH).agent_id == "warren"
+
+
+def test_a_write_built_on_an_outages_default_is_stale():
+    ambit.configure(agent_id="warren")
+    ambit.set(PATH, [*ambit.get(PATH, []), "mine"])
+    create()
+    long_ago = datetime.now(UTC) - timedelta(days=1)
+    Workspace.open(clock=lambda: long_ago).agent("qin").set(PATH, ["from long before"])
+    claims = ambit.read(PATH).dispute.claims
+    assert [claim.value for claim in claims] == [["from long before"], ["mine"]]
+
+
+def test_a_spooled_write_waits_for_its_namespace_to_be_declared():
+    ambit.configure(agent_id="warren")
+    ambit.append("later/log", 1)
+    ambit.set(PATH, "a")
+    ws = create()
+    assert (ambit.get(PATH), len(spooled())) == ("a", 1)
+    ws.declare("later", policy="shared")
+    ambit.append("later/log", 2)
+    assert ([item.value for item in ambit.items("later/log")], spooled()) == ([1, 2], [])
+
+
+def test_every_call_has_an_answer_in_an_outage():
+    ambit.configure(agent_id="warren")
+    empty = [ambit.read(PATH), ambit.items(PATH), ambit.history(PATH), ambit.entries("notes")]
+    empty += [ambit.violations(), ambit.approvals(), ambit.assert_scope("notes")]
+    empty += [ambit.delete(PATH), *ambit.set_many({PATH: 1}), *ambit.commit([ambit.stage(PATH, 2)])]
+    assert not any(empty)
+
+
+def test_a_question_and_a_closing_outlast_an_outage():
+    ambit.configure(agent_id="warren", session_id="mon")
+    ambit.set("scratch/plan", "a")
+    asked = ambit.request_approval("Send the email?")
+    assert (ambit.approval(asked.id).status, ambit.close_session()) == ("pending", 0)
+    kept = {file: file.read_bytes() for file in spooled()}
+
+    ws = create()
+    ws.declare("scratch", policy="isolated", scope_by="session")
+    assert ambit.get("scratch/plan") is None
+    assert [event.op for event in ws.audit()] == ["write", "expire", "read"]
+    ws.decide(asked.id, approve=True, by="lead")
+    ambit.close()
+    for file, text in kept.items():
+        file.write_bytes(text)
+    ambit.configure(agent_id="warren")
+    assert [(a.text, a.status) for a in ambit.approvals()] == [("Send the email?", "approved")]

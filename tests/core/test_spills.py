@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import msgspec
 import pytest
 
@@ -132,3 +134,42 @@ def test_the_longest_idle_readers_are_forgotten_first(file_ws, clock):
         )
     found = [guarded.sources(caller, "board", "k", encode("asthma")) for caller in callers]
     assert found == [(), (address,), (address,)]
+
+
+def test_a_reason_is_searched_too(file_ws):
+    receipt = nurse_reads(file_ws).resolve("board/today", "busy", reason="for Maria López")
+    assert receipt.violation.type == "spill"
+
+
+def test_a_scope_that_others_may_observe_is_not_private(file_ws):
+    nurse = nurse_reads(file_ws)
+    file_ws.declare("trial", policy="isolated", scope_by="user", on_bleed="observe")
+    assert nurse.set("trial/name", "Maria López").violation.type == "spill"
+
+
+def test_the_same_agent_serving_another_user_is_not_shown_a_spill(file_ws):
+    with pytest.raises(Blocked):
+        nurse_reads(file_ws, "block").set("board/Maria López", 1)
+    assert file_ws.agent("nurse", user_id="u2").violations() == []
+    assert len(file_ws.agent("nurse", user_id="u1").violations()) == 1
+
+
+def test_a_spill_in_a_held_commit_is_recorded(ws):
+    nurse = nurse_reads(ws)
+    ws.declare("board", on_contention="hold")
+    ws.agent("porter").set("board/bed", 1)
+    held, _ = nurse.set_many({"board/name": "Maria López", "board/bed": 2})
+    ws.decide(held.approval_id, approve=True, by="lead")
+    assert nurse.get("board/name") == "Maria López"
+    assert sorted(violation.type for violation in ws.violations()) == ["contention", "spill"]
+
+
+def test_threads_that_share_a_handle_forget_nothing_and_each_spill_is_heard_once(file_ws):
+    nurse = nurse_reads(file_ws)
+    names = [f"Zab{'x' * length}" for length in range(2, 34)]
+    nurse.set_many({f"charts/{number}": name for number, name in enumerate(names)})
+    heard = []
+    file_ws.on_violation(heard.append)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: nurse.set(f"board/{n}", nurse.get(f"charts/{n}")), range(32)))
+    assert sorted(int(violation.key) for violation in heard) == list(range(32))

@@ -5,6 +5,7 @@ import pytest
 
 from agentambit import Filter, InvalidInput, Op, Workspace
 from agentambit.evidence.erasure import attach
+from agentambit.model import Kind
 from agentambit.sdk import ambit
 
 SECRET = "Zanzibar-4417"
@@ -109,6 +110,7 @@ def test_the_spool_and_attached_copies_are_purged_too(tmp_path):
     for user in ("u1", "u2"):
         ambit.configure("pia", user_id=user, workspace=tmp_path / "ws")
         ambit.append("desk/log", user)
+        ambit.request_approval(user)
     with Workspace.init(tmp_path / "ws") as ws:
         ws.declare("desk", policy="shared")
 
@@ -120,6 +122,19 @@ def test_the_spool_and_attached_copies_are_purged_too(tmp_path):
 
         attach(copy := Copy())
         erased = ws.erase(user_id="u1")
-        assert (erased.spooled, erased.wrapped) == (1, copy.purge())
+        assert (erased.spooled, erased.wrapped) == (2, copy.purge())
         assert [entry.value for entry in ambit.items("desk/log")] == ["u2"]
+        assert [approval.text for approval in ws.approvals()] == ["u2"]
     ambit.close()
+
+
+def test_the_reason_for_a_delete_goes_too(ws):
+    ws.declare("desk", policy="shared")
+    mine, other = ws.agent("pia", user_id="u1"), ws.agent("rex", user_id="u2")
+    other.set("desk/plan", "theirs")
+    mine.commit([mine.stage("desk/plan", kind=Kind.DELETE, reason=SECRET)])
+    ws.erase(user_id="u1")
+    assert [(v.value, v.reason) for v in other.history("desk/plan")] == [
+        (None, "erased"),
+        ("theirs", None),
+    ]

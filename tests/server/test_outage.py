@@ -51,6 +51,15 @@ def test_one_token_never_replays_what_another_spooled(team):
     assert log_of(team, "notes/log", project_id="alpha") == ["alpha's"]
 
 
+def test_a_tokens_replacement_replays_what_it_spooled(team):
+    old, new = (tokens.create(team, "warren", project_id="alpha") for _ in range(2))
+    with serving(team) as served:
+        pass
+    assert not sdk(served.url, old).append("notes/log", "waited")
+    with serving(team, port_of(served)):
+        assert sdk(served.url, new).get("notes/log") == "waited"
+
+
 def test_a_refused_token_raises_and_spools_nothing(served, tmp_path):
     for ambit in (sdk(served.url, "wrong"), sdk(served.url, served.token("qin"))):
         with pytest.raises(InvalidInput, match="token"):
