@@ -12,7 +12,7 @@ from agentambit import describe, values
 from agentambit import requests as ask
 from agentambit.config import Rule
 from agentambit.engine import Runner
-from agentambit.entry import Entry, Page, Receipt, current_entry, notice, past_entry
+from agentambit.entry import Entry, Page, Receipt, current_entry, entries_in, notice, receipts
 from agentambit.errors import Blocked, InvalidInput, VersionConflict
 from agentambit.marks import Marks
 from agentambit.model import (
@@ -87,13 +87,13 @@ class Agent:
         self, path: str, after: int = 0, *, own_scope_only: bool = False, per_user: bool = False
     ) -> list[Entry]:
         """A log's entries since its last delete and after that version, oldest first."""
-        return _entries(self._read(path, View.ITEMS, after, own_scope_only, per_user))
+        return entries_in(self._read(path, View.ITEMS, after, own_scope_only, per_user))
 
     def history(
         self, path: str, *, own_scope_only: bool = False, per_user: bool = False
     ) -> list[Entry]:
         """Every version, newest first."""
-        return _entries(self._read(path, View.HISTORY, 0, own_scope_only, per_user))[::-1]
+        return entries_in(self._read(path, View.HISTORY, 0, own_scope_only, per_user))[::-1]
 
     def _read(
         self,
@@ -373,32 +373,7 @@ def commit(
             marks.note(write.caller, write.path, answer.mark)
         if answer.guarded is not None:
             marks.guarded.note(write.caller, answer.guarded, answer.missed)
-    if answers and answers[0].outcome in (Outcome.BLOCKED, Outcome.CONFLICT):
-        raise _refusal(writes, answers)
-    if answers and answers[0].outcome is Outcome.HELD:
-        cause = next(
-            a.violation for a in answers if a.violation and a.violation.action is Outcome.HELD
-        )
-        return [Receipt(None, cause, Outcome.HELD) for _ in answers]
-    return [Receipt(a.version or None, a.violation, a.outcome, a.readers) for a in answers]
-
-
-def _refusal(writes: Sequence[Write], answers: Sequence[Written]) -> Exception:
-    def blame(pair: tuple[Write, Written]) -> tuple[bool, bool, bool]:
-        write, answer = pair
-        mismatch = write.expected_version not in (None, answer.version)
-        return answer.violation is not None, bool(answer.missed), mismatch
-
-    write, answer = max(zip(writes, answers, strict=True), key=blame)
-    namespace, key = split_path(write.path)
-    missed = [past_entry(Address(namespace, "", key), version) for version in answer.missed]
-    if answer.violation is not None:
-        return Blocked(describe.line(answer.violation), answer.violation, missed)
-    state = f"is at version {answer.version}" if answer.version else "does not exist"
-    message = (
-        f"{values.quote(write.path)} {state}, and version {write.expected_version} was expected"
-    )
-    return VersionConflict(message, answer.version, missed)
+    return receipts(writes, answers)
 
 
 def _warn_of(record: Record) -> None:
@@ -420,13 +395,3 @@ def _several(keys: Iterable[str]) -> Iterable[str]:
 def _keys_of(touched: ask.Touched) -> list[str]:
     _raise_if_blocked(touched.violation)
     return list(touched.keys)
-
-
-def _entries(found: Found) -> list[Entry]:
-    if found.record is None or not found.versions:
-        return []
-    record = found.record
-    entries = [past_entry(record.address, version) for version in found.versions]
-    if entries[-1].version == record.head.version:
-        entries[-1] = current_entry(record)
-    return entries

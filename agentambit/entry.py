@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
+from agentambit import describe
+from agentambit.errors import Blocked, VersionConflict
 from agentambit.model import Address, Identity, Kind, Outcome, Record, Version, Violation
-from agentambit.names import Scope
+from agentambit.names import Scope, split_path
+from agentambit.requests import Found, Write, Written
 from agentambit.values import decode, quote
 
 _MAX_CLAIMS_SHOWN = 8
@@ -128,6 +131,17 @@ def current_entry(record: Record) -> Entry:
     )  # fmt: skip
 
 
+def entries_in(found: Found) -> list[Entry]:
+    """The versions that a read was given, oldest first."""
+    if found.record is None or not found.versions:
+        return []
+    record = found.record
+    entries = [past_entry(record.address, version) for version in found.versions]
+    if entries[-1].version == record.head.version:
+        entries[-1] = current_entry(record)
+    return entries
+
+
 def _claim(v: Version) -> Claim:
     return Claim(v.agent_id, decode(v.value), v.version, v.written_at, v.session_id)
 
@@ -150,3 +164,30 @@ def notice(record: Record) -> str | None:
     if record.pending:
         lines.append(f"PENDING: a change to {path} is waiting for a person's approval.")
     return "\n".join(lines) or None
+
+
+def receipts(writes: Sequence[Write], answers: Sequence[Written]) -> list[Receipt]:
+    """A receipt for each write of a commit. Raises if the commit was refused."""
+    outcome = answers[0].outcome if answers else None  # a refusal's is shared by all
+    if outcome in (Outcome.BLOCKED, Outcome.CONFLICT):
+        raise _refusal(writes, answers)
+    if outcome is Outcome.HELD:
+        cause = next(a.violation for a in answers if a.violation and a.violation.action is outcome)
+        return [Receipt(None, cause, outcome) for _ in answers]
+    return [Receipt(a.version or None, a.violation, a.outcome, a.readers) for a in answers]
+
+
+def _refusal(writes: Sequence[Write], answers: Sequence[Written]) -> Exception:
+    def blame(pair: tuple[Write, Written]) -> tuple[bool, bool, bool]:
+        write, answer = pair
+        mismatch = write.expected_version not in (None, answer.version)
+        return answer.violation is not None, bool(answer.missed), mismatch
+
+    write, answer = max(zip(writes, answers, strict=True), key=blame)
+    namespace, key = split_path(write.path)
+    missed = [past_entry(Address(namespace, "", key), version) for version in answer.missed]
+    if answer.violation is not None:
+        return Blocked(describe.line(answer.violation), answer.violation, missed)
+    state = f"is at version {answer.version}" if answer.version else "does not exist"
+    message = f"{quote(write.path)} {state}, and version {write.expected_version} was expected"
+    return VersionConflict(message, answer.version, missed)

@@ -342,8 +342,6 @@ class Decide(Request[Approval]):
     over: dict[str, int] = {}
 
     def __post_init__(self) -> None:
-        if not isinstance(self.approve, bool):  # "reject" would be truthy
-            raise InvalidInput(f"approve must be True or False, not {self.approve!r:.40}")
         check_name("the approver's name", self.by)
         if self.note is not None:
             check_name("the note", self.note, 4096)

@@ -249,6 +249,8 @@ class Workspace:
         If a held key has changed since, the approval comes back still pending, with what the key
         holds now. To overwrite that, decide again with `over={path: that version}`.
         """
+        if not isinstance(approve, bool):  # "reject" would be truthy
+            raise InvalidInput(f"approve must be True or False, not {approve!r:.40}")
         return self.runner.run(ask.Decide(approval_id, approve, by, note or None, dict(over or {})))
 
     def close_session(

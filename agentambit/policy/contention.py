@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -61,25 +61,25 @@ def decide_write(
 
     claims = record.claims
     differing = [claim for claim in claims if not same(claim.value, attempt.value)]
+    lost = {claim.version for claim in differing}
+    agreeing = [claim for claim in claims if claim.version not in lost]
     deliberate = _deliberate(rule, record, write)
     reason, rivals = _contention(rule, record, differing, write, attempt, deliberate)
     outcome = OUTCOMES[rule.on_contention] if reason else Outcome.OK
-    repeated = None if deliberate else _repeated_claim(record, differing, attempt)
+    repeated = None if deliberate else _repeated_claim(record, agreeing, attempt)
 
     # Saying one's own claim again is refused only if that would also change the value.
-    if outcome in REFUSALS and (repeated is None or record.head in differing):
+    if outcome in REFUSALS and (repeated is None or record.head.version in lost):
         return Verdict(outcome, attempt, None, reason, rivals)
-    if repeated is not None:
-        outcome = Outcome.OK if outcome in REFUSALS else outcome
+    if repeated is not None:  # the dispute stays as it was, with no second violation
+        outcome, reason = Outcome.OK if outcome in REFUSALS else outcome, None
         standing = [c for c in claims if c.version != repeated.version and c.ids != attempt.ids]
-        reason = None
-    elif outcome is Outcome.EMITTED:
+    elif outcome is Outcome.EMITTED:  # a dispute opens, or gains a claim
         standing = _unreplaced(claims, attempt, reason, write.mark)
-    else:
-        lost = {claim.version for claim in differing}
-        standing = [c for c in claims if c.version not in lost and c.agent_id != attempt.agent_id]
+    else:  # any dispute closes
         reason = None
-    landed = _after(address, record, write, attempt, standing, differing)
+        standing = [claim for claim in agreeing if claim.agent_id != attempt.agent_id]
+    landed = _after(address, record, write, attempt, standing, lost)
     return Verdict(outcome, attempt, landed, reason, rivals)
 
 
@@ -126,20 +126,23 @@ def _contention(
 
 
 def _repeated_claim(
-    record: Record, differing: Sequence[Version], attempt: Version
+    record: Record, agreeing: Sequence[Version], attempt: Version
 ) -> Version | None:
     """The claim in an open dispute that this write merely says again."""
     if not record.disputed or attempt.kind is Kind.APPEND:
         return None
-    lost = {claim.version for claim in differing}
-    own = [c for c in record.claims if c.agent_id == attempt.agent_id and c.version not in lost]
+    own = [claim for claim in agreeing if claim.agent_id == attempt.agent_id]
     return next((claim for claim in own if claim.ids == attempt.ids), own[0] if own else None)
 
 
 def _unreplaced(
     claims: Sequence[Version], attempt: Version, reason: Reason | None, mark: int | None
 ) -> list[Version]:
-    """A contended write replaces its writer's claim, but not a sibling's that it clashed with."""
+    """The claims that outlast a contended write.
+
+    It replaces its own writer's claim. Failing that it replaces its agent's from other sessions,
+    except one that it clashed with: written after its last read, or while it lay in a spool.
+    """
     if any(claim.ids == attempt.ids for claim in claims):
         return [claim for claim in claims if claim.ids != attempt.ids]
     return [
@@ -157,8 +160,9 @@ def _after(
     write: Write,
     head: Version,
     standing: Sequence[Version],
-    differing: Sequence[Version] = (),
+    lost: Container[int] = (),
 ) -> Record:
+    """The record once `head` has landed. `lost` numbers the claims that differ from it."""
     now = head.written_at
     pending = record.pending if record else ()
     if write.kind is Kind.DELETE:
@@ -170,7 +174,6 @@ def _after(
         return Record(
             address, head, now, (), head.version - 1, expires_at, write.annotations, pending
         )
-    lost = {claim.version for claim in differing}
     earlier = tuple(c if c.version in lost else replace(c, value=NOTHING) for c in standing)
     return Record(
         address,
