@@ -69,10 +69,11 @@ def bulk_writes(agent: Agent, entities: int, edges: list[tuple[int, int]]) -> It
         indexes = [layout.entities_with(word) for word in words_of(name(number))]
         yield from indexed(layout.ENTITIES + slug, {"name": name(number)}, indexes)
         kind = layout.property_key(slug, "kind")
-        yield from indexed(kind, "supplier", [layout.entities_with("supplier")])
+        yield from indexed(kind, {name(number): "supplier"}, [layout.entities_with("supplier")])
+    supplies = layout.slug("SUPPLIES")
     for source, target in edges:
         yield from indexed(
-            layout.relation_key(slugs[source], "supplies", slugs[target]),
+            layout.relation_key(slugs[source], supplies, slugs[target]),
             {"source": name(source), "type": "SUPPLIES", "target": name(target)},
             [layout.relations_into(slugs[target])],
         )
@@ -115,9 +116,8 @@ def time_recalls(ws: Workspace, entities: int) -> None:
         "a word that every entity has": lambda: "suppliers",
     }
     for label, query in queries.items():
-        runs = 5 if query() == query() else 200
-        took = sorted(timed(lambda q=query: graph.recall(q())) * 1000 for _ in range(runs))
-        median, slow = statistics.median(took), took[runs * 95 // 100]
+        took = sorted(timed(lambda q=query: graph.recall(q())) * 1000 for _ in range(200))
+        median, slow = statistics.median(took), took[190]
         print(f"recall by {label}: median {median:.1f} ms, 95th percentile {slow:.1f} ms")
     cold = subprocess.check_output([sys.executable, "-c", COLD_RECALL, ws.location])
     print(f"first recall of a new process: {float(cold) * 1000:.1f} ms")

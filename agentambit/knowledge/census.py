@@ -85,7 +85,7 @@ def _count(graph: Graph, relations: int) -> GraphStats:
     operator, namespace, scope = graph
     nodes = [(facts.score_of(e), e.key) for e in facts.every(operator, namespace, layout.ENTITIES)]
     ranked = sorted((-score.pagerank, key) for score, key in nodes if score.pagerank)
-    top = operator.entries(namespace, keys=[key for _, key in ranked[:_TOP]])
+    top = operator.entries(namespace, keys=[key for _, key in ranked[:_TOP]]) if ranked else ()
     return GraphStats(
         namespace,
         scope,

@@ -7,12 +7,17 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-import ladybug
 from msgspec import Struct
 
 from agentambit import Agent, InvalidInput
+from agentambit.errors import missing_extra
 from agentambit.knowledge import readonly, snapshot
 from agentambit.knowledge.snapshot import ENTITY, Snapshot, Table, Type, as_text
+
+try:
+    import ladybug
+except ModuleNotFoundError:
+    raise ModuleNotFoundError(missing_extra("knowledge", "Cypher")) from None
 
 MAX_COLUMNS = 200
 """Rarer properties than these go into one column, as JSON."""

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from agentambit import Agent, Dispute, Entry, Page
 from agentambit.knowledge import decay, layout
@@ -102,6 +103,12 @@ class Score(Struct, frozen=True):
     community: int | None = None
 
 
+class Leaders(Struct, frozen=True):
+    """The annotations of a common word: keys that hold it, the most important entity's first."""
+
+    keys: list[str] = []
+
+
 def shaped(value: Any, shape: type[T]) -> T | None:
     """Any member can write anything to a key, and what is not part of a graph is passed over."""
     try:
@@ -114,6 +121,10 @@ def score_of(node: Entry) -> Score:
     return shaped(node.annotations, Score) or Score()
 
 
+def leaders_of(word: Entry) -> list[str]:
+    return (shaped(word.annotations, Leaders) or Leaders()).keys
+
+
 def wear_of(episode: Entry) -> Wear:
     return shaped(episode.annotations, Wear) or Wear()
 
@@ -122,15 +133,32 @@ def name_of(node: Entry) -> str:
     stored = shaped(node.value, Node)
     if stored and layout.slug(stored.name) == layout.owner_of(node.key):
         return stored.name
-    return layout.last_name(node.key)
+    return layout.owner_of(node.key)
+
+
+def value_of(key: str, stored: Any) -> Any:
+    """A property is stored under its entity's name, for whoever meets it in a dispute.
+
+    A person who settles that dispute may give the bare value.
+    """
+    if isinstance(stored, dict) and len(stored) == 1:
+        ((name, value),) = stored.items()
+        if layout.slug(name) == layout.owner_of(key):
+            return value
+    return stored
+
+
+def _dispute_of(key: str, dispute: Dispute) -> Dispute:
+    return Dispute([replace(each, value=value_of(key, each.value)) for each in dispute.claims])
 
 
 def entity_words(entry: Entry) -> set[str]:
     """What an entity's or a property's entry is found by. Every side of a dispute counts."""
     if entry.key.startswith(layout.ENTITIES):
         return words_of(name_of(entry))
-    values = [claim.value for claim in entry.dispute.claims] if entry.dispute else [entry.value]
-    return property_words(layout.last_name(entry.key), values)
+    stored = [claim.value for claim in entry.dispute.claims] if entry.dispute else [entry.value]
+    values = [value_of(entry.key, each) for each in stored]
+    return property_words(layout.property_of(entry.key), values)
 
 
 def property_words(name: str, value: Any) -> set[str]:
@@ -140,15 +168,15 @@ def property_words(name: str, value: Any) -> set[str]:
 def entity_of(
     node: Entry, properties: Iterable[Entry], withheld: Sequence[str] = (), matched: bool = False
 ) -> Entity:
-    named = {layout.last_name(entry.key): entry for entry in properties}
-    values = {name: entry.value for name, entry in named.items()}
+    named = {layout.property_of(entry.key): entry for entry in properties}
+    values = {name: value_of(entry.key, entry.value) for name, entry in named.items()}
     notices = [entry.notice for entry in (node, *named.values()) if entry.notice]
     notices += [
-        f"DISPUTED: agents disagree about {quote(f'{node.namespace}/{key}')}, "
-        "and it is withheld until that is resolved."
+        f"DISPUTED: agents disagree about {quote(layout.property_of(key))} of "
+        f"{quote(name_of(node))}, and it is withheld until that is resolved."
         for key in withheld
     ]
-    disputes = {name: entry.dispute for name, entry in named.items() if entry.dispute}
+    disputes = {name: _dispute_of(e.key, e.dispute) for name, e in named.items() if e.dispute}
     kind, score = values.pop("kind", None), score_of(node)
     return Entity(
         name_of(node), kind, values, score.pagerank, score.community, disputes, notices,

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from agentambit import (
     Agent,
     Approval,
+    Blocked,
     InvalidInput,
     Kind,
     Page,
@@ -28,7 +29,7 @@ from agentambit.knowledge.search import Search, strengthen
 from agentambit.knowledge.words import words_of
 from agentambit.names import check_name
 from agentambit.requests import Write
-from agentambit.values import encode
+from agentambit.values import decode, encode, same
 
 MAX_TEXT = 20_000
 """Each distinct word becomes an entry of the index."""
@@ -124,29 +125,38 @@ class Knowledge:
         self, name: str, properties: Mapping[str, Any], kind: Kind = Kind.SET, reason: str = ""
     ) -> Saved:
         entity = _entity_slug(name)
-        claims, pointers = [], []
+        claims, pointers = {}, []
         for label, value in properties.items():
             key = layout.property_key(entity, label)
             _check_value(label, value)
-            claims.append(self.agent.stage(self._path(key), value, kind, reason=reason))
+            claims[key] = self.agent.stage(self._path(key), value, kind, reason=reason)
             words = facts.property_words(label, value)
             pointers += layout.pointers(map(layout.entities_with, words), key)
         # The index goes first and alone, so that a refusal or an approval names only the claims.
         if pointers:
             self.agent.commit(self._indexing(pointers))
-        return self._save(layout.ENTITIES + entity, {entity: name}, lambda _: self._wary(claims))
 
-    def _wary(self, claims: list[Write]) -> list[Write]:
+        def described(names: Mapping[Slug, str]) -> list[Write]:
+            known = self.agent.entries(self.namespace, keys=claims, peek=True)
+            return self._wary(_under_name(names[entity], claims, known), known)
+
+        try:
+            return self._save(layout.ENTITIES + entity, {entity: name}, described)
+        except Blocked as refusal:
+            refusal.missed = [
+                replace(each, value=facts.value_of(each.key, each.value)) for each in refusal.missed
+            ]
+            raise
+
+    def _wary(self, claims: dict[str, Write], known: Page) -> list[Write]:
         """Stating a property that one has never recalled assumes that it had no value.
 
         So another agent's different value is a dispute at any age, and not only within the window.
         """
-        by_key = {claim.path.partition("/")[2]: claim for claim in claims}
-        known = self.agent.entries(self.namespace, keys=by_key, peek=True)
         others = [entry.key for entry in known if entry.agent_id != self.agent.agent_id]
         for key in (*others, *known.withheld):
-            by_key[key] = replace(by_key[key], mark=by_key[key].mark or 0)
-        return list(by_key.values())
+            claims[key] = replace(claims[key], mark=claims[key].mark or 0)
+        return list(claims.values())
 
     def _save(
         self,
@@ -194,6 +204,15 @@ class Knowledge:
 def index_writes(agent: Agent, namespace: str, pointers: Iterable[str]) -> list[Write]:
     """A resolve is never contention, even under `require_read`."""
     return [agent.stage(f"{namespace}/{pointer}", True, Kind.RESOLVE) for pointer in pointers]
+
+
+def _under_name(name: str, claims: Mapping[str, Write], known: Page) -> dict[str, Write]:
+    """A value that is stored already keeps its form, or the two would pass for a disagreement."""
+    stored = {key: {name: decode(claim.value)} for key, claim in claims.items()}
+    for entry in known:
+        if same(encode(facts.value_of(entry.key, entry.value)), claims[entry.key].value):
+            stored[entry.key] = entry.value
+    return {key: replace(claim, value=encode(stored[key])) for key, claim in claims.items()}
 
 
 def _entity_slug(name: str) -> Slug:

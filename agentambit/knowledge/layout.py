@@ -1,10 +1,12 @@
 """The keys of a graph. Every look-up is a prefix listing, so none reads the whole graph.
 
-kg/entity/<name>                      {"name": ...}
-kg/property/<name>/<property>         the value, so that each property is contended on its own
+kg/entity/<entity>                    {"name": ...}
+kg/property/<entity>/<property>       {name: value}, so that each property is contended on its own
 kg/relation/<source>/<type>/<target>  {"source": ..., "type": ..., "target": ...}
 kg/episode/<id>                       {"text": ..., "about": [...], "importance": ...}
 kg/index/...                          pointers, each ending in the key that it points at
+
+Keys reach the audit and outlast an erasure, so names, types and words are hashed in them.
 """
 
 from __future__ import annotations
@@ -23,14 +25,14 @@ PROPERTIES = f"{ROOT}property/"
 RELATIONS = f"{ROOT}relation/"
 EPISODES = f"{ROOT}episode/"
 INDEX = f"{ROOT}index/"
+LEADERS = f"{INDEX}leaders/"
 
 MAX_NAME = 240
-"""A key has room for four names."""
 _POINTS_AT = "/>"
 _END_OF_TIME_MS = 16**12 - 1
 
 Slug = str
-"""A name as keys spell it: one path segment, without case or extra spaces."""
+"""What stands for a name in keys, whatever its case and spaces."""
 
 
 def _escaped(text: str) -> str:
@@ -38,13 +40,14 @@ def _escaped(text: str) -> str:
 
 
 def slug(name: str) -> Slug:
-    return _escaped(" ".join(unicodedata.normalize("NFC", name).casefold().split()))
+    return digest(" ".join(unicodedata.normalize("NFC", name).casefold().split()))
 
 
 def checked_slug(what: str, name: str) -> Slug:
     check_name(what, name, MAX_NAME)
-    check_name(what, spelt := slug(name), MAX_NAME)
-    return spelt
+    if name.isspace():
+        raise InvalidInput(f"{what} is empty")
+    return slug(name)
 
 
 def property_key(owner: Slug, name: str) -> str:
@@ -54,8 +57,7 @@ def property_key(owner: Slug, name: str) -> str:
     return f"{PROPERTIES}{owner}/{spelt}"
 
 
-def last_name(key: str) -> str:
-    """The name that a key ends in, such as a property's."""
+def property_of(key: str) -> str:
     return unquote(key.rpartition("/")[2])
 
 
@@ -79,11 +81,16 @@ def episode_key(now: datetime) -> str:
     return f"{EPISODES}{countdown:012x}-{digest(new_id())[:12]}"
 
 
-# Each index is a prefix. Words are hashed, since the audit records keys and must hold no text.
+# Each index is a prefix.
 
 
 def entities_with(word: str) -> str:
     return f"{INDEX}word/{digest(word)[:12]}/entities/"
+
+
+def leaders_with(word: str) -> str:
+    """One entry, which the sleep cycle annotates with a common word's most important holders."""
+    return f"{LEADERS}{digest(word)[:12]}"
 
 
 def episodes_with(word: str) -> str:

@@ -18,7 +18,7 @@ from agentambit.names import check_name
 
 MAX_QUERY = 2000
 MAX_LIMIT = 1000
-_SAMPLE = 200
+SAMPLE = 200
 """How much of one word's index, or of one entity's relations, is looked at."""
 _WIDE_SAMPLE = 10_000
 """The same, for a query that has nothing but common words."""
@@ -33,16 +33,16 @@ class Search:
         if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
             raise InvalidInput(f"limit must be from 1 to {MAX_LIMIT}, not {limit!r:.40}")
         self._agent, self._namespace, self._limit = agent, namespace, limit
-        self._sample = max(_SAMPLE, limit)
+        self._sample = max(SAMPLE, limit)
         self._importance: dict[Slug, float] = {}
+        self._names: dict[Slug, str] = {}
         self._withheld: list[str] = []
         self._more = False
 
     def find(self, query: str) -> Recalled:
         if query != "":
             check_name("the query", query, MAX_QUERY)
-        spellings = {layout.slug(name) for name in possible_names(query)}
-        named = self._weigh(name for name in spellings if 0 < len(name) <= layout.MAX_NAME)
+        named = self._weigh(map(layout.slug, possible_names(query)))
         words = words_of(query)
         held_by_entity: dict[Slug, set[str]] = defaultdict(set)
         episodes: list[Entry] = []
@@ -54,20 +54,23 @@ class Search:
                 held_by_entity[layout.owner_of(entry.key)] |= held
         matched = self._best(
             self._weigh([*named, *held_by_entity]),
-            lambda entity: (len(entity) if entity in named else 0, len(held_by_entity[entity])),
+            lambda entity: (
+                len(self._names[entity]) if entity in named else 0,
+                len(held_by_entity[entity]),
+            ),
         )
         return self._around(matched, self._episodes(episodes, matched, words))
 
     def overview(self) -> Recalled:
         """The most important entities. This looks at every one."""
         for node in facts.every(self._agent, self._namespace, layout.ENTITIES):
-            self._importance[layout.owner_of(node.key)] = facts.score_of(node).pagerank
+            self._note(node)
         return self._around(self._best(self._importance), [])
 
     def _generic(self, named: Iterable[Slug]) -> set[str]:
         """Whoever asks for "Acme Ltd" by name does not want every other Ltd."""
         generic: set[str] = set()
-        for words in map(words_of, named):
+        for words in (words_of(self._names[entity]) for entity in named):
             shared = {
                 w for w in words if len(self._listed(layout.entities_with(w), _MANY)) == _MANY
             }
@@ -77,7 +80,8 @@ class Search:
     def _candidates(self, words: set[str], named: Collection[Slug]) -> set[str]:
         """The keys that the words point at. A common word is only sampled if others narrow it."""
         in_order = [layout.episodes_with(word) for word in words]  # the most important first
-        indexes = [*in_order, *map(layout.entities_with, words)]
+        by_word = {layout.entities_with(word): word for word in words}
+        indexes = [*in_order, *by_word]
         pointed = {index: self._pointed_at(index, self._sample) for index in indexes}
         common = [index for index, keys in pointed.items() if len(keys) == self._sample]
         self._more |= bool(common)
@@ -85,9 +89,19 @@ class Search:
         for index in common:
             if narrowed:
                 del pointed[index][2 * self._limit :]
-            elif index not in in_order or len(set(common).intersection(in_order)) > 1:
+            elif len(set(common).intersection(by_word if index in by_word else in_order)) > 1:
                 pointed[index] = self._pointed_at(index, _WIDE_SAMPLE)
+            elif index in by_word:
+                pointed[index] = self._leaders(by_word[index])
         return {key for keys in pointed.values() for key in keys}
+
+    def _leaders(self, word: str) -> list[str]:
+        """The best holders of a common word, if the sleep cycle has ranked enough of them."""
+        wanted = 2 * self._limit  # some may have lost the word since
+        for entry in self._peek([layout.leaders_with(word)]):
+            if len(keys := facts.leaders_of(entry)) >= wanted:
+                return keys[:wanted]
+        return self._pointed_at(layout.entities_with(word), _WIDE_SAMPLE)
 
     def _episodes(self, found: list[Entry], about: list[Slug], words: set[str]) -> list[str]:
         linked = {
@@ -145,8 +159,9 @@ class Search:
         self, entities: Collection[Slug], fit: Callable[[Slug], tuple[int, ...]] = lambda _: ()
     ) -> list[Slug]:
         self._more |= len(entities) > self._limit
+        by_name = sorted(entities, key=self._names.__getitem__)
         return heapq.nlargest(
-            self._limit, sorted(entities), lambda entity: (fit(entity), self._importance[entity])
+            self._limit, by_name, lambda entity: (fit(entity), self._importance[entity])
         )
 
     def _weigh(self, entities: Iterable[Slug]) -> set[Slug]:
@@ -154,8 +169,13 @@ class Search:
         wanted = set(entities)
         unknown = (layout.ENTITIES + each for each in wanted.difference(self._importance))
         for node in self._peek(unknown):
-            self._importance[layout.owner_of(node.key)] = facts.score_of(node).pagerank
+            self._note(node)
         return wanted.intersection(self._importance)
+
+    def _note(self, node: Entry) -> None:
+        entity = layout.owner_of(node.key)
+        self._importance[entity] = facts.score_of(node).pagerank
+        self._names[entity] = facts.name_of(node).casefold()
 
     def _pointed_at(self, index: str, limit: int) -> list[str]:
         return [layout.pointed_at(pointer) for pointer in self._listed(index, limit)]

@@ -9,13 +9,12 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
-from agentambit import Entry, InvalidInput, Kind, Workspace
+from agentambit import Entry, InvalidInput, Workspace
 from agentambit.config import OnExpire
 from agentambit.errors import missing_extra
-from agentambit.knowledge import census, decay, facts, layout
+from agentambit.knowledge import census, decay, facts, indexing, layout
 from agentambit.knowledge.census import Graph
 from agentambit.knowledge.facts import Score, Story
-from agentambit.knowledge.graph import index_writes
 from agentambit.names import Scope
 
 T = TypeVar("T")
@@ -56,12 +55,13 @@ def consolidate(
         report = Consolidated(graph.namespace, graph.scope)
         where = census.place(graph.namespace, graph.scope)
         progress(f"{where}: scoring entities")
-        _score(graph, report, dry_run)
+        nodes = list(facts.every(graph.operator, graph.namespace, layout.ENTITIES))
+        importance = _score(graph, nodes, report, dry_run)
         progress(f"{where}: fading episodes")
         has_archive = ws.config.rule(graph.namespace).on_expire is not OnExpire.DELETE
         _fade(graph, report, ws.now(), has_archive, dry_run)
         if not dry_run:
-            _index_resolutions(graph)
+            indexing.refresh(graph, nodes, importance)
             census.note_size(graph, report.entities, report.relations)
         done.append(report)
     if done and not dry_run:
@@ -74,14 +74,17 @@ def last_slept(ws: Workspace) -> datetime | None:
     return entry.written_at if entry else None
 
 
-def _score(graph: Graph, report: Consolidated, dry_run: bool) -> None:
+def _score(
+    graph: Graph, nodes: Sequence[Entry], report: Consolidated, dry_run: bool
+) -> dict[layout.Slug, float]:
+    """Returns each entity's PageRank."""
     try:
         from agentambit.knowledge.algorithms import analyse
     except ModuleNotFoundError:
         raise InvalidInput(missing_extra("knowledge", "The sleep cycle")) from None
 
     operator, namespace, _ = graph
-    before = {e.key: facts.score_of(e) for e in facts.every(operator, namespace, layout.ENTITIES)}
+    before = {node.key: facts.score_of(node) for node in nodes}
     number = {layout.owner_of(key): index for index, key in enumerate(before)}
     sources, targets = array("i"), array("i")
     for key in operator.keys(namespace, layout.RELATIONS):
@@ -91,7 +94,7 @@ def _score(graph: Graph, report: Consolidated, dry_run: bool) -> None:
             sources.append(source)
             targets.append(target)
     if not before:
-        return
+        return {}
     ranks, communities = analyse(len(before), sources, targets)
     after = (Score(float(f"{r:.4g}"), c) for r, c in zip(ranks, communities, strict=True))
     changed = [
@@ -103,6 +106,7 @@ def _score(graph: Graph, report: Consolidated, dry_run: bool) -> None:
     report.scored = len(changed)
     if not dry_run:
         _annotate(graph, changed)
+    return dict(zip(number, ranks, strict=True))
 
 
 def _fade(
@@ -147,17 +151,6 @@ def _archive(graph: Graph, keys: Sequence[str], now: datetime) -> int:
     pointers = [pointer for key, story in stories if story for pointer in story.pointers(key)]
     operator.expire(namespace, pointers, sweep=True)
     return len(ended)
-
-
-def _index_resolutions(graph: Graph) -> None:
-    """A dispute that was settled in the console or by `ambit resolve` may bring new words."""
-    operator, namespace, _ = graph
-    for entry in facts.every(operator, namespace, layout.PROPERTIES):
-        if entry.kind is Kind.RESOLVE:
-            indexes = map(layout.entities_with, facts.entity_words(entry))
-            pointers = set(layout.pointers(indexes, entry.key))
-            pointers -= {e.key for e in operator.entries(namespace, keys=pointers, peek=True)}
-            operator.commit(index_writes(operator, namespace, pointers))
 
 
 def _annotate(graph: Graph, annotations: Sequence[tuple[str, dict[str, Any]]]) -> None:

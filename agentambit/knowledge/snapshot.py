@@ -142,7 +142,7 @@ def _entities(agent: Agent, namespace: str) -> dict[layout.Slug, Entity]:
         for key in page.withheld:
             withheld[layout.owner_of(key)].append(key)
     nodes = facts.every(agent, namespace, layout.ENTITIES, peek=False)
-    found = {layout.owner_of(node.key): node for node in nodes}
+    found = {layout.owner_of(node.key): node for node in sorted(nodes, key=facts.name_of)}
     return {s: facts.entity_of(node, properties[s], withheld[s]) for s, node in found.items()}
 
 

@@ -53,12 +53,20 @@ def _singular(word: str) -> str:
 
 
 def possible_names(query: str) -> Iterator[str]:
-    """The query, and each short run of its words, with and without punctuation around it."""
+    """The query, and each short run of its words, with and without punctuation around it.
+
+    Filler is a name only where a capital says so, as in "about Will" or "The Who".
+    """
     yield query
+    yield _AROUND_A_NAME.sub("", query.strip())
     parts = query.split()
     for start in range(len(parts)):
         for end in range(start + 1, min(start + _LONGEST_NAME, len(parts)) + 1):
             run = " ".join(parts[start:end])
-            if words_of(run):
+            if words_of(run) or _has_telling_capital(run, start == 0):
                 yield run
                 yield _AROUND_A_NAME.sub("", run)
+
+
+def _has_telling_capital(run: str, opens_the_query: bool) -> bool:
+    return run != "I" and any(map(str.isupper, run[1:] if opens_the_query else run))

@@ -1,6 +1,9 @@
 """One use of all five tools by three agents, which every adapter replays."""
 
-from agentambit.knowledge import Knowledge
+from agentambit.knowledge import Knowledge, layout
+
+ACME = layout.slug("Acme")
+CITY = layout.property_key(ACME, "city")
 
 CALLS = {
     "pia": [
@@ -20,7 +23,7 @@ def check(ws, told_to_tam, project_id=None):
     for expected in ("DISPUTED", "San Jose", "Oakland", "SUPPLIES", "flour", "NOT APPROVED YET"):
         assert expected in told_to_tam
     [violation], [approval] = ws.violations(), ws.approvals()
-    assert (violation.path, violation.agent_id) == ("knowledge/kg/property/acme/city", "rex")
+    assert (violation.path, violation.agent_id) == (f"knowledge/{CITY}", "rex")
     assert (approval.agent_id, approval.text) == ("tam", "Email Acme?")
     found = Knowledge(ws.agent("reader", project_id=project_id), "knowledge").recall(
         "flour nothing"

@@ -153,7 +153,7 @@ def test_the_commands(file_ws, team, tmp_path):
     assert "dry run" in ambit("consolidate --dry-run").stdout
     assert json.loads(ambit("consolidate --json").stdout)[0]["scored"] == 2
     assert "2 entities, 1 relation, 0 episodes, 1 community" in ambit("graph stats").stdout
-    assert 'rex says "Oakland"' in ambit("briefing").stdout
+    assert 'rex says {"Acme":"Oakland"}' in ambit("briefing").stdout
     assert json.loads(ambit("briefing --json").stdout)["totals"]["disputes"] == 1
     ambit("briefing --issued", status=1)
 

@@ -1,11 +1,14 @@
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from agentambit import Blocked, InvalidInput, Op, Status, Workspace
-from agentambit.knowledge import Knowledge, consolidate
+from agentambit.knowledge import Knowledge, consolidate, search
+from tests.knowledge.scenario import ACME, CITY
 from tests.support.server import serving_quickly
 
 
@@ -42,7 +45,7 @@ def test_different_properties_merge_and_two_values_are_a_dispute(ws, team):
     pia, rex = team(ws)
     pia.store_entity("Acme", kind="company", city="San Jose")
     assert rex.store_entity("ACME", kind="company", phone="555").violation is None
-    assert rex.store_entity("Acme", city="Oakland").violation.key == "kg/property/acme/city"
+    assert rex.store_entity("Acme", city="Oakland").violation.key == CITY
 
     found = pia.recall("San Jose")
     [acme] = found.entities
@@ -50,9 +53,9 @@ def test_different_properties_merge_and_two_values_are_a_dispute(ws, team):
     claims = [(claim.agent_id, claim.value) for claim in acme.disputes["city"].claims]
     assert claims == [("pia", "San Jose"), ("rex", "Oakland")]
     assert '"city" = "Oakland" (DISPUTED)' in str(found)
-    assert '"pia" wrote "San Jose"' in found.notice
+    assert '"pia" wrote {"Acme":"San Jose"}' in found.notice
     told = [event.told_of for event in ws.audit() if event.op is Op.READ and event.told_of]
-    assert told == [("kg/property/acme/city",)]
+    assert told == [(CITY,)]
 
     pia.resolve("acme", "city", "Fremont", reason="it moved")
     assert rex.recall("Fremont").notice is None
@@ -70,7 +73,7 @@ def test_an_old_value_is_disputed_unless_it_is_ones_own_or_was_recalled(team, ti
     assert (
         Knowledge(timed_ws.agent("pia"), "graph").store_entity("Acme", phone="2").violation is None
     )
-    timed_ws.operator().delete("graph/kg/property/acme/new", expected_version=1)
+    timed_ws.operator().delete(f"graph/kg/property/{ACME}/new", expected_version=1)
     assert pia.store_entity("Acme", new=2).violation is None
     clock.advance(days=1)
     rex.recall("Acme")
@@ -136,7 +139,7 @@ def test_a_held_write_is_found_once_approved(team, timed_ws):
     assert not rex.store_entity("Acme", city="Oakland")
     assert "PENDING" in pia.recall("Acme").notice
     [approval] = timed_ws.approvals()
-    assert [write.address.key for write in approval.writes] == ["kg/property/acme/city"]
+    assert [write.address.key for write in approval.writes] == [CITY]
     timed_ws.decide(approval.id, approve=True, by="ada")
     assert names(pia.recall("Oakland")) == ["Acme"]
 
@@ -146,7 +149,7 @@ def test_a_withheld_dispute_is_named_but_not_shown(team):
     pia.store_entity("Acme", city="San Jose")
     rex.store_entity("Acme", city="Oakland")
     found = pia.recall("Acme")
-    assert found.withheld == ["kg/property/acme/city"]
+    assert found.withheld == [CITY]
     assert "withheld" in found.notice
     assert "Oakland" not in str(found)
     assert not pia.recall("Oakland")
@@ -184,7 +187,7 @@ def test_a_name_does_not_bring_everything_that_shares_a_generic_word(pia):
     assert len(pia.recall("companies").entities) == 8
 
 
-def test_among_very_many_matches_the_important_still_come_first(tmp_path, team):
+def test_among_very_many_matches_the_important_still_come_first(tmp_path, team, monkeypatch):
     with Workspace.init(tmp_path / "big", "sqlite") as ws:
         pia, _ = team(ws)
         pia.remember("The invoice that matters", about=["Acme"], importance=0.9)
@@ -194,6 +197,7 @@ def test_among_very_many_matches_the_important_still_come_first(tmp_path, team):
         consolidate(ws)
         assert texts(pia.recall("Acme"))[0] == "The invoice that matters"
         assert texts(pia.recall("invoices"))[0] == "The invoice that matters"
+        monkeypatch.setattr(search, "_WIDE_SAMPLE", 1)  # the night's ranking has to do it
         assert names(pia.recall("shops"))[0] == "Shop zenith"
 
 
@@ -238,6 +242,47 @@ def test_the_audit_holds_no_word_of_an_episode_or_a_value(pia, timed_ws):
     assert "marlin" not in audit
 
 
+def test_no_name_or_relation_outlasts_an_erasure(file_ws):
+    file_ws.declare("graph", policy="shared")
+    pia, rex = (Knowledge(file_ws.agent(name, user_id="u7"), "graph") for name in ("pia", "rex"))
+    pia.store_entity("Zelda Quux", city="Tromso")
+    rex.store_entity("Zelda Quux", city="Utrecht")
+    pia.relate_entities("Zelda Quux", "SUFFERS", "Vertigo")
+    pia.remember("She phoned", about=["Zelda Quux"])
+    assert "Zelda Quux" in repr(file_ws.disputes()[0].dispute)
+    consolidate(file_ws)
+    assert names(rex.recall("vertigo")) == ["Vertigo", "Zelda Quux"]
+
+    file_ws.erase(user_id="u7")
+    files = [file for file in Path(file_ws.location).rglob("*") if file.is_file()]
+    left = b"".join(bytes(file) + file.read_bytes() for file in files).lower()
+    assert re.findall(b"zelda|quux|tromso|utrecht|suffers|vertigo|phoned", left) == []
+
+
+def test_a_value_that_a_person_typed_agrees_with_the_same_from_an_agent(team, timed_ws):
+    pia, rex = team()
+    pia.store_entity("Acme", city="San Jose", parent={"Acme": 1})
+    timed_ws.operator().resolve(f"graph/{CITY}", "Fremont")
+    assert rex.store_entity("Acme", city="Fremont").violation is None
+    assert pia.recall("Acme").entities[0].properties == {"city": "Fremont", "parent": {"Acme": 1}}
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("What do I know about Will?", ["Will"]),
+        ("Tell me about The Who.", ["The Who"]),
+        ("us?", ["US"]),
+        ("US or not", ["US"]),
+        ("Will the flour reach us?", []),
+    ],
+)
+def test_a_name_made_of_filler_is_found_by_its_capitals(pia, query, found):
+    for name in ("Will", "The Who", "US"):
+        pia.store_entity(name)
+    assert names(pia.recall(query)) == found
+
+
 def test_mentioning_an_entity_restarts_its_retention(team, clock):
     pia, _ = team(retention_days=10)
     pia.store_entity("Acme Logistics")
@@ -274,10 +319,11 @@ def test_bad_input_is_refused_and_stores_nothing(pia, mistake):
 
 def test_entries_that_are_not_part_of_a_graph_are_passed_over(pia, timed_ws):
     episode = pia.remember("Acme was late", about=["Acme"])
-    for key in (episode.key, "kg/entity/acme", "kg/relation/acme/x", "kg/episode/", "kg/entity/"):
+    own = (episode.key, f"kg/entity/{ACME}", f"kg/relation/{ACME}/x")
+    for key in (*own, "kg/episode/", "kg/entity/"):
         pia.agent.set(f"graph/{key}", 42)
     consolidate(timed_ws)
-    assert (names(pia.recall("Acme")), texts(pia.recall("Acme"))) == (["acme"], [])
+    assert (names(pia.recall("Acme")), texts(pia.recall("Acme"))) == ([ACME], [])
 
 
 def test_the_graph_its_tools_and_the_briefing_load_no_extra():

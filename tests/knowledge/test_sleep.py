@@ -8,6 +8,7 @@ import pytest
 from agentambit import InvalidInput, Op
 from agentambit.knowledge import Knowledge, consolidate, search, sleep
 from agentambit.knowledge.algorithms import analyse
+from tests.knowledge.scenario import CITY
 
 
 def stored(graph):
@@ -141,7 +142,7 @@ def test_each_scope_is_scored_by_itself_and_other_data_is_left_alone(timed_ws):
 
 def test_a_value_settled_outside_the_graph_is_found_after_a_night(pia, timed_ws):
     pia.store_entity("Acme", city="San Jose")
-    timed_ws.operator().resolve("graph/kg/property/acme/city", "Fremont")
+    timed_ws.operator().resolve(f"graph/{CITY}", "Fremont")
     consolidate(timed_ws)
     assert pia.recall("Fremont").entities[0].name == "Acme"
 
