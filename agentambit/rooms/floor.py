@@ -12,7 +12,7 @@ from agentambit import Agent, InvalidInput, acting_as
 from agentambit.rooms.keys import SeatInfo
 from agentambit.rooms.ledger import Ledger
 from agentambit.rooms.members import Attention, Budget, Failure, Seat
-from agentambit.rooms.messages import Closing, Message, Missed
+from agentambit.rooms.messages import Closing, Message, MessageKind, Missed
 from agentambit.rooms.turns import Turn, TurnOver, View
 
 T = TypeVar("T")
@@ -58,6 +58,8 @@ class Floor:
         self.places: dict[str, _Place] = {}
         self.closing = Closing.QUIET
         """Why the exchange will close. No turn starts once it is anything but quiet."""
+        self.unheard: int | None = None
+        """The first message from outside that came after the budget had run out."""
         self.failed: dict[str, None] = {}
         self.tasks: set[asyncio.Task[None]] = set()
         """Includes cancelled turns that are still winding down."""
@@ -91,10 +93,19 @@ class Floor:
     # Waking
 
     def hear(self, message: Message) -> None:
-        for place in self.places.values():
-            if place.seat.is_woken_by(message):
-                place.due = message.number
-                self._wake(place)
+        reached = [place for place in self.places.values() if place.seat.is_woken_by(message)]
+        if reached and self._deserves_a_budget(message) and not self._can_afford():
+            self.unheard = self.unheard or message.number
+        for place in reached:
+            place.due = message.number
+            self._wake(place)
+
+    def _deserves_a_budget(self, message: Message) -> bool:
+        """Events get one only once in a row, since a seat's own tools may be posting them."""
+        exchange = self.ledger.state.exchange
+        if exchange is None or not message.is_speech or message.author in self.ledger.state.seats:
+            return False
+        return message.kind is MessageKind.SAID or not exchange.carried
 
     def resume(self, exchange: list[Message]) -> None:
         """Wake the seats that an open exchange has reached since they last spoke."""
@@ -156,7 +167,7 @@ class Floor:
 
     def renew(self) -> None:
         """Start the budget afresh."""
-        self.closing, self.failed, self._spent = Closing.QUIET, {}, 0
+        self.closing, self.unheard, self.failed, self._spent = Closing.QUIET, None, {}, 0
         self._stop_timer()
         if self.busy:
             self._start_timer()
@@ -164,6 +175,8 @@ class Floor:
     def halt(self, reason: Closing) -> None:
         """Cancel every turn, and start none until the budget is renewed."""
         self.closing = reason
+        if reason is Closing.ABORTED:
+            self.unheard = None
         self._stop_timer()
         for place in self.places.values():
             self._cancel(place)

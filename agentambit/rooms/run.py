@@ -120,6 +120,8 @@ class Run:
             floor.renew()
             if self._summaries:
                 self._summaries.start()
+            if exchange:
+                floor.resume(self.state.after(exchange.first - 1))
         elif exchange and exchange.owner and exchange.first == message.number:
             floor.renew()
         floor.hear(message)
@@ -146,13 +148,15 @@ class Run:
                 floor.renew()
             await self.changed.wait()
             return
+        covered = max(exchange.first, floor.unheard - 1) if floor.unheard else last
+        answers = exchange.answers - sum(map(self.state.is_answer, self.state.after(covered)))
         closed = item(
             MessageKind.CLOSED,
             to=exchange.owner,
-            covers=(exchange.first, last),
+            covers=(exchange.first, covered),
             reason=floor.closing.value,
             failed=list(floor.failed),
-            owes_summary=bool(self._summaries and exchange.owner and exchange.answers > 1),
+            owes_summary=bool(self._summaries and exchange.owner and answers > 1),
         )
         with suppress(Missed):
             await self.ledger.append(self.ledger.host, closed, last)

@@ -20,6 +20,8 @@ class Exchange:
     """None when no person asked: an event began it, or an agent that spoke unprompted."""
     answers: int = 0
     restarts: int = 0
+    carried: bool = False
+    """Whether it began with a message that came too late for the exchange before."""
     next_opened: int | None = None
     """Where the following exchange begins. A summary stops short of it."""
 
@@ -86,6 +88,9 @@ class State:
         """The record, with summaries in place of what they cover."""
         return Reading(self._settled, len(self._settled), tuple(self._recent))
 
+    def is_answer(self, message: Message) -> bool:
+        return message.kind is MessageKind.SAID and message.author in self.seats
+
     def apply(self, message: Message) -> None:
         self.messages.append(message)
         self._recent.append(message)
@@ -129,7 +134,7 @@ class State:
             asker = message.author if said and message.author not in self.seats else None
             if exchange is None or (asker and exchange.owner is None):
                 exchange = self._open(message.number, asker)
-            exchange.answers += said and not asker
+            exchange.answers += self.is_answer(message)
         elif message.kind is MessageKind.STARTED and exchange:
             exchange.restarts += 1
         elif message.kind is MessageKind.CLOSED and exchange:
@@ -137,6 +142,8 @@ class State:
             # With its question erased, an exchange begins later and is owed nothing.
             if message.owes_summary and message.covers and message.covers[0] == exchange.first:
                 self.owed[exchange.first] = exchange
+            if message.covers:
+                self._carry(self.after(message.covers[1]))
         elif message.kind in (MessageKind.SUMMARY, MessageKind.SKIPPED) and message.covers:
             first, last = message.covers
             if self.owed.pop(first, None) and message.kind is MessageKind.SUMMARY:
@@ -145,6 +152,14 @@ class State:
                     for each in self._recent
                     if each.kind is MessageKind.SUMMARY or not first <= each.number <= last
                 ]
+
+    def _carry(self, late: Iterable[Message]) -> None:
+        """Speech that a closing does not cover opens the next exchange."""
+        for message in late:
+            if message.is_speech:
+                self._follow_exchange(message)
+        if self.exchange:
+            self.exchange.carried = True
 
     def _open(self, number: int, owner: str | None) -> Exchange:
         for earlier in self.owed.values():

@@ -144,6 +144,35 @@ async def test_nor_can_one_turn_that_nobody_asked_for(file_ws):
     assert room.failures == []
 
 
+@pytest.mark.parametrize("as_event", [False, True])
+async def test_a_message_that_finds_the_budget_spent_opens_the_next_exchange(file_ws, as_event):
+    slow = Listener(held=True)
+    seats, budget = [*PAIR, Seat("slow", slow)], Budget(turns=3)
+    async with Room(file_ws, "site", seats=seats, assistant=Listener("…"), budget=budget) as room:
+        first = await (await room.visit(PRIYA)).say("Thursday?")
+        await until(room, "said", first.number + 1)
+        late = await (room.post if as_event else (await room.visit(Person("sam"))).say)("Crane?")
+        slow.go.set()
+        await room.quiet()
+    said = {message.text for message in of_kind(room, "said")}
+    assert {"materials on Crane", "labour on Crane"} <= said
+    closed = of_kind(room, "closed")
+    assert [(m.to, m.covers[0]) for m in closed] == [
+        ("priya", first.number),
+        (None if as_event else "sam", late.number),
+    ]
+    assert of_kind(room, "summary")[0].covers == closed[0].covers == (first.number, late.number - 1)
+
+
+async def test_a_seat_cannot_go_on_for_ever_by_posting_events(file_ws):
+    async def restless(turn):
+        await room.post("Again")
+
+    async with Room(file_ws, "site", seats=[Seat("a", restless)], budget=Budget(turns=2)) as room:
+        await ask(room)
+    assert [message.reason for message in of_kind(room, "closed")] == ["turns", "turns"]
+
+
 async def test_a_large_room_fits_the_default_budget(file_ws):
     async with Room(file_ws, "site", seats=[answering(f"s{n}") for n in range(16)]) as room:
         await ask(room)

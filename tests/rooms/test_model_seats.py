@@ -107,11 +107,12 @@ def langchain_seat(script):
 
 
 def autogen_seat(script):
-    from agentambit_autogen import as_seat
     from autogen_agentchat.agents import AssistantAgent
     from autogen_core import FunctionCall
     from autogen_core.models import CreateResult, RequestUsage
     from autogen_ext.models.replay import ReplayChatCompletionClient
+
+    from agentambit_autogen import as_seat
 
     class Model(ReplayChatCompletionClient):
         async def create(self, messages, **options):
@@ -130,9 +131,10 @@ def autogen_seat(script):
 
 
 def crewai_seat(script):
-    from agentambit_crewai import as_seat
     from crewai import Agent, BaseLLM
     from crewai.tools import tool
+
+    from agentambit_crewai import as_seat
 
     class Model(BaseLLM):
         reply: Any = None
