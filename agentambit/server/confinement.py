@@ -13,6 +13,7 @@ from agentambit.adapting import APP, DEFAULT
 from agentambit.adapting.binding import DEFAULT_OPTIONS, OWNERS_OPTIONS
 from agentambit.config import Config, OnBleed, OnContention, Rule, parse
 from agentambit.engine import Runner
+from agentambit.errors import InvalidInput, suggestion
 from agentambit.model import Violation
 from agentambit.names import OWNERS
 from agentambit.requests import Answer, Caller, Mode, Request
@@ -53,10 +54,13 @@ class Confined:
     def run(self, request: Request[Answer]) -> Answer:
         answer: Any
         if isinstance(request, ask.AgentRequest | ask.Commit | ask.Now):
-            answer = self._runner.run(wire.rewritten(request, self._pinning))
+            try:
+                answer = self._runner.run(wire.rewritten(request, self._pinning))
+            except InvalidInput as error:
+                self._suggest_own_namespaces(request, error)
+                raise
         elif isinstance(request, ask.Describe):
-            rules = self._runner.run(request).namespaces
-            answer = Config(namespaces={n: r for n, r in rules.items() if self._belongs_to(r)})
+            answer = self._own(self._runner.run(request))
         elif isinstance(request, ask.Declare):
             answer = self._declare(request)
         else:
@@ -79,6 +83,18 @@ class Confined:
         if ids == (caller.agent_id, project, caller.user_id):
             return caller
         return replace(caller, agent_id=ids[0], project_id=ids[1], user_id=ids[2])
+
+    def _suggest_own_namespaces(self, request: Request[Any], error: InvalidInput) -> None:
+        """Raise a misspelt namespace's error again, without a hint that names someone else's."""
+        config = self._runner.run(ask.Describe())
+        for part in request.writes if isinstance(request, ask.Commit) else [request]:
+            named = getattr(part, "namespace", None) or getattr(part, "path", "").partition("/")[0]
+            if (hint := suggestion(named, config.namespaces)) and str(error).endswith(hint):
+                self._own(config).rule(named)
+
+    def _own(self, config: Config) -> Config:
+        rules = config.namespaces.items()
+        return Config(namespaces={name: rule for name, rule in rules if self._belongs_to(rule)})
 
     def _belongs_to(self, rule: Rule) -> bool:
         return rule.agents is None or self._token.name in rule.agents

@@ -59,8 +59,9 @@ def test_every_request_without_a_caller_is_an_operators(served):
     for kind in set(REQUEST_TYPES) - {ask.Commit, ask.Now, ask.Describe}:
         if not issubclass(kind, ask.AgentRequest):
             required = len(kind.__struct_fields__) - len(kind.__struct_defaults__)
+            request = kind("x", True, "x") if kind is ask.Decide else kind(*["x"] * required)
             with pytest.raises(Forbidden):
-                confined.run(kind(*["x"] * required))
+                confined.run(request)
 
 
 def test_an_agent_is_no_operator_and_changes_no_policy(served):
@@ -93,6 +94,25 @@ def test_an_agent_sees_only_the_namespaces_it_belongs_to(served):
     assert remote.declare("board", mode=ask.Mode.IF_ABSENT, policy="shared").agents == ()
     with pytest.raises(Blocked):
         remote.agent("warren").get("board/minutes")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda agent, name: agent.get(f"{name}/key"),
+        lambda agent, name: agent.set_many({"notes/key": 1, f"{name}/key": 1}),
+        lambda agent, name: agent.keys(name),
+        lambda agent, name: agent.assert_scope(name),
+        lambda agent, name: agent.violations(name),
+    ],
+)
+def test_a_hint_names_only_the_agents_own_namespaces(served, call):
+    served.local.declare("plan-b", policy="shared", agents=["qin"])
+    warren = served.open(served.token("warren")).agent("warren")
+    with pytest.raises(InvalidInput, match=r"'plan' is not declared$"):
+        call(warren, "plan")
+    with pytest.raises(InvalidInput, match="did you mean 'market'"):
+        call(warren, "markt")
 
 
 def test_an_adapter_creates_its_namespace_and_acts_as_the_tokens_agent(served, monkeypatch):
