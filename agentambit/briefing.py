@@ -43,24 +43,29 @@ class Highlight(Struct, frozen=True):
     episode: Episode
 
 
-class Briefing(Struct, frozen=True):
-    """Each list is cut at 50, and `totals` counts them in full."""
+class Overview(Struct, frozen=True):
+    """The part of a briefing that lists no approval, dispute or violation."""
 
     at: datetime
-    since: datetime
     owner: str | None
     timezone: str
     greeting: str
+    episodes: list[Highlight]
+    """The strongest of the last seven days, or of a briefing's hours if those are longer."""
+    graphs: list[GraphStats]
+    slept_at: datetime | None
+
+
+class Briefing(Overview, frozen=True):
+    """Each list is cut at 50, and `totals` counts them in full."""
+
+    since: datetime
     headline: str
     approvals: list[Approval]
     disputes: list[Entry]
     violations: list[Violation]
     """Newest first."""
     totals: Totals
-    episodes: list[Highlight]
-    """The strongest of the last seven days, or since `since` if that is earlier."""
-    graphs: list[GraphStats]
-    slept_at: datetime | None
     issued_at: datetime | None
 
 
@@ -75,36 +80,41 @@ def compose(ws: Workspace, hours: float = 24) -> Briefing:
     """The workspace as it stands, with the violations of the last `hours`."""
     if not 0 < hours <= MAX_HOURS:
         raise InvalidInput(f"hours must be above 0 and at most {MAX_HOURS:,}, not {hours!r:.40}")
-    now, schedule = ws.now(), ws.config.schedule
-    since = now - timedelta(hours=hours)
-    approvals, disputes = ws.approvals(), ws.disputes()
+    known = overview(ws, hours)
+    since = known.at - timedelta(hours=hours)
+    approvals, disputes, issued = ws.approvals(), ws.disputes(), last_issued(ws)
     newest = deque(enumerate(ws.iter_violations(Filter(since=since)), 1), MAX_LISTED)
     totals = Totals(len(approvals), len(disputes), newest[-1][0] if newest else 0)
+    return Briefing(
+        **msgspec.structs.asdict(known),
+        since=since,
+        headline=_headline(totals, hours),
+        approvals=approvals[:MAX_LISTED],
+        disputes=disputes[:MAX_LISTED],
+        violations=[violation for _, violation in reversed(newest)],
+        totals=totals,
+        issued_at=issued.at if issued else None,
+    )
 
+
+def overview(ws: Workspace, hours: float = 24) -> Overview:
+    now, schedule = ws.now(), ws.config.schedule
     graphs = list(census.graphs(ws, _BRIEFER))
-    recent = min(since, now - timedelta(days=_EPISODE_DAYS))
+    since = now - max(timedelta(hours=hours), timedelta(days=_EPISODE_DAYS))
     episodes = [
         Highlight(graph.namespace, graph.scope, episode)
         for graph in graphs
-        for episode in census.strongest_episodes(graph, recent, _EPISODES)
+        for episode in census.strongest_episodes(graph, since, _EPISODES)
     ]
     episodes.sort(key=lambda each: (-each.episode.strength, each.episode.id))
-    issued = last_issued(ws)
-    return Briefing(
+    return Overview(
         now,
-        since,
         schedule.owner,
         schedule.timezone,
         _greeting(now.astimezone(ZoneInfo(schedule.timezone)).hour, schedule.owner),
-        _headline(totals, hours),
-        approvals[:MAX_LISTED],
-        disputes[:MAX_LISTED],
-        [violation for _, violation in reversed(newest)],
-        totals,
         episodes[:_EPISODES],
         [census.stats(graph) for graph in graphs],
         sleep.last_slept(ws),
-        issued.at if issued else None,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from agentambit import briefing
-from agentambit.briefing import Briefing, Issued
+from agentambit.briefing import Briefing, Issued, Overview
 from agentambit.knowledge import Consolidated, Recalled, census, consolidate, search
 from agentambit.knowledge.census import GraphStats
 from agentambit.server.endpoints import Call
@@ -18,6 +18,7 @@ from agentambit.server.routing import Server
 def add_to(server: Server) -> None:
     server.route("GET", "/briefing", read_briefing)
     server.route("GET", "/briefing/issued", read_issued_briefing)
+    server.route("GET", "/briefing/overview", read_overview)
     server.route("POST", "/briefing/trigger", trigger_briefing)
     server.route("POST", "/consolidation/trigger", trigger_consolidation)
     server.route("GET", "/graph/stats", read_graph_stats)
@@ -56,6 +57,11 @@ class GraphTotals(Struct):
 def read_briefing(call: Call, query: BriefingQuery) -> Briefing:
     """What needs a person now, with the violations of the last `hours`."""
     return briefing.compose(call.workspace, query.hours)
+
+
+def read_overview(call: Call) -> Overview:
+    """The briefing's greeting, episodes and graphs, for a page that keeps its own live lists."""
+    return briefing.overview(call.workspace)
 
 
 def read_issued_briefing(call: Call) -> Issued:

@@ -28,7 +28,7 @@ export function briefing(page) {
   };
 
   page.watch([], notice, async () => {
-    const found = await get("briefing");
+    const found = await get("briefing/overview");
     const day = { weekday: "long", day: "numeric", month: "long", timeZone: found.timezone };
     fill(greeting, found.greeting);
     fill(date, new Date(found.at).toLocaleDateString("en", day));
