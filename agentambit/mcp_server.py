@@ -7,20 +7,23 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, cast
 
-import anyio
-from mcp import types
-from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
-
 from agentambit import __version__
 from agentambit.adapting.binding import DEFAULT_OPTIONS
 from agentambit.agent import Agent
-from agentambit.errors import InvalidInput
+from agentambit.errors import InvalidInput, missing_extra
 from agentambit.knowledge import KNOWLEDGE_TOOLS
 from agentambit.requests import Mode
 from agentambit.tools import MEMORY_TOOLS, Toolbox, ToolResult, explain
 from agentambit.values import quote
 from agentambit.workspace import Workspace
+
+try:
+    import anyio
+    from mcp import types
+    from mcp.server.lowlevel import Server
+    from mcp.server.stdio import stdio_server
+except ModuleNotFoundError:
+    raise ModuleNotFoundError(missing_extra("mcp", "The MCP server")) from None
 
 TOOLS = {tool.name: tool for tool in (*MEMORY_TOOLS, *KNOWLEDGE_TOOLS)}
 _INSTRUCTIONS = (

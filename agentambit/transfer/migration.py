@@ -53,7 +53,7 @@ def migrate(
             traces.remove(site.data, site.config.storage.backend)
             site.store.fence(
                 f"{LEFT} to {to} (`ambit migrate`), and this {site.config.storage.backend} store "
-                "is an old copy: open the workspace again, with the new ambit.yaml"
+                f"is an old copy: open the workspace again, with `backend: {to}` in ambit.yaml"
             )
             target.unfence()
         return counts
