@@ -47,11 +47,11 @@ class VersionConflict(AmbitError):
         self.missed = list(missed)
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def suggestion(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str:
     """The end of an error message that points at the nearest valid choice, if one is near."""
     import difflib
 
-    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=cutoff)
     return f" (did you mean {nearest[0]!r}?)" if nearest else ""
 
 

@@ -24,7 +24,7 @@ class Standing(NamedTuple):
     scope: Scope
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def standing(namespace: str, rule: Rule, caller: Caller) -> Standing:
     caller = replace(
         caller,

@@ -27,7 +27,7 @@ def file_name(name: str) -> str:
     return f"{_NOT_PLAIN.sub('-', name[:60].lower()).strip('-')}{HASHED}{digest(name)}"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def _folder(namespace: str, scope: Scope) -> str:
     levels = (f"{by}={file_name(name) if name else ''}" for by, name in scope_ids(scope).items())
     return "/".join((file_name(namespace), *levels))

@@ -15,12 +15,18 @@ import msgspec
 import yaml
 
 from agentambit import values, yamltext
-from agentambit.errors import InvalidInput
+from agentambit.errors import InvalidInput, suggestion
 from agentambit.values import Json
 
 Fields = dict[str, Any]
 _JSON_FIELDS = frozenset({"current_value", "value", "annotations", "pending", "detail", "tags"})
 _LIST_FIELDS = frozenset({"claims", "history", "parties"})
+_TEXT_FIELDS = """
+    key namespace policy scope current_version version agent_id session_id project_id user_id branch
+    written_at kind reason spooled_at created_at cleared expires_at archived_at retired disputed
+    checksum id type action at role path event_type summary status timestamp"""
+_KNOWN_FIELDS = _JSON_FIELDS | _LIST_FIELDS | frozenset(_TEXT_FIELDS.split())
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 _encode = msgspec.json.Encoder().encode
 _WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][\w./=-]*", re.ASCII)
@@ -109,13 +115,13 @@ def _parse_own(text: bytes, within: str | None) -> Fields:
         elif row[:-1] in _LIST_FIELDS and row[-1] == ":" and row[:-1] not in document:
             items = document[row[:-1]] = []
             continue
-        if name in target or not name.isidentifier() or name in _LIST_FIELDS:
+        if name in target or name not in _KNOWN_FIELDS or name in _LIST_FIELDS:
             raise ValueError
         if name in _JSON_FIELDS:
             target[name] = Json(_encode(values.decode(content)))
         elif content[:1] == '"':
             target[name] = values.decode(content)
-        elif _BARE.fullmatch(content):
+        elif _BARE.fullmatch(content) and not (len(content) == 10 and name.endswith("_at")):
             target[name] = content
         else:
             raise ValueError
@@ -124,14 +130,18 @@ def _parse_own(text: bytes, within: str | None) -> Fields:
 
 def _fields(node: yaml.Node | None, budget: list[int]) -> Fields:
     fields: Fields = {}
-    for name, (_, value) in yamltext.fields(node, "an entry").items():
+    for name, (title, value) in yamltext.fields(node, "an entry").items():
         _spend(budget, value)
+        # Fields of one's own are passed over, but a misspelt one would silently do nothing.
+        if name not in _KNOWN_FIELDS and (hint := suggestion(name, _KNOWN_FIELDS, cutoff=0.8)):
+            raise yamltext.fault(title, f"unknown field {name!r}{hint}")
         if name in _JSON_FIELDS:
             fields[name] = values.encode(_json(value, budget))
         elif name in _LIST_FIELDS:
             fields[name] = _items(value, name, budget)
         elif isinstance(value, yaml.ScalarNode) and not yamltext.is_null(value):
-            fields[name] = value.value
+            is_date = name.endswith("_at") and _DATE.fullmatch(value.value)
+            fields[name] = f"{value.value}T00:00:00Z" if is_date else value.value
     return fields
 
 
