@@ -300,6 +300,12 @@ class Filter(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         for name in ("key", "agent_id", "session_id", "project_id", "user_id"):
             if (given := getattr(self, name)) is not None:
                 check_name(name, given, MAX_KEY)
+        if any(isinstance(each, str) for each in (self.namespaces, self.ops, self.outcomes)):
+            raise InvalidInput("a filter's namespaces, ops and outcomes are sets, not strings")
+        for namespace in self.namespaces or ():
+            check_name("the namespace", namespace)
+        if any(time and time.utcoffset() is None for time in (self.since, self.until)):
+            raise InvalidInput("a filter's times need a time zone")
 
     def admits_event(self, event: Event) -> bool:
         return (

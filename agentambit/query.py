@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from agentambit.config import Policy
 from agentambit.errors import InvalidInput, suggestion
 from agentambit.model import Event, Filter, Op, Role, Violation, ViolationType
-from agentambit.names import MAX_KEY, check_name
 from agentambit.workspace import Workspace
 
 _AGO = re.compile(r"(?!\d{8}$)(\d+(?:\.\d+)?) ?([smhdw]?)")  # eight digits are a date
@@ -45,11 +44,6 @@ class Query(Struct, frozen=True):
     types: frozenset[ViolationType] | None = None
 
     def __post_init__(self) -> None:
-        for field in ("key", "agent_id", "session_id", "project_id", "user_id"):
-            if (name := getattr(self.matching, field)) is not None:
-                check_name(field, name, MAX_KEY)
-        for namespace in self.matching.namespaces or ():
-            check_name("the namespace", namespace)
         since, until, ops = self.matching.since, self.matching.until, self.matching.ops
         if since and until and since > until:
             raise InvalidInput("the period ends before it starts: swap `since` and `until`")

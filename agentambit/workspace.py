@@ -190,6 +190,8 @@ class Workspace:
 
     def events(self, after: str | None = None, matching: Filter = _EVERYTHING) -> Iterator[Event]:
         """The audit in order. Resuming after an event's `.cursor` never skips a late commit."""
+        if not isinstance(after, str | None):
+            raise InvalidInput(f"`after` is an event's cursor, not a {type(after).__name__}")
         while True:
             page = self.runner.run(ask.Events(matching, after))
             yield from page.events
@@ -233,6 +235,8 @@ class Workspace:
         return list(self.runner.run(ask.Scopes(namespace, prefix)))
 
     def approvals(self, status: Status | None = Status.PENDING) -> list[Approval]:
+        if status not in (None, *Status):
+            raise InvalidInput(f"status cannot be {status!r:.40}; choose from {', '.join(Status)}")
         return list(self.runner.run(ask.Approvals(status)))
 
     def decide(
@@ -280,11 +284,11 @@ class Workspace:
 
     # Evidence, imported on use to keep start-up quick
 
-    def trace(self, target: str) -> Trace:
+    def trace(self, target: Violation | str) -> Trace:
         """Who read a violation's or a path's versions, and what they wrote after reading."""
         from agentambit.evidence.trace import trace
 
-        return trace(self, target)
+        return trace(self, target.id if isinstance(target, Violation) else target)
 
     def seal(self) -> Seal | None:
         """Close the audit so far into a hash chain. Keep the result's `digest` elsewhere."""
@@ -292,11 +296,11 @@ class Workspace:
 
         return seal(self)
 
-    def verify(self, against: str | None = None) -> Verified:
+    def verify(self, against: Seal | str | None = None) -> Verified:
         """Check the audit against its seals, and those against a digest kept elsewhere."""
-        from agentambit.evidence.seals import verify
+        from agentambit.evidence.seals import Seal, verify
 
-        return verify(self, against)
+        return verify(self, against.digest if isinstance(against, Seal) else against)
 
     def erase(
         self,

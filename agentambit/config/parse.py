@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -95,25 +96,28 @@ def rule_options(options: Mapping[str, object]) -> dict[str, Any]:
     """Options from code or the command line, as plain values. `None` asks for the default."""
     shapes = _field_shapes(_shape(Rule))
     plain: dict[str, Any] = {}
-    for name, value in options.items():
-        _check_known(name, shapes, "a namespace")
-        if value is not None:
-            many = isinstance(value, list | tuple | set | frozenset)
-            items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
-            value = _option(shapes[name], list(items) if many else value, name)  # type: ignore[call-overload]
-        plain[name] = msgspec.to_builtins(list(value) if isinstance(value, tuple) else value)
+    try:
+        for name, value in options.items():
+            _check_known(name, shapes, "a namespace")
+            if isinstance(value, set | frozenset):
+                value = sorted(value, key=str)
+            if value is not None:
+                value = _option(shapes[name], _listed(value), name)
+            plain[name] = msgspec.to_builtins(_listed(value))
+    except _Fault as fault:
+        raise InvalidInput(str(fault)) from None
     return plain
 
 
-_shapes: dict[type, types.StructType] = {}
+def _listed(value: object) -> object:
+    return list(value) if isinstance(value, tuple) else value
 
 
+@cache
 def _shape(struct: type) -> types.StructType:
-    if struct not in _shapes:
-        shape = types.type_info(struct)
-        assert isinstance(shape, types.StructType)
-        _shapes[struct] = shape
-    return _shapes[struct]
+    shape = types.type_info(struct)
+    assert isinstance(shape, types.StructType)
+    return shape
 
 
 def _field_shapes(shape: types.StructType) -> dict[str, types.Type]:

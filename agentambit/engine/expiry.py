@@ -85,9 +85,10 @@ def close_session(context: Context, request: CloseSession) -> int:
             continue
         for scope in _session_scopes(context, namespace, rule, request):
             who = Standing(namespace, rule, request.caller, True, scope)
-            records = context.store.walk(namespace, scope)
-            keys = {r.address.key: None for r in records if isinstance(r, Record)}
-            ended += len(_expire(context, who, keys))
+            records = (r for r in context.store.walk(namespace, scope) if isinstance(r, Record))
+            has_value = {record.address.key: bool(record.head.value) for record in records}
+            # A deleted entry's history ends too, but it is not counted.
+            ended += sum(has_value[key] for key in _expire(context, who, dict.fromkeys(has_value)))
     return ended
 
 

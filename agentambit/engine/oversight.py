@@ -9,8 +9,8 @@ from itertools import islice
 from agentambit.config import Rule
 from agentambit.engine.context import Context
 from agentambit.errors import Damaged, InvalidInput
-from agentambit.model import Filter, Problem, Record, Violation
-from agentambit.names import RESERVED, Scope
+from agentambit.model import Address, Filter, Party, Problem, Record, Violation
+from agentambit.names import RESERVED, Scope, split_path
 from agentambit.policy import disclosure, lifecycle
 from agentambit.policy.scope import Standing, fits
 from agentambit.requests import (
@@ -64,10 +64,27 @@ def own_violations(context: Context, request: OwnViolations) -> ViolationPage:
     for cursor, violation in context.store.violations(wanted, request.after):
         who = standings[violation.namespace]
         if disclosure.concerns(who, violation):
+            if any(_has_expired(context, who, violation, party) for party in violation.parties):
+                violation = disclosure.without_values(violation)
             own.append(disclosure.redacted(who, violation))
             if len(own) == _PAGE:
                 return ViolationPage(tuple(own), cursor)
     return ViolationPage(tuple(own))
+
+
+def _has_expired(context: Context, who: Standing, violation: Violation, party: Party) -> bool:
+    """Whether this side quotes a version that agents may never see again."""
+    if not party.json or party.version is None:
+        return False
+    namespace, key = split_path(party.path or violation.path)
+    address, number = Address(namespace, who.scope, key), party.version
+    try:
+        record = lifecycle.visible(who.rule, context.store.load(address), context.now())
+        return record is None or (
+            number <= record.cleared and not context.store.versions(address, number - 1, number)
+        )
+    except Damaged:
+        return True
 
 
 def disputes(context: Context, request: Disputes) -> tuple[Record, ...]:

@@ -10,12 +10,11 @@ from functools import cache
 import httpx
 import msgspec
 import standardwebhooks
-from msgspec.structs import replace
 
 from agentambit.config import Webhook
 from agentambit.errors import InvalidInput, Unavailable
 from agentambit.model import Violation
-from agentambit.values import NOTHING
+from agentambit.policy.disclosure import without_values
 
 _TIMEOUT_SEC = 10
 
@@ -28,8 +27,7 @@ def _client(_process: int) -> httpx.Client:
 def post(hook: Webhook, violation: Violation) -> None:
     """Errors name no URL, because many receivers keep a secret in theirs."""
     if not hook.include_values:
-        parties = tuple(replace(party, json=NOTHING) for party in violation.parties)
-        violation = replace(violation, parties=parties)
+        violation = without_values(violation)
     message = {"type": f"violation.{violation.type}", "timestamp": violation.at, "data": violation}
     body, now = msgspec.json.encode(message), datetime.now(UTC)
     headers = {

@@ -165,8 +165,9 @@ def _after(
     """The record once `head` has landed. `lost` numbers the claims that differ from it."""
     now = head.written_at
     pending = record.pending if record else ()
-    if write.kind is Kind.DELETE:
-        return Record(address, head, now, cleared=head.version, pending=pending)
+    if write.kind is Kind.DELETE:  # the history stays, but no longer than the value would have
+        ends = record.expires_at if record else None
+        return Record(address, head, now, (), head.version, ends, pending=pending)
     expires_at = None
     if write.ttl_sec is not None:
         expires_at = (write.spooled_at or now) + timedelta(seconds=write.ttl_sec)

@@ -29,6 +29,10 @@ def redacted(standing: Standing, violation: Violation) -> Violation:
     return replace(violation, parties=tuple(_redacted(standing, p) for p in violation.parties))
 
 
+def without_values(violation: Violation) -> Violation:
+    return replace(violation, parties=tuple(replace(p, json=NOTHING) for p in violation.parties))
+
+
 def _in_own_scope(standing: Standing, party: Party) -> bool:
     if party.ids == standing.caller.ids:
         return True

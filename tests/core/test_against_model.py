@@ -81,7 +81,8 @@ class Model:
         if not (repeats or (reason and action == "emit")):
             key.claims = {agent: claim for agent, claim in key.claims.items() if claim[0] == value}
         key.claims = {} if value is NOTHING else key.claims | {writer[0]: (value, now)}
-        key.ends = now + ttl if ttl else key.ends if resolving else None
+        keeps_ttl = value is NOTHING or (resolving and key.value is not NOTHING)
+        key.ends = now + ttl if ttl else key.ends if keeps_ttl else None
         key.version, key.value, key.writer, key.gone = key.version + 1, value, writer, False
         return key.version
 

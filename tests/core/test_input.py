@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from agentambit import InvalidInput, Unavailable, Workspace
+from agentambit import Filter, InvalidInput, Unavailable, Workspace
 
 
 def nested(depth):
@@ -151,6 +151,10 @@ def test_arguments_that_would_be_misread_are_refused(file_ws):
         lambda: file_ws.decide(asked.id, approve="reject", by="lead"),
         lambda: file_ws.on_violation(callback),
         lambda: file_ws.erase("dsek/plan"),
+        lambda: file_ws.approvals("aproved"),
+        lambda: list(file_ws.events(after=5)),
+        lambda: Filter(namespaces="desk"),
+        lambda: Filter(since=datetime.datetime(2026, 6, 26)),
     ):
         with pytest.raises(InvalidInput):
             mistake()

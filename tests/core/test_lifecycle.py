@@ -135,3 +135,30 @@ def test_a_damaged_history_holds_up_neither_a_sweep_nor_an_erasure(file_ws):
     assert file_ws.sweep().archived == 1
     erased = file_ws.erase(user_id="u1")
     assert (erased.unreadable, erased.archived, warren.get("notes/c")) == (["notes/a"], 1, None)
+
+
+def test_deleting_does_not_make_a_short_lived_value_last(ws, clock):
+    ws.declare("notes", policy="shared")
+    warren = ws.agent("warren")
+    warren.set(PATH, "one-time code", ttl_sec=60)
+    warren.delete(PATH)
+    assert len(warren.history(PATH)) == 2
+    clock.at(60)
+    assert warren.history(PATH) == []
+
+
+def test_an_agents_violations_quote_nothing_that_has_expired(ws):
+    ws.declare("notes", policy="isolated", scope_by="session")
+    warren, qin = ws.agent("warren", "mon"), ws.agent("qin", "mon")
+
+    def quoted(viewer):
+        return [party.value for party in viewer.violations()[0].parties]
+
+    warren.set(PATH, "a")
+    qin.set(PATH, "b")
+    warren.set("notes/other", 1)
+    qin.delete(PATH, expected_version=2)
+    assert (quoted(warren), warren.close_session()) == (["a", "b"], 1)
+    assert quoted(warren) == [None, None]
+    warren.set(PATH, "a new life")
+    assert (quoted(warren), quoted(ws)) == ([None, None], ["a", "b"])

@@ -63,3 +63,11 @@ def test_sealing_refuses_an_audit_that_has_lost_its_sealed_end(file_ws):
         file.unlink()
     with pytest.raises(Damaged, match="ambit verify"):
         file_ws.seal()
+
+
+def test_a_seal_and_a_violation_stand_for_their_ids(file_ws):
+    file_ws.declare("board", policy="shared")
+    file_ws.agent("pia").set("board/venue", "Oslo")
+    clash = file_ws.agent("rex").set("board/venue", "Lima").violation
+    assert file_ws.verify(file_ws.seal()).events == 2
+    assert [write.agent_id for write in file_ws.trace(clash)] == ["pia", "rex"]
