@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from msgspec import Struct, convert, to_builtins
 from agentambit import Agent, Workspace
 from agentambit.describe import counted
 from agentambit.knowledge import facts, layout
-from agentambit.knowledge.facts import Episode
+from agentambit.knowledge.facts import Episode, Score
 from agentambit.names import DERIVED, Scope, digest
 from agentambit.values import quote
 
@@ -68,31 +68,32 @@ def graphs(ws: Workspace, name: str, namespace: str | None = None) -> Iterator[G
             yield Graph(ws.operator(name, scope), each, scope)
 
 
-def note_size(graph: Graph, entities: int, relations: int) -> None:
+def note_size(graph: Graph, scores: Mapping[str, Score], relations: int) -> None:
     """Keep a large graph's figures, which are too slow to count for each briefing."""
-    if entities + relations > _COUNTED_LIVE:
-        figures = to_builtins(_count(graph, relations))
+    if len(scores) + relations > _COUNTED_LIVE:
+        figures = to_builtins(_count(graph, scores, relations))
         graph.operator.set(graph.stats_path, figures, ttl_sec=_STATS_KEPT.total_seconds())
 
 
 def stats(graph: Graph) -> GraphStats:
     if noted := graph.operator.get(graph.stats_path):
         return convert(noted, GraphStats)
-    return _count(graph, len(graph.operator.keys(graph.namespace, layout.RELATIONS)))
+    operator, namespace, _ = graph
+    scores = {e.key: facts.score_of(e) for e in facts.every(operator, namespace, layout.ENTITIES)}
+    return _count(graph, scores, len(operator.keys(namespace, layout.RELATIONS)))
 
 
-def _count(graph: Graph, relations: int) -> GraphStats:
+def _count(graph: Graph, scores: Mapping[str, Score], relations: int) -> GraphStats:
     operator, namespace, scope = graph
-    nodes = [(facts.score_of(e), e.key) for e in facts.every(operator, namespace, layout.ENTITIES)]
-    ranked = sorted((-score.pagerank, key) for score, key in nodes if score.pagerank)
+    ranked = sorted((-score.pagerank, key) for key, score in scores.items() if score.pagerank)
     top = operator.entries(namespace, keys=[key for _, key in ranked[:_TOP]]) if ranked else ()
     return GraphStats(
         namespace,
         scope,
-        len(nodes),
+        len(scores),
         relations,
         len(operator.keys(namespace, layout.EPISODES)),
-        len({score.community for score, _ in nodes} - {None}),
+        len({score.community for score in scores.values()} - {None}),
         [facts.name_of(node) for node in top],
     )
 

@@ -9,12 +9,12 @@ from itertools import chain
 from agentambit import Entry, Kind
 from agentambit.knowledge import facts, layout
 from agentambit.knowledge.census import Graph
+from agentambit.knowledge.facts import Score
 from agentambit.knowledge.graph import index_writes
-from agentambit.knowledge.layout import Slug
 from agentambit.knowledge.search import SAMPLE
 
 
-def refresh(graph: Graph, nodes: Iterable[Entry], importance: Mapping[Slug, float]) -> None:
+def refresh(graph: Graph, nodes: Iterable[Entry], scores: Mapping[str, Score]) -> None:
     holders: dict[str, list[str]] = defaultdict(list)
     for entry in chain(nodes, facts.every(graph.operator, graph.namespace, layout.PROPERTIES)):
         words = facts.entity_words(entry)
@@ -24,17 +24,17 @@ def refresh(graph: Graph, nodes: Iterable[Entry], importance: Mapping[Slug, floa
         if entry.kind is Kind.RESOLVE:
             _add(graph, layout.pointers(map(layout.entities_with, words), entry.key))
     leaders = {
-        layout.leaders_with(word): _most_important(keys, importance)
+        layout.leaders_with(word): _most_important(keys, scores)
         for word, keys in holders.items()
         if len(keys) >= SAMPLE
     }
     _note_leaders(graph, leaders)
 
 
-def _most_important(keys: Iterable[str], importance: Mapping[Slug, float]) -> list[str]:
-    by_entity = {layout.owner_of(key): key for key in keys}
-    ranked = sorted(by_entity, key=lambda entity: -importance.get(entity, 0))
-    return [by_entity[entity] for entity in ranked[:SAMPLE]]
+def _most_important(keys: Iterable[str], scores: Mapping[str, Score]) -> list[str]:
+    by_node = {layout.ENTITIES + layout.owner_of(key): key for key in keys}
+    ranked = sorted(by_node.keys() & scores, key=lambda node: (-scores[node].pagerank, node))
+    return [by_node[node] for node in ranked[:SAMPLE]]
 
 
 def _note_leaders(graph: Graph, leaders: dict[str, list[str]]) -> None:

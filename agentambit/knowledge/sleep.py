@@ -56,13 +56,13 @@ def consolidate(
         where = census.place(graph.namespace, graph.scope)
         progress(f"{where}: scoring entities")
         nodes = list(facts.every(graph.operator, graph.namespace, layout.ENTITIES))
-        importance = _score(graph, nodes, report, dry_run)
+        scores = _score(graph, nodes, report, dry_run)
         progress(f"{where}: fading episodes")
         has_archive = ws.config.rule(graph.namespace).on_expire is not OnExpire.DELETE
         _fade(graph, report, ws.now(), has_archive, dry_run)
         if not dry_run:
-            indexing.refresh(graph, nodes, importance)
-            census.note_size(graph, report.entities, report.relations)
+            indexing.refresh(graph, nodes, scores)
+            census.note_size(graph, scores, report.relations)
         done.append(report)
     if done and not dry_run:
         ws.operator(SLEEPER).set(_LAST_RUN, True)
@@ -76,8 +76,8 @@ def last_slept(ws: Workspace) -> datetime | None:
 
 def _score(
     graph: Graph, nodes: Sequence[Entry], report: Consolidated, dry_run: bool
-) -> dict[layout.Slug, float]:
-    """Returns each entity's PageRank."""
+) -> dict[str, Score]:
+    """Returns each entity's score, by its key."""
     try:
         from agentambit.knowledge.algorithms import analyse
     except ModuleNotFoundError:
@@ -96,17 +96,16 @@ def _score(
     if not before:
         return {}
     ranks, communities = analyse(len(before), sources, targets)
-    after = (Score(float(f"{r:.4g}"), c) for r, c in zip(ranks, communities, strict=True))
-    changed = [
-        (key, structs.asdict(new))
-        for (key, old), new in zip(before.items(), after, strict=True)
-        if new != old
-    ]
+    after = {
+        key: Score(float(f"{rank:.4g}"), community)
+        for key, rank, community in zip(before, ranks, communities, strict=True)
+    }
+    changed = [(key, structs.asdict(new)) for key, new in after.items() if new != before[key]]
     report.entities, report.communities = len(before), len(set(communities))
     report.scored = len(changed)
     if not dry_run:
         _annotate(graph, changed)
-    return dict(zip(number, ranks, strict=True))
+    return after
 
 
 def _fade(
