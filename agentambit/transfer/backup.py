@@ -7,7 +7,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from io import BufferedWriter
+from io import BufferedIOBase, BufferedWriter
 from pathlib import Path
 from typing import IO
 
@@ -26,6 +26,7 @@ from agentambit.transfer.site import UNFINISHED, Site, fenced_as, open_site
 from agentambit.workspace import Location
 
 FORMAT = 1
+_GZIP = b"\x1f\x8b"
 _END = b'{"digest":'
 _decode_item = msgspec.json.Decoder(Item).decode
 
@@ -144,17 +145,18 @@ def _declare(site: Site, policy: Config) -> None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[gzip.GzipFile]:
+def _reading(path: Path) -> Iterator[BufferedIOBase]:
     if not path.is_file():
         raise InvalidInput(f"there is no file {path}")
-    with disk.as_unavailable(), gzip.GzipFile(path) as stream:
+    with disk.as_unavailable(), path.open("rb") as raw:
         try:
-            yield stream
+            # A browser may have unpacked it on the way.
+            yield gzip.GzipFile(fileobj=raw) if raw.peek().startswith(_GZIP) else raw
         except (EOFError, gzip.BadGzipFile, zlib.error, msgspec.MsgspecError, UnicodeError):
             raise Damaged(f"{path} is cut short or damaged; nothing was imported") from None
 
 
-def _policy(stream: gzip.GzipFile, path: Path) -> Config:
+def _policy(stream: BufferedIOBase, path: Path) -> Config:
     try:
         header = msgspec.json.decode(stream.readline(4 * parse.MAX_BYTES), type=_Header)
     except (gzip.BadGzipFile, msgspec.MsgspecError, UnicodeError):
@@ -167,7 +169,7 @@ def _policy(stream: gzip.GzipFile, path: Path) -> Config:
     return parse.parse(header.policy.encode(), f"the policy in {path}")
 
 
-def _items(stream: gzip.GzipFile, tally: Tally) -> Iterator[Item]:
+def _items(stream: BufferedIOBase, tally: Tally) -> Iterator[Item]:
     for line in stream:
         if line.startswith(_END):
             if line == _end(tally) and not stream.read(1):

@@ -193,6 +193,13 @@ def test_a_backup_restores_on_another_store(folder, backend, clock, tmp_path, ds
     assert_whole(new, NEXT[backend])
 
 
+def test_a_backup_that_was_unpacked_imports_too(full, tmp_path, file_ws):
+    backup = tmp_path / "backup.jsonl.gz"
+    exported = transfer.export(full, backup)
+    backup.write_bytes(gzip.decompress(backup.read_bytes()))
+    assert transfer.import_(file_ws.location, backup) == exported
+
+
 def repacked(change):
     return lambda data: gzip.compress(change(gzip.decompress(data)))
 
