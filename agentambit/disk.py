@@ -32,9 +32,12 @@ class Descriptor:
     def __init__(self, path: str | Path, flags: int = os.O_RDWR) -> None:
         self.fd = os.open(path, flags | os.O_CREAT | BINARY, 0o666)
 
-    def __del__(self) -> None:
-        if self.fd >= 0:
-            self._close(self.fd)
+    def close(self) -> None:
+        fd, self.fd = self.fd, -1
+        if fd >= 0:
+            self._close(fd)
+
+    __del__ = close
 
 
 def expand(path: str | Path) -> Path:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
-from contextlib import suppress
 from pathlib import Path
 
 from agentambit import forks
@@ -16,16 +14,16 @@ if sys.platform == "win32":
     from filelock import lock_descriptor
     from filelock import unlock_descriptor as _unlock
 
-    def _try_lock(fd: int) -> bool:
-        return bool(lock_descriptor(fd, blocking=False))
+    def _lock(fd: int, wait: bool) -> bool:
+        return bool(lock_descriptor(fd, blocking=wait))
 
 else:
     # Importing filelock would add a third to the time of every `ambit` command.
     from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
 
-    def _try_lock(fd: int) -> bool:
+    def _lock(fd: int, wait: bool) -> bool:
         try:
-            flock(fd, LOCK_EX | LOCK_NB)
+            flock(fd, LOCK_EX if wait else LOCK_EX | LOCK_NB)
         except BlockingIOError:
             return False
         return True
@@ -34,86 +32,94 @@ else:
         flock(fd, LOCK_UN)
 
 
-_TURN_SEC = 0.005
-"""Several writes in a row are cheaper than changing hands, which empties SQLite's cache."""
-_LONGEST_QUEUE_SEC = 1.0
-
-
 class FileLock:
-    """Not re-entrant. Processes take turns at a `fair` lock, so none can keep the others out."""
+    """Not re-entrant."""
 
-    def __init__(self, path: Path, timeout: float, *, fair: bool = True) -> None:
-        self._paths = [path, path.with_suffix(".queue")] if fair else [path]
+    def __init__(self, path: Path, timeout: float) -> None:
+        self._path = path
         self._timeout = timeout
-        self._turn_ends = 0.0
         self._threads = threading.Lock()
-        self._files: list[Descriptor] = []
-        self._fds: list[int] = []
+        self._file: Descriptor | None = None
+        self._waiter: _Waiter | None = None
         forks.watch(self)
 
     def __enter__(self) -> None:
         if not (self._threads.acquire(False) or self._threads.acquire(timeout=self._timeout)):
             raise self.timed_out()
         try:
-            fds = self._fds or self._open()
-            if len(fds) == 1:
-                taken = _try_lock(fds[0]) or _wait(fds[0], self._timeout)
-            else:
-                taken = self._line_up(*fds)
-            if not taken:
-                raise self.timed_out()
+            file = self._file or self._open()
+            if not _lock(file.fd, False):
+                self._waiter = self._waiter or _Waiter(file)
+                if not self._waiter.wait(self._timeout):
+                    raise self.timed_out()
         except BaseException:
-            for fd in self._fds:  # an interrupt can come just after a file was locked
-                with suppress(OSError):
-                    _unlock(fd)
+            self.close()
             self._threads.release()
             raise
 
     def __exit__(self, *_: object) -> None:
         try:
-            _unlock(self._fds[0])
+            if self._file is not None:
+                _unlock(self._file.fd)
         finally:
             self._threads.release()
 
     def claim(self) -> bool:
         """Take the lock if it is free, and keep it until `close`."""
-        return _try_lock((self._fds or self._open())[0])
+        return _lock((self._file or self._open()).fd, False)
 
     def close(self) -> None:
-        self._fds, self._files = [], []
+        """Let go of the lock, also if it is only granted later."""
+        waiter, file, self._waiter, self._file = self._waiter, self._file, None, None
+        if waiter is not None:
+            waiter.dismiss()
+        elif file is not None:
+            file.close()
+
+    __del__ = close
 
     def after_fork(self) -> None:
-        self._threads = threading.Lock()
-        self.close()
+        if self._file is not None:
+            self._file.close()  # or the lock would outlive a parent that died holding it
+        self._threads, self._waiter, self._file = threading.Lock(), None, None
 
-    def _open(self) -> list[int]:
-        self._files = [Descriptor(path) for path in self._paths]
-        self._fds = [file.fd for file in self._files]
-        return self._fds
-
-    def _line_up(self, lock: int, queue: int) -> bool:
-        """Whoever holds the queue file is next, unless it hangs there and has to be passed."""
-        if time.monotonic() < self._turn_ends and _try_lock(lock):
-            return True
-        patience = min(_LONGEST_QUEUE_SEC, self._timeout / 2)
-        if not _wait(queue, patience):
-            return _wait(lock, self._timeout - patience)
-        taken = _wait(lock, self._timeout)
-        _unlock(queue)
-        self._turn_ends = time.monotonic() + _TURN_SEC
-        return taken
+    def _open(self) -> Descriptor:
+        self._file = Descriptor(self._path)
+        return self._file
 
     def timed_out(self) -> Unavailable:
         return Unavailable(
-            f"gave up after {self._timeout:g}s waiting for {self._paths[0]}: its holder may hang"
+            f"gave up after {self._timeout:g}s waiting for {self._path}: its holder may hang"
         )
 
 
-def _wait(fd: int, timeout: float) -> bool:
-    started = time.monotonic()
-    while not _try_lock(fd):
-        waited = time.monotonic() - started
-        if waited > timeout:
-            return False
-        time.sleep(min(0.00002 + waited / 20, 0.005))
-    return True
+class _Waiter:
+    """Waits in the kernel, which is fairer and quicker than polling but has no time limit.
+
+    So a thread does the waiting, and the caller can give up on that.
+    """
+
+    def __init__(self, file: Descriptor) -> None:
+        from queue import SimpleQueue
+
+        self._asked: SimpleQueue[bool] = SimpleQueue()
+        self._granted = threading.Lock()
+        self._granted.acquire()
+        thread = threading.Thread(target=self._serve, args=(file,), name="ambit-lock", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError as error:  # the interpreter is shutting down
+            raise Unavailable(f"cannot wait for a lock: {error}") from None
+
+    def wait(self, timeout: float) -> bool:
+        self._asked.put(True)
+        return self._granted.acquire(timeout=timeout)
+
+    def dismiss(self) -> None:
+        self._asked.put(False)
+
+    def _serve(self, file: Descriptor) -> None:
+        while self._asked.get():
+            _lock(file.fd, True)
+            self._granted.release()
+        _unlock(file.fd)

@@ -118,4 +118,4 @@ class Spool:
         return left
 
     def _lock(self) -> FileLock:
-        return FileLock(self.folder / "lock", 60, fair=False)
+        return FileLock(self.folder / "lock", 60)

@@ -56,8 +56,8 @@ def decide_write(
         return Verdict(Outcome.CONFLICT, attempt)
     if write.kind is Kind.DELETE and not current:
         return Verdict(Outcome.MISS, attempt)
-    if record is None:
-        return Verdict(Outcome.OK, attempt, _after(address, None, write, attempt, ()))
+    if record is None or _is_alone(record, attempt):
+        return Verdict(Outcome.OK, attempt, _after(address, record, write, attempt, ()))
 
     claims = record.claims
     differing = [claim for claim in claims if not same(claim.value, attempt.value)]
@@ -81,6 +81,12 @@ def decide_write(
         standing = [claim for claim in agreeing if claim.agent_id != attempt.agent_id]
     landed = _after(address, record, write, attempt, standing, lost)
     return Verdict(outcome, attempt, landed, reason, rivals)
+
+
+def _is_alone(record: Record, attempt: Version) -> bool:
+    """The only claim is this writer's own, so there are no values to compare."""
+    ordinary = attempt.spooled_at is None and attempt.kind is not Kind.RESOLVE
+    return ordinary and not record.earlier_claims and record.head.ids == attempt.ids
 
 
 def _deliberate(rule: Rule, record: Record, write: Write) -> bool:

@@ -43,7 +43,7 @@ class Site(NamedTuple):
     def alone(self) -> Iterator[None]:
         """No other transfer runs from this folder meanwhile."""
         run = disk.prepare_data_dir(self.data, self.config.storage.permissions)
-        with disk.as_unavailable(), closing(FileLock(run / "transfer.lock", 0, fair=False)) as lock:
+        with disk.as_unavailable(), closing(FileLock(run / "transfer.lock", 0)) as lock:
             if not lock.claim():
                 raise Unavailable("a migration or an import of this workspace is still running")
             yield

@@ -186,21 +186,23 @@ def test_a_holder_that_hangs_costs_a_clear_error_and_its_death_frees_the_lock(fo
     reopen_and_check(folder)
 
 
-def test_a_waiter_that_hangs_does_not_keep_others_from_a_free_lock(tmp_path):
-    waiter = FileLock(tmp_path / "write.queue", 0, fair=False)
-    assert waiter.claim()
-    with FileLock(tmp_path / "write.lock", 0.1):
-        assert not FileLock(tmp_path / "write.lock", 0).claim()
+def test_a_waiter_that_gave_up_does_not_keep_the_lock_when_it_is_granted(tmp_path):
+    holder, waiter = FileLock(tmp_path / "lock", 0), FileLock(tmp_path / "lock", 0.01)
+    with holder, pytest.raises(Unavailable), waiter:
+        pass
+    for _ in range(3):
+        with FileLock(tmp_path / "lock", 10):
+            assert not holder.claim()
 
 
 def test_an_interrupt_just_after_locking_leaves_the_lock_free(tmp_path, monkeypatch):
-    def interrupted(fd, try_lock=locks._try_lock):
-        try_lock(fd)
+    def interrupted(fd, wait, lock=locks._lock):
+        lock(fd, wait)
         raise KeyboardInterrupt
 
-    lock = FileLock(tmp_path / "lock", 1, fair=False)
+    lock = FileLock(tmp_path / "lock", 1)
     with monkeypatch.context() as patch:
-        patch.setattr(locks, "_try_lock", interrupted)
+        patch.setattr(locks, "_lock", interrupted)
         with pytest.raises(KeyboardInterrupt), lock:
             pass
     assert FileLock(tmp_path / "lock", 0).claim()

@@ -50,7 +50,7 @@ class FileStore:
             self._queue = CommitQueue(
                 self._commit_group, storage.lock_timeout_sec, self._lock.timed_out
             )
-            self._keeper = FileLock(run / "open.lock", 0, fair=False)
+            self._keeper = FileLock(run / "open.lock", 0)
             self._state = SharedState(f"{run}/state")
             self._memory = self._state.memory
             self._audit = audit.AuditLog(layout, self._state, storage.lock_timeout_sec)

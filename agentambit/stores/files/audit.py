@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterator
 from datetime import date
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from time import perf_counter
 
 import msgspec
 from msgspec.structs import force_setattr
@@ -31,6 +32,7 @@ Position = tuple[str, int]
 
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.jsonl")
 _CURSOR = re.compile(r"(\d{4}-\d\d-\d\d):(\d{1,18}):(\d{1,18}):(.*)")
+_QUICKEST_CHECKOUT_SEC = 0.0001
 _START = "0000-00-00"
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Event).decode
@@ -48,7 +50,8 @@ class AuditLog:
         self._folder = layout.audit
         self._state = state
         self._memory = state.memory
-        self._lock = FileLock(Path(layout.run, "audit.lock"), timeout, fair=False)
+        self._lock = FileLock(Path(layout.run, "audit.lock"), timeout)
+        self._linked_until = 0.0
         self._open: tuple[bytes, Descriptor] | None = None
 
     def path(self, day: str) -> str:
@@ -66,13 +69,12 @@ class AuditLog:
 
     def append(self, day: bytes, lines: bytes) -> None:
         opened = self._open
-        # A file with no link left was replaced by a checkout.
-        if (
-            opened is None
-            or not day <= opened[0] == self._memory[AUDIT_DAY]
-            or not os.fstat(opened[1].fd).st_nlink
-        ):
+        if opened is None or not day <= opened[0] == self._memory[AUDIT_DAY]:
             opened = self._reopen(day)
+        elif (now := perf_counter()) > self._linked_until:
+            self._linked_until = now + _QUICKEST_CHECKOUT_SEC
+            if not os.fstat(opened[1].fd).st_nlink:  # a checkout has replaced the file
+                opened = self._reopen(day)
         if os.write(opened[1].fd, lines) < len(lines):
             self._open = None
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.path(opened[0].decode()))

@@ -10,6 +10,7 @@ from __future__ import annotations
 import errno
 import os
 import struct
+import sys
 import time
 import zlib
 from collections.abc import Iterator
@@ -263,6 +264,10 @@ def _write_file(path: str, flags: int, offset: int, edit: Edit) -> None:
     try:
         if offset:
             os.lseek(fd, min(offset, os.lseek(fd, 0, os.SEEK_END)), os.SEEK_SET)
+        elif edit.text and edit.offset is None and edit.before and sys.platform == "linux":
+            # Or ext4 would flush the file at its rename, which the journal has made needless.
+            with suppress(OSError):
+                os.posix_fallocate(fd, 0, len(edit.text))
         disk.write_all(fd, edit.text or b"")
     finally:
         os.close(fd)

@@ -67,12 +67,13 @@ class Layout:
         self.index = f"{data}/index"
         self.audit = f"{data}/audit"
         self.fence = f"{data}/fence"
+        self.entry = lru_cache(maxsize=16_384)(self._entry)
         self.run = f"{data}/run"
 
     def folder(self, tree: str, namespace: str, scope: Scope = "") -> str:
         return f"{tree}/{_folder(namespace, scope)}"
 
-    def entry(self, address: Address, tree: str | None = None) -> str:
+    def _entry(self, address: Address, tree: str | None = None) -> str:
         namespace, scope, key = address
         return f"{tree or self.entries}/{_folder(namespace, scope)}/{file_name(key)}{_SUFFIX}"
 

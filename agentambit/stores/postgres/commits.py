@@ -32,7 +32,7 @@ class Head(NamedTuple):
 _ABSENT = Head("", None)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def record_id(address: Address) -> str:
     return codec.fingerprint(*address)
 
@@ -86,13 +86,18 @@ class Committer:
 
     def _send(self, commit: _Commit, heads: dict[str, Head]) -> bool:
         """False, with nothing changed, if the records are no longer these."""
+        plain = commit.plain(heads)
+        statement = plain or (schema.COMMIT, *commit.general(heads))
         try:
-            if (plain := commit.plain(heads)) is None:
-                return bool(self._session.once(schema.COMMIT, *commit.general(heads)))
-            return bool(self._session.once(*plain))
+            return bool(self._session.once(*statement))
         except Lost:
+            # Only one sending can land. A plain write that does not was beaten by a rival or by
+            # its own first sending, whose version is then in the history.
             try:
-                return bool(self._session.rows(schema.COMMIT, *commit.general(heads)))
+                rows = self._session.rows
+                return bool(
+                    rows(*statement) or (plain and rows(schema.HAS_VERSION, *commit.version))
+                )
             except Unavailable as error:
                 raise _in_doubt(error) from None
 
@@ -146,6 +151,8 @@ class _Commit:
 
     def __init__(self, now: datetime, order: list[str], batch: Batch) -> None:
         self.id = f"{_stamp(now)}-{new_id()}"
+        self.version: tuple[object, ...] = ()
+        """For a plain write, the row that it adds to the history."""
         self._order = order
         self._batch = batch
         self._records = [
@@ -160,12 +167,14 @@ class _Commit:
             return None
         [change], [event], [row] = batch.changes, batch.events, self._records
         head = heads.get(row[0])
-        unusual = change.reset or event.request or batch.violations or batch.archived
+        unusual = (
+            change.reset or event.request or event.cursor or batch.violations or batch.archived
+        )
         if head is None or unusual or len(change.versions) != 1:
             return None
         [version] = change.versions
-        history = version.version, codec.encode(version), codec.event_row(event)[1]
-        values = row[0], self.id, head.revision, *row[4:], *history
+        self.version = row[0], version.version, codec.encode(version)
+        values = row[0], self.id, head.revision, *row[4:], *self.version[1:], codec.encode(event)
         if head.revision:
             return schema.PLAIN_UPDATE, *values
         return schema.PLAIN_CREATE, *values, *row[1:4]

@@ -164,11 +164,13 @@ class Connection:
 
 def _parameters(values: Sequence[object]) -> list[bytes | None]:
     # libpq would cut a text short at a NUL, and so match another name.
-    with suppress(UnicodeEncodeError):
+    try:
         texts = [v if v is None or type(v) is bytes else str(v).encode() for v in values]
-        if 0 not in b"".join(filter(None, texts)):
-            return texts
-    raise InvalidInput("a name cannot hold a NUL or a lone surrogate")
+    except UnicodeEncodeError:
+        texts = [b"\0"]
+    if 0 in b"".join(filter(None, texts)):
+        raise InvalidInput("a name cannot hold a NUL or a lone surrogate")
+    return texts
 
 
 if sys.platform == "win32":

@@ -32,7 +32,6 @@ _PLAIN_WRITE = """
         SELECT pg_advisory_xact_lock_shared(ambit_lock_id('records')),
             pg_advisory_xact_lock(ambit_lock_id(?1))),
     written AS ({} RETURNING id),
-    claimed AS (INSERT INTO ambit_commits SELECT ?2 FROM written),
     kept AS (INSERT INTO ambit_versions SELECT id, ?10, ?11 FROM written)
     INSERT INTO ambit_inbox (body) SELECT ?12 FROM written RETURNING 1"""
 PLAIN_CREATE = _PLAIN_WRITE.format("""
@@ -43,6 +42,7 @@ PLAIN_UPDATE = _PLAIN_WRITE.format("""
     UPDATE ambit_records SET revision = ?2, written_at = ?4, expires_at = ?5,
         has_value = ?6, disputed = ?7, retired = ?8, body = ?9
     WHERE id = ?1 AND revision = ?3 AND EXISTS (SELECT FROM locks)""")
+HAS_VERSION = "SELECT 1 FROM ambit_versions WHERE record = ?1 AND version = ?2 AND body = ?3"
 CLAIM = "INSERT INTO ambit_commits VALUES (?1) ON CONFLICT DO NOTHING RETURNING 1"
 FORGET_COMMITS = "DELETE FROM ambit_commits WHERE id < ?1"
 AUDIT = """

@@ -30,7 +30,7 @@ from agentambit.stores.sqlite.connection import FAILURES, Connection
 from agentambit.stores.sqlite.inbox import Inbox
 
 _OLDEST_SQLITE = (3, 38)
-_Statements = list[tuple[str, list[Any]]]
+_Statements = list[tuple[str, Row]]
 _FULL_INBOX = 4 << 20
 
 
@@ -86,6 +86,7 @@ class SqliteStore(SqlStore):
                 try:
                     for sql in schema.statements():
                         self._writer.rows(sql)
+                    self._writer.sync()
                 except BaseException:
                     self._writer.close()
                     raise
@@ -140,11 +141,20 @@ class SqliteStore(SqlStore):
 
         try:
             with self._lock:
-                self._write(run_all)
+                self._write(run_all, sync=False)
         except OSError as error:
             raise disk.unavailable(error) from error
+        try:
+            self._writer.sync()
+        except OSError as error:
+            problem = disk.unavailable(error)
+            raise Unavailable(f"{problem}; this write may yet land, but is not safe") from error
 
-    def _write(self, work: Callable[[sqlite3.Connection, bytes | None], Any] | None = None) -> None:
+    def _write(
+        self,
+        work: Callable[[sqlite3.Connection, bytes | None], Any] | None = None,
+        sync: bool = True,
+    ) -> None:
         """One transaction, given the fence. It takes in the waiting reads first. Hold the lock."""
         with self._writer.turn:
             try:
@@ -160,6 +170,8 @@ class SqliteStore(SqlStore):
                     if work is not None:
                         work(driver, fence)
                     self._writer.commit()
+                    if sync:
+                        self._writer.sync()
                 finally:
                     self._writing_thread = None
                     driver.rollback()
@@ -217,7 +229,7 @@ class SqliteStore(SqlStore):
                 self._reader.close()
 
     def clear(self) -> None:
-        self._run_statements([(f"DELETE FROM {table}", [()]) for table in DATA_TABLES])
+        self._run_statements([(f"DELETE FROM {table}", ()) for table in DATA_TABLES])
 
     def restore(self, batch: Batch) -> None:
         self._run_statements(_statements(batch))
@@ -271,26 +283,28 @@ class SqliteStore(SqlStore):
 
 
 def _run(driver: sqlite3.Connection, statements: _Statements) -> None:
-    for sql, rows in statements:
-        if rows:
-            driver.executemany(sql, rows)
+    for sql, row in statements:
+        driver.execute(sql, row)
 
 
 def _statements(batch: Batch) -> _Statements:
-    changes = batch.changes
-    versions = [
-        (*change.record.address, version.version, codec.text(version))
-        for change in changes
-        for version in change.versions
-    ]
-    return [
-        (schema.DROP_VERSIONS, [change.record.address for change in changes if change.reset]),
-        (schema.PUT_RECORD, [codec.record_row(change.record) for change in changes]),
-        (schema.PUT_VERSION, versions),
-        (schema.ADD_EVENT, list(map(codec.event_row, batch.events))),
-        (schema.PUT_VIOLATION, list(map(codec.violation_row, batch.violations))),
-        (schema.PUT_ARCHIVED, list(map(codec.archived_row, batch.archived))),
-    ]
+    statements: _Statements = []
+    for change in batch.changes:
+        address = change.record.address
+        if change.reset:
+            statements.append((schema.DROP_VERSIONS, address))
+        statements.append((schema.PUT_RECORD, codec.record_row(change.record)))
+        for version in change.versions:
+            statements.append(
+                (schema.PUT_VERSION, (*address, version.version, codec.text(version)))
+            )
+    for event in batch.events:
+        statements.append((schema.ADD_EVENT, codec.event_row(event)))
+    for violation in batch.violations:
+        statements.append((schema.PUT_VIOLATION, codec.violation_row(violation)))
+    for item in batch.archived:
+        statements.append((schema.PUT_ARCHIVED, codec.archived_row(item)))
+    return statements
 
 
 def _keep_index(block: Block, driver: sqlite3.Connection, _: object) -> None:

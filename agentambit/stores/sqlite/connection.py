@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import RLock
 from weakref import WeakSet
 
+from agentambit import disk
 from agentambit.config import Durability, Storage
 from agentambit.errors import AmbitError, Damaged, InvalidInput, Unavailable
 from agentambit.stores.sql.rows import Row
@@ -27,6 +28,7 @@ class Connection:
         self._path = path
         self._storage = storage
         self._driver: sqlite3.Connection | None = None
+        self._log: disk.Descriptor | None = None
         with _forking:
             _connections.add(self)
 
@@ -44,9 +46,8 @@ class Connection:
         )
         driver.text_factory = bytes
         try:
-            durable = self._storage.durability is Durability.POWER
             driver.executescript(
-                f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}; PRAGMA fullfsync = ON;"
+                "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;"  # `sync` does the rest
                 "PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216;"
                 "PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 2000"
             )
@@ -72,6 +73,18 @@ class Connection:
             # The log may hold all of it, which recovery from a crash would then apply.
             raise Unavailable(f"{self.explained(error)}; this write may yet land") from error
 
+    def sync(self) -> None:
+        """Make every commit so far survive a power cut, as `synchronous = FULL` would.
+
+        Done apart from the commit, it need not hold up the next process's write.
+        """
+        if self._storage.durability is Durability.POWER:
+            with self.turn:
+                if self._log is None:
+                    self.rows("PRAGMA schema_version")  # an open log is not removed by others
+                    self._log = disk.Descriptor(f"{self._path}-wal")
+                disk.sync_data(self._log.fd)
+
     def explained(self, error: Exception) -> AmbitError:
         if not isinstance(error, sqlite3.Error):
             return InvalidInput(f"the database cannot hold that name or number: {error}")
@@ -90,7 +103,7 @@ class Connection:
 
     def close(self) -> None:
         with self.turn:
-            driver, self._driver = self._driver, None
+            driver, self._driver, self._log = self._driver, None, None
             if driver is not None:
                 driver.close()
 

@@ -30,7 +30,7 @@ class Inbox:
     _reader: int | None = None
 
     def __init__(self, path: Path, mode: int, timeout: float) -> None:
-        self.lock = FileLock(Path(f"{path}.lock"), timeout, fair=False)
+        self.lock = FileLock(Path(f"{path}.lock"), timeout)
         self._path = path
         self._fd = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | disk.BINARY, mode)
         forks.watch(self)
