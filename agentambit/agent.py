@@ -265,7 +265,7 @@ class Agent:
         return commit(self._run, self._marks, writes, request_id)
 
     def _send(self, write: Write) -> Receipt:
-        return self.commit((write,))[0]
+        return commit(self._run, self._marks, (write,), None)[0]
 
     # Everything else
 

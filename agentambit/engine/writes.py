@@ -58,15 +58,15 @@ def commit(context: Context, request: Commit) -> tuple[Written, ...]:
         if request_id and (earlier := context.store.request_events(request_id)):
             return Batch(), _repeat(context, steps, stored, earlier, now)
         judged[:] = judge(context, steps, stored, now)
-        refusals = {each.verdict.outcome for each in judged} & REFUSALS
-        if refusals:
-            return _refuse(context, judged, stored, refusals, request_id, now)
+        for each in judged:
+            if each.verdict.outcome in REFUSALS:
+                return _refuse(context, judged, stored, request_id, now)
         return _land(context, judged, stored, request_id, now)
 
     answers = context.transact([step.address for step in steps], decide)
-    for each, answer in zip(judged, answers, strict=False):
-        if each.step.write.kind is Kind.RESOLVE and answer.outcome in LANDED:
-            answer.readers = _readers(context, each.step, each.verdict.rivals)
+    for number, each in enumerate(judged):
+        if each.step.write.kind is Kind.RESOLVE and answers[number].outcome in LANDED:
+            answers[number].readers = _readers(context, each.step, each.verdict.rivals)
     return answers
 
 
@@ -125,11 +125,11 @@ def _refuse(
     context: Context,
     judged: list[Judged],
     stored: Records,
-    refusals: set[Outcome],
     request_id: str | None,
     now: datetime,
 ) -> tuple[Batch, tuple[Written, ...]]:
     """Nothing lands. Writes that were fine in themselves share the refusal's outcome."""
+    refusals = {each.verdict.outcome for each in judged}
     outcome = next(o for o in (Outcome.BLOCKED, Outcome.CONFLICT, Outcome.HELD) if o in refusals)
     batch = Batch()
     answers = []

@@ -181,12 +181,14 @@ def _after(
         return Record(
             address, head, now, (), head.version - 1, expires_at, write.annotations, pending
         )
-    earlier = tuple(c if c.version in lost else replace(c, value=NOTHING) for c in standing)
+    earlier: tuple[Version, ...] = ()
+    if standing and write.kind is not Kind.APPEND:
+        earlier = tuple(c if c.version in lost else replace(c, value=NOTHING) for c in standing)
     return Record(
         address,
         head,
         record.created_at,
-        () if write.kind is Kind.APPEND else earlier,
+        earlier,
         record.cleared,
         expires_at or (record.expires_at if write.keep_ttl else None),
         write.annotations or record.annotations,

@@ -5,19 +5,16 @@ from __future__ import annotations
 import mmap
 import os
 import time
-from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import suppress
 
 from agentambit.errors import Damaged
 from agentambit.model import Address, Problem, Record, Version
 from agentambit.stores import Change, Unreadable
+from agentambit.stores.cache import Cache, weight_of
 from agentambit.stores.files import documents
 from agentambit.stores.files.journal import Edit
 from agentambit.stores.files.layout import Layout, stem
 
-_CACHE_BYTES = 160 * 1024 * 1024
-_RECORD_OVERHEAD = 1000
 # Older versions leave the entry file a few at a time, so most writes touch one file.
 _MOST_RECENT, _FEWEST_RECENT, _RECENT_BYTES = 12, 8, 32 * 1024
 
@@ -40,8 +37,7 @@ def size_of(path: str) -> int:
 class EntryFiles:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._cache: OrderedDict[str, tuple[int, int, Record, int]] = OrderedDict()
-        self._cached_bytes = 0
+        self._cache: Cache[str, tuple[int, int, Record]] = Cache()
 
     def load(self, address: Address) -> Record | None:
         layout = self._layout
@@ -54,8 +50,10 @@ class EntryFiles:
         try:
             status = os.stat(path)
             cached = self._cache.get(path)
-            if cached and cached[0] == status.st_mtime_ns and cached[1] == status.st_size:
-                return cached[2]
+            if cached is not None:
+                modified, size, record = cached[0]
+                if modified == status.st_mtime_ns and size == status.st_size:
+                    return record
             with open(path, "rb", buffering=0) as file:
                 status, text = os.fstat(file.fileno()), file.readall()
         except FileNotFoundError:
@@ -75,18 +73,10 @@ class EntryFiles:
     def remember(self, path: str, modified: int, size: int, record: Record) -> None:
         if modified % 10**9 == 0 and time.time() - modified / 1e9 < 3:
             return  # this file system counts whole seconds, so the next write may look the same
-        weight = _RECORD_OVERHEAD + len(record.head.value) + len(record.annotations)
-        weight += sum(_RECORD_OVERHEAD // 2 + len(claim.value) for claim in record.earlier_claims)
-        replaced = self._cache.pop(path, None)
-        self._cache[path] = modified, size, record, weight
-        self._cached_bytes += weight - (replaced[3] if replaced else 0)
-        with suppress(KeyError):
-            while self._cached_bytes > _CACHE_BYTES:
-                self._cached_bytes -= self._cache.popitem(last=False)[1][3]
+        self._cache.put(path, (modified, size, record), weight_of(record))
 
     def forget(self) -> None:
         self._cache.clear()
-        self._cached_bytes = 0
 
     def found_at(self, path: str) -> Record | Unreadable | None:
         try:

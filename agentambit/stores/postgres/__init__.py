@@ -71,7 +71,7 @@ class PostgresStore(SqlStore):
 
     def recall(self, address: Address) -> Recalled | None:
         name = record_id(address)
-        head = self._committer.heads.known.get(name)
+        head = self._committer.heads.get(name)
         if head is None or (record := head.record(address)) is None:
             return None
         return record, partial(self._audit_if_current, name, head.revision)
@@ -186,7 +186,7 @@ class PostgresStore(SqlStore):
     def scrub(self) -> None:
         self.fenced()  # replaces a connection that was lost
         self._session.once(f"VACUUM FULL {', '.join(schema.HOLDING_VALUES)}", patient=True)
-        self._committer.heads.known.clear()
+        self._committer.heads.clear()
 
     def close(self) -> None:
         self._pool.may_connect = False  # upkeep is not worth waiting for a server

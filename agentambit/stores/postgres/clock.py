@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime
 from time import monotonic
-
-from agentambit.stores.sql.rows import EPOCH
 
 _TRUSTED_SEC = 1
 
@@ -27,4 +25,4 @@ class ServerClock:
             # answer does not make time jump.
             self._offset = min(max(self._offset, seconds - tick), seconds - sent)
             self._expires = tick + _TRUSTED_SEC
-        return EPOCH + timedelta(0, tick + self._offset)
+        return datetime.fromtimestamp(tick + self._offset, UTC)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,12 +11,14 @@ from agentambit.errors import Unavailable
 from agentambit.model import Address, Record
 from agentambit.names import new_id
 from agentambit.stores import Batch, Decide, T
+from agentambit.stores.cache import Cache
 from agentambit.stores.postgres import schema
 from agentambit.stores.postgres.pool import Lost
 from agentambit.stores.postgres.session import ATTEMPTS, Session
 from agentambit.stores.sql import rows as codec
 
 _REMEMBERED = timedelta(hours=1)
+_Statement = tuple[Any, ...]
 
 
 class Head(NamedTuple):
@@ -40,19 +40,21 @@ def record_id(address: Address) -> str:
 class Heads:
     """The small records last seen, by id. Only ever a guess, which the server checks."""
 
-    _CAPACITY = 120_000
-    _LARGEST = 2048
+    _LARGEST = 64 * 1024
 
     def __init__(self) -> None:
-        self.known: OrderedDict[str, Head] = OrderedDict()
+        self._cache: Cache[str, Head] = Cache()
+        self.clear = self._cache.clear
+
+    def get(self, name: str) -> Head | None:
+        known = self._cache.get(name)
+        return None if known is None else known[0]
 
     def note(self, name: str, head: Head) -> None:
-        self.known.pop(name, None)
         if head.body is not None and len(head.body) <= self._LARGEST:
-            self.known[name] = head
-            if len(self.known) > self._CAPACITY:
-                with suppress(KeyError):
-                    self.known.popitem(last=False)
+            self._cache.put(name, head, 500 + len(head.body))
+        else:
+            self._cache.drop(name)
 
 
 class Committer:
@@ -64,10 +66,12 @@ class Committer:
         """Whether the last key looked up was new. If so, the next unknown one probably is too."""
 
     def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
-        ids = {address: record_id(address) for address in addresses}
-        order = sorted(ids.values())
-        known = self.heads.known
-        heads = {name: known.get(name, _ABSENT) for name in order}
+        ids: dict[Address, str] = {}
+        heads: dict[str, Head] = {}
+        for address in addresses:
+            name = ids[address] = record_id(address)
+            heads[name] = self.heads.get(name) or _ABSENT
+        order = sorted(heads)
         if _ABSENT in heads.values() and (len(order) > 1 or not self._expect_new):
             heads = self._load(order)
         for _ in range(2):
@@ -77,27 +81,39 @@ class Committer:
                 raise
             except Exception:
                 break  # it may have been misled by a guess
-            commit = _Commit(self._now(), order, batch)
-            if self._send(commit, heads):
-                commit.note_in(self.heads)
+            if len(order) == 1 and _is_plain(batch, addresses[0]):
+                landed = self._send_plain(order[0], heads[order[0]], batch)
+            else:
+                commit = _Commit(self._now(), order, batch)
+                if landed := self._send((schema.COMMIT, *commit.values(heads))):
+                    commit.note_in(self.heads)
+            if landed:
                 return answer
             heads = self._load(order)
         return self._under_locks(ids, order, decide)
 
-    def _send(self, commit: _Commit, heads: dict[str, Head]) -> bool:
-        """False, with nothing changed, if the records are no longer these."""
-        plain = commit.plain(heads)
-        statement = plain or (schema.COMMIT, *commit.general(heads))
+    def _send_plain(self, name: str, head: Head, batch: Batch) -> bool:
+        [change], [event] = batch.changes, batch.events
+        row, revision = codec.record_row(change.record), new_id()
+        version = change.record.head.version, codec.encode(change.versions[0])
+        values = name, revision, head.revision, *row[3:], *version, codec.encode(event)
+        if head.revision:
+            statement = schema.PLAIN_UPDATE, *values
+        else:
+            statement = schema.PLAIN_CREATE, *values, *row[:3]
+        if landed := self._send(statement, (schema.HAS_VERSION, name, *version)):
+            self.heads.note(name, Head(revision, row[-1].encode()))
+        return landed
+
+    def _send(self, statement: _Statement, has_landed: _Statement | None = None) -> bool:
+        """False, with nothing changed, if the records are no longer the ones decided on."""
         try:
             return bool(self._session.once(*statement))
         except Lost:
-            # Only one sending can land. A plain write that does not was beaten by a rival or by
-            # its own first sending, whose version is then in the history.
+            # Only one sending can land. The second fails on a rival's write, or on the first's.
             try:
                 rows = self._session.rows
-                return bool(
-                    rows(*statement) or (plain and rows(schema.HAS_VERSION, *commit.version))
-                )
+                return bool(rows(*statement) or (has_landed and rows(*has_landed)))
             except Unavailable as error:
                 raise _in_doubt(error) from None
 
@@ -110,7 +126,7 @@ class Committer:
                     heads = self._load(order)
                     batch, answer = decide({at: heads[name].record(at) for at, name in ids.items()})
                     commit = _Commit(self._now(), order, batch)
-                    connection.rows(schema.COMMIT, *commit.general(None))
+                    connection.rows(schema.COMMIT, *commit.values(None))
                     sent = commit
             except Lost:
                 if sent is None or not self._landed(sent):
@@ -134,7 +150,7 @@ class Committer:
         commit = _Commit(self._now(), [], batch)
         with self._session.transaction() as connection:
             connection.script(schema.PASS_FENCE)
-            connection.rows(schema.COMMIT, *commit.general(None), patient=True)
+            connection.rows(schema.COMMIT, *commit.values(None), patient=True)
 
     def _load(self, order: list[str]) -> dict[str, Head]:
         found = self._session.rows(schema.LOAD_MANY, _array(order))
@@ -151,8 +167,6 @@ class _Commit:
 
     def __init__(self, now: datetime, order: list[str], batch: Batch) -> None:
         self.id = f"{_stamp(now)}-{new_id()}"
-        self.version: tuple[object, ...] = ()
-        """For a plain write, the row that it adds to the history."""
         self._order = order
         self._batch = batch
         self._records = [
@@ -160,26 +174,7 @@ class _Commit:
             for change in batch.changes
         ]
 
-    def plain(self, heads: Mapping[str, Head]) -> tuple[Any, ...] | None:
-        """The statement and values for an ordinary write, or None for any other batch."""
-        batch = self._batch
-        if not len(heads) == len(batch.changes) == len(batch.events) == 1:
-            return None
-        [change], [event], [row] = batch.changes, batch.events, self._records
-        head = heads.get(row[0])
-        unusual = (
-            change.reset or event.request or event.cursor or batch.violations or batch.archived
-        )
-        if head is None or unusual or len(change.versions) != 1:
-            return None
-        [version] = change.versions
-        self.version = row[0], version.version, codec.encode(version)
-        values = row[0], self.id, head.revision, *row[4:], *self.version[1:], codec.encode(event)
-        if head.revision:
-            return schema.PLAIN_UPDATE, *values
-        return schema.PLAIN_CREATE, *values, *row[1:4]
-
-    def general(self, heads: Mapping[str, Head] | None) -> tuple[object, ...]:
+    def values(self, heads: Mapping[str, Head] | None) -> tuple[object, ...]:
         """The values for `ambit_commit`. Without `heads` it checks nothing: the locks are held."""
         batch = self._batch
         changes = [(record_id(change.record.address), change) for change in batch.changes]
@@ -203,6 +198,14 @@ class _Commit:
     def note_in(self, heads: Heads) -> None:
         for row in self._records:
             heads.note(row[0], Head(self.id, row[-1].encode()))
+
+
+def _is_plain(batch: Batch, address: Address) -> bool:
+    if len(batch.changes) != 1 or len(batch.events) != 1 or batch.violations or batch.archived:
+        return False
+    [change], [event] = batch.changes, batch.events
+    unusual = change.reset or event.request or event.cursor
+    return not unusual and len(change.versions) == 1 and change.record.address == address
 
 
 def _stamp(time: datetime) -> str:

@@ -50,6 +50,10 @@ _SESSION = """
         set_config('client_min_messages', 'error', false)"""
 
 
+_inherited: list[Connection] = []
+"""A parent's connections, which are never freed."""
+
+
 class Lost(Unavailable):
     """The connection broke, so the statement may or may not have taken effect."""
 
@@ -59,6 +63,8 @@ class Fenced(Unavailable):
 
 
 class Connection:
+    _process: int | None = None
+
     def __init__(self, parts: Mapping[str, str], storage: Storage) -> None:
         self._parts = parts
         self._timeout = min(storage.lock_timeout_sec, 86_400)
@@ -70,6 +76,7 @@ class Connection:
             self._driver = psycopg.connect(conninfo, autocommit=True)
         except psycopg.Error as error:
             raise Lost(f"cannot reach PostgreSQL: {dsn.describe(error, parts)}") from None
+        self._process = os.getpid()
         self._pq = self._driver.pgconn
         self.socket = self._pq.socket
         relaxed = "off" if storage.durability is Durability.PROCESS else None
@@ -149,7 +156,8 @@ class Connection:
         return Unavailable(f"cannot use PostgreSQL: {message}")
 
     def close(self) -> None:
-        with suppress(AttributeError):  # it never connected
+        # In a forked child, libpq's state may be half-way through another thread's call.
+        if self._process == os.getpid():
             self._driver.close()
 
     __del__ = close
@@ -159,7 +167,7 @@ class Connection:
         if not self._driver.closed:
             with open(os.devnull) as nowhere:
                 os.dup2(nowhere.fileno(), self.socket)
-            self.close()
+            _inherited.append(self)
 
 
 def _parameters(values: Sequence[object]) -> list[bytes | None]:
@@ -200,6 +208,7 @@ class Pool:
     def after_fork(self) -> None:
         for connection in list(self._all):
             connection.abandon()
+        self._all.clear()
         self._idle: list[Connection] = []
         self._permits: SimpleQueue[None] = SimpleQueue()
         for _ in range(SIZE):

@@ -27,6 +27,7 @@ from agentambit.stores.sql.rows import Row
 from agentambit.stores.sql.upkeep import Upkeep
 from agentambit.stores.sqlite import schema
 from agentambit.stores.sqlite.connection import FAILURES, Connection
+from agentambit.stores.sqlite.heads import Heads
 from agentambit.stores.sqlite.inbox import Inbox
 
 _OLDEST_SQLITE = (3, 38)
@@ -58,6 +59,12 @@ class SqliteStore(SqlStore):
         self._reader = Connection(path, storage, writes=False)
         self._writer = Connection(path, storage, writes=True)
         self._writing_thread: int | None = None
+        self._in_snapshot = False
+        self._others: object = None
+        self._state: Row | None = None
+        """The row of `ambit_store`, for as long as nobody else has committed."""
+        self._written: list[Record] | None = None
+        """The records of the transaction under way, once it has changed any."""
         self._queue = CommitQueue(self._commit, timeout, self._writer.timed_out)
         self._upkeep = Upkeep(self._keep_up, 0.2)
         self._leave_trace: Callable[[], None] | None = partial(traces.leave, data, storage)
@@ -69,6 +76,7 @@ class SqliteStore(SqlStore):
             self._create(mode)
             check_format(self, str(path))
             self._inode = path.stat().st_ino
+            self._heads = Heads(Path(f"{path}-changes"))
             self._inbox = Inbox(Path(f"{path}-reads"), mode, timeout)
         # After a power cut the inbox may be shorter than the part that the database has taken.
         self._empty_inbox()
@@ -99,9 +107,16 @@ class SqliteStore(SqlStore):
     # Reading
 
     def recall(self, address: Address) -> None:
-        """Loading is as quick as guessing."""
+        """`load` already spares the query when it can."""
 
     def load(self, address: Address) -> Record | None:
+        if self._writing_thread == get_ident():
+            return self._heads.known(address) or self._fetch(address)
+        if self._in_snapshot:
+            return self._fetch(address)
+        return self._heads.load(address, self._fetch)
+
+    def _fetch(self, address: Address) -> Record | None:
         found = self.rows(schema.LOAD, *address)
         return codec.parse_record(found[0][0], address.path) if found else None
 
@@ -137,6 +152,8 @@ class SqliteStore(SqlStore):
                 if batch.changes and self._leave_trace:
                     self._leave_trace()
                     self._leave_trace = None
+                if batch.changes:
+                    self._changing([change.record for change in batch.changes])
                 _run(driver, statements)
 
         try:
@@ -160,23 +177,42 @@ class SqliteStore(SqlStore):
             try:
                 if os.stat(self._name).st_ino != self._inode:
                     raise Unavailable(f"{self._path} was replaced: open the workspace again")
-                driver = self._writer.driver
+                driver, committed = self._writer.driver, []
                 try:
                     self._writing_thread = get_ident()
                     driver.execute("BEGIN IMMEDIATE")
-                    fence, start, taken = driver.execute(schema.STATE).fetchone()
-                    if size := self._inbox.size():
+                    fence, start, taken = self._stored_state(driver)
+                    if (size := self._inbox.size()) or sync:  # either may change that row
+                        self._state = None
+                    if size:
                         self._take_reads(driver, start, taken, size)
                     if work is not None:
                         work(driver, fence)
                     self._writer.commit()
+                    committed = self._written or []
                     if sync:
                         self._writer.sync()
                 finally:
                     self._writing_thread = None
                     driver.rollback()
+                    if self._written is not None:
+                        self._written = None
+                        self._heads.changed(committed)
             except FAILURES as error:
                 raise self._writer.explained(error) from error
+
+    def _stored_state(self, driver: sqlite3.Connection) -> Row:
+        others = driver, driver.execute("PRAGMA data_version").fetchone()
+        if others != self._others:  # someone else has committed, and maybe not through Ambit
+            self._others, self._state = others, None
+            self._heads.forget()
+        if self._state is None:
+            self._state = driver.execute(schema.STATE).fetchone()
+        return self._state
+
+    def _changing(self, records: list[Record]) -> None:
+        self._heads.changing([record.address for record in records])
+        self._written = (self._written or []) + records
 
     def _take_reads(self, driver: sqlite3.Connection, start: bytes, taken: int, size: int) -> None:
         present = self._inbox.start()
@@ -223,9 +259,11 @@ class SqliteStore(SqlStore):
         self._empty_inbox()
         with self._reader.turn:
             self._reader.rows("BEGIN")
+            self._in_snapshot = True
             try:
                 yield
             finally:
+                self._in_snapshot = False
                 self._reader.close()
 
     def clear(self) -> None:
@@ -236,8 +274,13 @@ class SqliteStore(SqlStore):
         self._upkeep.soon()
 
     def _run_statements(self, statements: _Statements) -> None:
+        def run(driver: sqlite3.Connection, _: object) -> None:
+            self._changing([])
+            self._heads.forget()
+            _run(driver, statements)
+
         with disk.as_unavailable(), self._lock:
-            self._write(lambda driver, _: _run(driver, statements))
+            self._write(run)
 
     def fence(self, reason: str) -> None:
         self._set_fence(reason)
@@ -277,6 +320,7 @@ class SqliteStore(SqlStore):
             return
         unclosed.discard(self)
         self._upkeep.finish()
+        self._heads.forget()
         self._inbox.close()
         self._reader.close()
         self._writer.close()

@@ -1,0 +1,74 @@
+"""Records kept in memory for as long as no other process changes any.
+
+Processes share eight bytes: a token that each commit replaces, and voids while it is under way.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import threading
+from collections.abc import Callable, Iterable
+from itertools import count
+from pathlib import Path
+
+from agentambit import disk, forks
+from agentambit.model import Address, Record
+from agentambit.stores.cache import Cache, weight_of
+
+_CHANGING = b"changing"
+
+
+class Heads:
+    def __init__(self, path: Path) -> None:
+        file = disk.Descriptor(path, os.O_RDWR | os.O_APPEND)
+        if os.fstat(file.fd).st_size < len(_CHANGING):
+            disk.write_all(file.fd, bytes(len(_CHANGING)))
+        self._shared = mmap.mmap(file.fd, len(_CHANGING))
+        self._cache: Cache[Address, Record] = Cache()
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self._tokens = count(int.from_bytes(os.urandom(7)))
+        self._token: bytes | None = None
+
+    def load(self, address: Address, fetch: Callable[[Address], Record | None]) -> Record | None:
+        token = self._shared[:]
+        if token == self._token != _CHANGING and (known := self._cache.get(address)):
+            return known[0]
+        record = fetch(address)
+        with self._lock:
+            if record is not None and token == self._shared[:] != _CHANGING:
+                if token != self._token:
+                    self._cache.clear()
+                    self._token = token
+                self._cache.put(address, record, weight_of(record))
+        return record
+
+    # The rest is for the holder of the write lock.
+
+    def known(self, address: Address) -> Record | None:
+        known = self._cache.get(address) if self._token == self._shared[:] else None
+        return None if known is None else known[0]
+
+    def forget(self) -> None:
+        with self._lock:
+            self._cache.clear()
+
+    def changing(self, addresses: Iterable[Address]) -> None:
+        """Call before writing records, and `changed` once that has ended either way."""
+        with self._lock:
+            if self._token != self._shared[:]:
+                self._cache.clear()
+            self._shared[:] = _CHANGING
+            self._token = _CHANGING
+            for address in addresses:
+                self._cache.drop(address)
+
+    def changed(self, committed: Iterable[Record]) -> None:
+        with self._lock:
+            for record in committed:
+                self._cache.put(record.address, record, weight_of(record))
+            self._shared[:] = self._token = next(self._tokens).to_bytes(8)
