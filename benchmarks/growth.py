@@ -75,9 +75,8 @@ def growth(bench: Bench) -> Iterator[Row]:
                 before = _resident_mb()
                 ours, theirs = setup(big, large), setup(little, small)
                 if setup is _events:
-                    print(
-                        f"({store}: memory grew {_resident_mb() - before:.0f} MB over {large:,} reads)"
-                    )
+                    grown = _resident_mb() - before
+                    print(f"({store}: memory grew {grown:.0f} MB over {large:,} reads)")
                 for name in ours:
                     took = race(
                         {"large": ours[name], "small": theirs[name]},

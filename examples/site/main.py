@@ -10,13 +10,13 @@ import argparse
 import asyncio
 import tempfile
 
-from agentambit_langchain import as_assistant, as_seat
 from langchain.chat_models import init_chat_model
 from scripted import ScriptedModel
 from trades import FACTS, TRADES
 
 from agentambit import Workspace
 from agentambit.rooms import Person, Room
+from agentambit_langchain import as_assistant, as_seat
 
 GOAL = "Run the site: keep the level 2 slab on programme, safely and within budget."
 PRIYA = Person("priya", identity="Project manager", preferences="Lead with the decision.")

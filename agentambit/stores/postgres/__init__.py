@@ -63,18 +63,18 @@ class PostgresStore(SqlStore):
 
     def load(self, address: Address) -> Record | None:
         name = record_id(address)
+        head = Head("", None)
         for revision, body in self._rows(schema.LOAD, name):
-            head = Head(revision.decode(), body)
-            self._committer.heads.note(name, head)
-            return head.record(address)
-        return None
+            head = Head(revision.decode(), codec.parse_record(body, address.path))
+        self._committer.heads.note(name, head)
+        return head.record
 
     def recall(self, address: Address) -> Recalled | None:
         name = record_id(address)
         head = self._committer.heads.get(name)
-        if head is None or (record := head.record(address)) is None:
+        if head is None or head.record is None:
             return None
-        return record, partial(self._audit_if_current, name, head.revision)
+        return head.record, partial(self._audit_if_current, name, head.revision)
 
     def _audit_if_current(self, name: str, revision: str, event: Event) -> bool:
         return self._add(event, schema.AUDIT_IF_CURRENT, name, revision)

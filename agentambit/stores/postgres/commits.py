@@ -11,7 +11,7 @@ from agentambit.errors import Unavailable
 from agentambit.model import Address, Record
 from agentambit.names import new_id
 from agentambit.stores import Batch, Decide, T
-from agentambit.stores.cache import Cache
+from agentambit.stores.cache import Cache, weight_of
 from agentambit.stores.postgres import schema
 from agentambit.stores.postgres.pool import Lost
 from agentambit.stores.postgres.session import ATTEMPTS, Session
@@ -23,10 +23,7 @@ _Statement = tuple[Any, ...]
 
 class Head(NamedTuple):
     revision: str
-    body: bytes | None
-
-    def record(self, address: Address) -> Record | None:
-        return None if self.body is None else codec.parse_record(self.body, address.path)
+    record: Record | None
 
 
 _ABSENT = Head("", None)
@@ -38,9 +35,7 @@ def record_id(address: Address) -> str:
 
 
 class Heads:
-    """The small records last seen, by id. Only ever a guess, which the server checks."""
-
-    _LARGEST = 64 * 1024
+    """The records last seen, by id. Only ever a guess, which the server checks."""
 
     def __init__(self) -> None:
         self._cache: Cache[str, Head] = Cache()
@@ -51,10 +46,10 @@ class Heads:
         return None if known is None else known[0]
 
     def note(self, name: str, head: Head) -> None:
-        if head.body is not None and len(head.body) <= self._LARGEST:
-            self._cache.put(name, head, 500 + len(head.body))
-        else:
+        if head.record is None:
             self._cache.drop(name)
+        else:
+            self._cache.put(name, head, weight_of(head.record))
 
 
 class Committer:
@@ -73,10 +68,10 @@ class Committer:
             heads[name] = self.heads.get(name) or _ABSENT
         order = sorted(heads)
         if _ABSENT in heads.values() and (len(order) > 1 or not self._expect_new):
-            heads = self._load(order)
+            heads = self._load(ids)
         for _ in range(2):
             try:
-                batch, answer = decide({at: heads[name].record(at) for at, name in ids.items()})
+                batch, answer = decide({at: heads[name].record for at, name in ids.items()})
             except Unavailable:
                 raise
             except Exception:
@@ -89,7 +84,7 @@ class Committer:
                     commit.note_in(self.heads)
             if landed:
                 return answer
-            heads = self._load(order)
+            heads = self._load(ids)
         return self._under_locks(ids, order, decide)
 
     def _send_plain(self, name: str, head: Head, batch: Batch) -> bool:
@@ -102,7 +97,7 @@ class Committer:
         else:
             statement = schema.PLAIN_CREATE, *values, *row[:3]
         if landed := self._send(statement, (schema.HAS_VERSION, name, *version)):
-            self.heads.note(name, Head(revision, row[-1].encode()))
+            self.heads.note(name, Head(revision, change.record))
         return landed
 
     def _send(self, statement: _Statement, has_landed: _Statement | None = None) -> bool:
@@ -123,8 +118,8 @@ class Committer:
             try:
                 with self._session.transaction() as connection:
                     connection.rows(schema.LOCK, _array(order))
-                    heads = self._load(order)
-                    batch, answer = decide({at: heads[name].record(at) for at, name in ids.items()})
+                    heads = self._load(ids)
+                    batch, answer = decide({at: heads[name].record for at, name in ids.items()})
                     commit = _Commit(self._now(), order, batch)
                     connection.rows(schema.COMMIT, *commit.values(None))
                     sent = commit
@@ -152,11 +147,15 @@ class Committer:
             connection.script(schema.PASS_FENCE)
             connection.rows(schema.COMMIT, *commit.values(None), patient=True)
 
-    def _load(self, order: list[str]) -> dict[str, Head]:
-        found = self._session.rows(schema.LOAD_MANY, _array(order))
-        stored = {name.decode(): Head(revision.decode(), body) for name, revision, body in found}
-        self._expect_new = not stored
-        return {name: stored.get(name, _ABSENT) for name in order}
+    def _load(self, ids: Mapping[Address, str]) -> dict[str, Head]:
+        addresses = {name: address for address, name in ids.items()}
+        heads = dict.fromkeys(addresses, _ABSENT)
+        found = self._session.rows(schema.LOAD_MANY, _array(addresses))
+        for name, revision, body in found:
+            record = codec.parse_record(body, addresses[name.decode()].path)
+            heads[name.decode()] = Head(revision.decode(), record)
+        self._expect_new = not found
+        return heads
 
     def forget_old_commits(self) -> None:
         self._session.rows(schema.FORGET_COMMITS, _stamp(self._now() - _REMEMBERED))
@@ -196,8 +195,8 @@ class _Commit:
         return self.id, _array(self._order), revisions, codec.encode(filled)
 
     def note_in(self, heads: Heads) -> None:
-        for row in self._records:
-            heads.note(row[0], Head(self.id, row[-1].encode()))
+        for row, change in zip(self._records, self._batch.changes, strict=True):
+            heads.note(row[0], Head(self.id, change.record))
 
 
 def _is_plain(batch: Batch, address: Address) -> bool:

@@ -10,7 +10,7 @@ import os
 import select
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
 from queue import Empty, SimpleQueue
@@ -25,6 +25,8 @@ from agentambit.errors import AmbitError, Damaged, InvalidInput, Unavailable
 from agentambit.stores.postgres import dsn
 from agentambit.stores.sql.rows import Row
 
+_Wait = Callable[[float | None], object]
+"""Waits so many milliseconds for a socket, and is truthy if it became ready."""
 SIZE = 10
 _RESTART_SEC = 10
 """How long calls wait for a server that has gone away. After that they try once and fail."""
@@ -79,6 +81,7 @@ class Connection:
         self._process = os.getpid()
         self._pq = self._driver.pgconn
         self.socket = self._pq.socket
+        self._readable, self._writable = _waiter(self.socket, False), _waiter(self.socket, True)
         relaxed = "off" if storage.durability is Durability.PROCESS else None
         encoding = self.rows(_SESSION, max(int(self._timeout * 1000), 1), relaxed)[0][0]
         if encoding not in (b"UTF8", b"SQL_ASCII"):
@@ -102,6 +105,8 @@ class Connection:
             result = self._result(patient)
         except psycopg.Error as error:
             raise self._lost(error) from None
+        if not result.nfields:  # a statement that returns nothing: a row if it changed any
+            return [()] * min(result.command_tuples or 0, 1)
         value, columns = result.get_value, range(result.nfields)
         return [tuple(map(value, repeat(row), columns)) for row in range(result.ntuples)]
 
@@ -116,10 +121,10 @@ class Connection:
         link, last = self._pq, None
         timeout = None if patient else self._timeout + _GRACE_SEC
         while link.flush():
-            self._wait(timeout, writing=True)
+            self._wait(self._writable, timeout)
         while True:
             while link.is_busy():
-                self._wait(timeout, writing=False)
+                self._wait(self._readable, timeout)
             result = link.get_result()
             if result is None:
                 break
@@ -128,8 +133,8 @@ class Connection:
             raise self._failure(last)
         return last
 
-    def _wait(self, timeout: float | None, writing: bool) -> None:
-        if not _ready(self.socket, timeout, writing):
+    def _wait(self, ready: _Wait, timeout: float | None) -> None:
+        if not ready(timeout and timeout * 1000):
             raise self._lost(f"it gave no answer for {timeout:g}s")
         self._pq.consume_input()
 
@@ -183,15 +188,18 @@ def _parameters(values: Sequence[object]) -> list[bytes | None]:
 
 if sys.platform == "win32":
 
-    def _ready(socket: int, timeout: float | None, writing: bool) -> bool:
-        return any(select.select([socket], [socket] if writing else [], [], timeout))
+    def _waiter(socket: int, writing: bool) -> _Wait:
+        writers = [socket] if writing else []
+        return lambda milliseconds: any(
+            select.select([socket], writers, [], milliseconds and milliseconds / 1000)
+        )
 
 else:
 
-    def _ready(socket: int, timeout: float | None, writing: bool) -> bool:
+    def _waiter(socket: int, writing: bool) -> _Wait:
         poll = select.poll()  # `select` fails on descriptors above 1023
         poll.register(socket, select.POLLIN | select.POLLOUT if writing else select.POLLIN)
-        return bool(poll.poll(timeout and timeout * 1000))
+        return poll.poll
 
 
 class Pool:

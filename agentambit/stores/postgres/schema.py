@@ -33,11 +33,12 @@ _PLAIN_WRITE = """
             pg_advisory_xact_lock(ambit_lock_id(?1))),
     written AS ({} RETURNING id),
     kept AS (INSERT INTO ambit_versions SELECT id, ?10, ?11 FROM written)
-    INSERT INTO ambit_inbox (body) SELECT ?12 FROM written RETURNING 1"""
+    INSERT INTO ambit_inbox (body) SELECT ?12 FROM written"""
 PLAIN_CREATE = _PLAIN_WRITE.format("""
     INSERT INTO ambit_records
-    SELECT ?1, ?2, ?13, ?14::text, ?15, ?4, ?5, ?6, ?7, ?8, ?9, ambit_hash(?14) FROM locks
-    WHERE ?3 = '' ON CONFLICT DO NOTHING""")
+    SELECT ?1, ?2, ?13, ?14::text, ?15::text, ?4, ?5, ?6, ?7, ?8, ?9,
+        ambit_hash(?14), left(?15, 380)
+    FROM locks WHERE ?3 = '' ON CONFLICT DO NOTHING""")
 PLAIN_UPDATE = _PLAIN_WRITE.format("""
     UPDATE ambit_records SET revision = ?2, written_at = ?4, expires_at = ?5,
         has_value = ?6, disputed = ?7, retired = ?8, body = ?9
@@ -49,7 +50,7 @@ AUDIT = """
     INSERT INTO ambit_inbox (body)
     SELECT ?1 WHERE set_config('synchronous_commit', 'off', true) = 'off'"""
 AUDIT_IF_CURRENT = f"""{AUDIT}
-    AND (SELECT revision FROM ambit_records WHERE id = ?2) = ?3 RETURNING 1"""
+    AND (SELECT revision FROM ambit_records WHERE id = ?2) = ?3"""
 AUDIT_AGAIN = """
     INSERT INTO ambit_inbox (body) SELECT ?1
     WHERE NOT EXISTS (SELECT FROM ambit_inbox WHERE arrival > 0 AND body = ?1) AND NOT EXISTS (

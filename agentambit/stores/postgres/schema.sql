@@ -16,15 +16,16 @@ CREATE TABLE ambit_records (
     disputed boolean NOT NULL,
     retired boolean NOT NULL,
     body text NOT NULL,
-    place bytea NOT NULL  -- the hash of the scope
+    place bytea NOT NULL,  -- the hash of the scope
+    stem text COLLATE "C" NOT NULL  -- the start of the key
 );
-CREATE INDEX ambit_by_key ON ambit_records (namespace, place, (key::varchar(380)));
+CREATE INDEX ambit_by_key ON ambit_records (namespace, place, stem);
 CREATE INDEX ambit_by_recency
-    ON ambit_records (namespace, place, written_at, (key::varchar(380)))
+    ON ambit_records (namespace, place, written_at, stem)
     WHERE has_value;
-CREATE INDEX ambit_holders ON ambit_records (namespace, (key::varchar(380)), written_at)
+CREATE INDEX ambit_holders ON ambit_records (namespace, stem, written_at)
     WHERE has_value AND scope <> '';
-CREATE INDEX ambit_disputes ON ambit_records (namespace, place, (key::varchar(380)))
+CREATE INDEX ambit_disputes ON ambit_records (namespace, place, stem)
     WHERE disputed;
 
 CREATE TABLE ambit_versions (
@@ -136,7 +137,7 @@ BEGIN
                 item->>0, commit_id, item->>1, item->>2, item->>3,
                 (item->>4)::bigint, (item->>5)::bigint,
                 (item->6)::boolean, (item->7)::boolean, (item->8)::boolean, item->>9,
-                ambit_hash(item->>2));
+                ambit_hash(item->>2), left(item->>3, 380));
         END IF;
     END LOOP;
     INSERT INTO ambit_versions

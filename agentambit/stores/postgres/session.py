@@ -22,7 +22,7 @@ class Session:
     dialect = Dialect(
         place="place",
         place_of="ambit_hash({})".format,
-        key="({0})::text::varchar(380), {0}".format,
+        key=lambda key: "stem, key" if key == "key" else f"({key})::text::varchar(380), {key}",
         numbers="= ANY (translate({}, '[]', '{{}}')::bigint[])".format,
         find="strpos",
         size="octet_length",
