@@ -157,7 +157,7 @@ def notice(record: Record) -> str | None:
             lines.append(f"- ({len(claims) - _MAX_CLAIMS_SHOWN} earlier claims are not shown)")
         lines += [
             f"- {quote(claim.agent_id, 80)} wrote {quote(claim.value)} "
-            f"at {claim.written_at:%Y-%m-%d %H:%M:%S} UTC (version {claim.version})"
+            f"at {claim.written_at.isoformat(' ')[:19]} UTC (version {claim.version})"
             for claim in claims[-_MAX_CLAIMS_SHOWN:]
         ]
         lines.append("The stored value is only the latest of these. Weigh them before you act.")

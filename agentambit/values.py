@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from itertools import chain, compress, repeat
+from operator import is_
 from typing import Any
 
 import msgspec
@@ -18,6 +20,8 @@ NOTHING = Json()
 """The value of a delete. It is falsy, which no JSON text is, not even `null`."""
 NULL = Json(b"null")
 
+_BUILT_IN = {dict, list, tuple, str, int, float, bool, type(None)}
+_flat = chain.from_iterable
 _encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 
@@ -26,8 +30,8 @@ def encode(value: object) -> Json:
     """Freeze a JSON value, or raise `InvalidInput` naming the part that is not one."""
     try:
         text = _encode(value)
-        # msgspec also encodes sets, bytes, NaN and more, none of which survives a round trip.
-        exact = type(value) is str or len(text) > MAX_BYTES or _round_trips(value, text)
+        # msgspec also encodes sets, bytes, NaN and more as if they were JSON.
+        exact = type(value) is str or len(text) > MAX_BYTES or _is_exact(value, text)
     except (TypeError, ValueError, RecursionError, msgspec.MsgspecError):
         exact = False
     if not exact:
@@ -37,18 +41,26 @@ def encode(value: object) -> Json:
     return Json(text)
 
 
-def _round_trips(value: object, text: bytes) -> bool:
-    copy = decode(text)
-    if copy != value:
-        return False
+def _is_exact(value: object, text: bytes) -> bool:
+    """Whether the text means just what the value does. False may only mean "look closer"."""
     if text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
-        return True
-    level = [copy]
+        return bool(decode(text) == value)
+    # Decoding many containers is slow, so go through them a level at a time, inside builtins.
+    level: list[Any] = [value]
     for _ in range(MAX_DEPTH + 1):
-        level = [item for item in level if type(item) in (dict, list)]
-        if not level:
+        kinds = list(map(type, level))
+        found = set(kinds)
+        if not found <= _BUILT_IN:
+            return False
+        dicts, lists, tuples, floats = (
+            list(compress(level, map(is_, kinds, repeat(kind)))) if kind in found else []
+            for kind in (dict, list, tuple, float)
+        )
+        if not all(map(math.isfinite, floats)) or {*map(type, _flat(dicts))} - {str}:
+            return False
+        if not (dicts or lists or tuples):
             return True
-        level = [item for box in level for item in (box.values() if type(box) is dict else box)]
+        level = [*_flat(lists), *_flat(tuples), *_flat(map(dict.values, dicts))]
     return False
 
 

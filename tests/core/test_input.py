@@ -42,6 +42,9 @@ def test_what_is_not_json_is_refused_by_position_and_the_good_version_stays(warr
         (nested(101), "nested more than 100 deep"),
         (nested(100_000), "nested more than 100 deep"),
         (cyclic(), "contains itself"),
+        ([[]] * 200 + [{"a": (float("nan"),)}], "value[200]['a'][0] is nan"),
+        ([[]] * 200 + [{1: 2}], "value[200] has the key 1"),
+        ([[]] * 200 + [{1}], "value[200] is of type set"),
         ("x" * 16 * 1024 * 1024, "the limit is 16 MiB"),
     ]:
         with pytest.raises(InvalidInput, match=re.escape(message)):

@@ -24,7 +24,7 @@ from agentambit.disk import Descriptor
 from agentambit.errors import InvalidInput
 from agentambit.locks import FileLock
 from agentambit.model import Event, Filter, Problem
-from agentambit.stores.files.layout import Layout, children
+from agentambit.stores.files.layout import Layout
 from agentambit.stores.files.shared_state import AUDIT_DAY, SharedState
 
 log = logging.getLogger("agentambit")
@@ -58,8 +58,11 @@ class AuditLog:
         return f"{self._folder}/{day}.jsonl"
 
     def days(self) -> list[str]:
-        names = (child.name for child in children(self._folder))
-        return sorted(name[:10] for name in names if _DAY_FILE.fullmatch(name))
+        try:
+            names = os.listdir(self._folder)
+        except FileNotFoundError:
+            return []
+        return sorted([name[:10] for name in filter(_DAY_FILE.fullmatch, names)])
 
     def resume(self) -> None:
         """Trust the files over the shared state, which a restart or a checkout outdates."""
@@ -120,7 +123,7 @@ class AuditLog:
 
     @staticmethod
     def _last_line(path: str, end: int | None = None) -> tuple[int, bytes]:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             end = file.seek(0, os.SEEK_END) if end is None else end
             span = 1024
             while True:

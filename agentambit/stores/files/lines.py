@@ -34,7 +34,8 @@ _BARE = re.compile(r"(?!(?i:null)\Z)[A-Za-z0-9](?:[\w./=:-]*[\w./=-])?", re.ASCI
 # JSON allows these raw, but YAML takes them for line breaks or refuses them.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _TOKEN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(:?)|(-?\d+)(\.\d+)?(?:e(-?)(\d+))?')
-_EXPONENT = re.compile(rb"e(?<=\de)-?\d+(?:[,\]}]|\Z)")  # a literal first keeps the search quick
+# YAML 1.1 wants a point and a signed exponent. A literal first keeps the search quick.
+_EXPONENT = re.compile(rb"e(?<=\de)(?:(?<![\d.]\de)-)?\d+(?:[,\]}]|\Z)")
 _LONGEST_SIMPLE_KEY = 1000
 
 
