@@ -92,8 +92,7 @@ def _land(
     context: Context, judged: list[Judged], stored: Records, request_id: str | None, now: datetime
 ) -> tuple[Batch, tuple[Written, ...]]:
     batch = Batch()
-    changes: dict[Address, Change] = {}
-    added: dict[Address, list[Version]] = {}
+    changes: dict[Address, tuple[Change, list[Version]]] = {}
     marks: dict[tuple[object, Address], int | None] = {}
     answers = []
     for each in judged:
@@ -103,11 +102,15 @@ def _land(
             _audit(batch, each, Outcome.MISS, None, request_id, now)
             answers.append(Written(Outcome.MISS, 0))
             continue
-        if address not in changes:
+        if address in changes:
+            change, versions = changes[address]
+            change.record = record
+            versions.append(record.head)
+        else:
+            versions = [record.head]
             ended = expiry.dispose(context, batch, step.who.rule, stored[address], now)
-            changes[address], added[address] = Change(record, (), ended), []
-        changes[address].record = record
-        added[address].append(record.head)
+            batch.changes.append(change := Change(record, versions, ended))
+            changes[address] = change, versions
         number, mark = record.head.version, None
         if write.kind is Kind.APPEND:
             write = replace(write, mark=marks.get((write.caller, address), write.mark))
@@ -115,9 +118,6 @@ def _land(
             marks[write.caller, address] = mark
         shown = _audit(batch, each, each.verdict.outcome, number, request_id, now)
         answers.append(Written(each.verdict.outcome, number, mark, shown))
-    for address, change in changes.items():
-        change.versions = tuple(added[address])
-        batch.changes.append(change)
     return batch, tuple(answers)
 
 

@@ -33,7 +33,7 @@ class Change(Struct, gc=False):
     """A record's new state, with the versions to add to its history."""
 
     record: Record
-    versions: tuple[Version, ...] = ()
+    versions: Sequence[Version] = ()
     """Oldest first, ending with the head. Empty when the head has not changed."""
     reset: bool = False
     """Drop the stored versions first."""

@@ -31,9 +31,9 @@ class Cache(Generic[K, V]):
         self.get = self._items.get
 
     def put(self, key: K, value: V, weight: int) -> None:
-        self.drop(key)
+        replaced = self._items.pop(key, None)
         self._items[key] = value, weight
-        self._weight += weight
+        self._weight += weight - (replaced[1] if replaced else 0)
         while self._weight > _BUDGET and self._items:
             with suppress(KeyError):  # another thread may be evicting too
                 self._weight -= self._items.popitem(last=False)[1][1]

@@ -382,3 +382,23 @@ def test_a_read_never_returns_what_another_process_has_replaced(local_ws):
         other.agent("warren").delete("n/a")
     assert reader.get("n/a") is None
     assert [event.version for event in local_ws.audit(agent_id="qin")] == [1, 1, 2, 2, 3, 3, None]
+
+
+def test_a_read_that_starts_after_a_write_returned_is_never_older(local_ws):
+    local_ws.declare("n", policy="shared", contention_window_sec=0)
+    returned, stale = [0], []
+
+    def read():
+        reader = local_ws.agent("qin")
+        while (floor := returned[0]) < 200:
+            stale.extend([floor] * (reader.get("n/a", 0) < floor))
+
+    with Workspace.open(local_ws.location) as other, ThreadPoolExecutor(3) as pool:
+        readers = [pool.submit(read) for _ in range(3)]
+        try:
+            for number in range(1, 201):
+                (local_ws if number % 3 else other).agent("warren").set("n/a", number)
+                returned[0] = number
+        finally:
+            returned[0] = 200
+    assert ([reader.result() for reader in readers], stale) == ([None] * 3, [])

@@ -63,8 +63,6 @@ class SqliteStore(SqlStore):
         self._others: object = None
         self._state: Row | None = None
         """The row of `ambit_store`, for as long as nobody else has committed."""
-        self._written: list[Record] | None = None
-        """The records of the transaction under way, once it has changed any."""
         self._queue = CommitQueue(self._commit, timeout, self._writer.timed_out)
         self._upkeep = Upkeep(self._keep_up, 0.2)
         self._leave_trace: Callable[[], None] | None = partial(traces.leave, data, storage)
@@ -149,12 +147,13 @@ class SqliteStore(SqlStore):
                     if not driver.in_transaction:  # SQLite rolls back by itself on some failures
                         raise
                     continue
-                if batch.changes and self._leave_trace:
-                    self._leave_trace()
-                    self._leave_trace = None
                 if batch.changes:
-                    self._changing([change.record for change in batch.changes])
-                _run(driver, statements)
+                    if self._leave_trace:
+                        self._leave_trace()
+                        self._leave_trace = None
+                    self._heads.changing(batch.changes)
+                for statement in statements:
+                    driver.execute(*statement)
 
         try:
             with self._lock:
@@ -177,7 +176,7 @@ class SqliteStore(SqlStore):
             try:
                 if os.stat(self._name).st_ino != self._inode:
                     raise Unavailable(f"{self._path} was replaced: open the workspace again")
-                driver, committed = self._writer.driver, []
+                driver, committed = self._writer.driver, False
                 try:
                     self._writing_thread = get_ident()
                     driver.execute("BEGIN IMMEDIATE")
@@ -189,15 +188,14 @@ class SqliteStore(SqlStore):
                     if work is not None:
                         work(driver, fence)
                     self._writer.commit()
-                    committed = self._written or []
+                    committed = True
                     if sync:
                         self._writer.sync()
                 finally:
                     self._writing_thread = None
-                    driver.rollback()
-                    if self._written is not None:
-                        self._written = None
-                        self._heads.changed(committed)
+                    if not committed:
+                        driver.rollback()
+                    self._heads.changed(committed)
             except FAILURES as error:
                 raise self._writer.explained(error) from error
 
@@ -209,10 +207,6 @@ class SqliteStore(SqlStore):
         if self._state is None:
             self._state = driver.execute(schema.STATE).fetchone()
         return self._state
-
-    def _changing(self, records: list[Record]) -> None:
-        self._heads.changing([record.address for record in records])
-        self._written = (self._written or []) + records
 
     def _take_reads(self, driver: sqlite3.Connection, start: bytes, taken: int, size: int) -> None:
         present = self._inbox.start()
@@ -275,9 +269,10 @@ class SqliteStore(SqlStore):
 
     def _run_statements(self, statements: _Statements) -> None:
         def run(driver: sqlite3.Connection, _: object) -> None:
-            self._changing([])
+            self._heads.changing(())
             self._heads.forget()
-            _run(driver, statements)
+            for statement in statements:
+                driver.execute(*statement)
 
         with disk.as_unavailable(), self._lock:
             self._write(run)
@@ -324,11 +319,6 @@ class SqliteStore(SqlStore):
         self._inbox.close()
         self._reader.close()
         self._writer.close()
-
-
-def _run(driver: sqlite3.Connection, statements: _Statements) -> None:
-    for sql, row in statements:
-        driver.execute(sql, row)
 
 
 def _statements(batch: Batch) -> _Statements:

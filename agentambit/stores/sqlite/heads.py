@@ -14,6 +14,7 @@ from pathlib import Path
 
 from agentambit import disk, forks
 from agentambit.model import Address, Record
+from agentambit.stores import Change
 from agentambit.stores.cache import Cache, weight_of
 
 _CHANGING = b"changing"
@@ -36,7 +37,9 @@ class Heads:
 
     def load(self, address: Address, fetch: Callable[[Address], Record | None]) -> Record | None:
         token = self._shared[:]
-        if token == self._token != _CHANGING and (known := self._cache.get(address)):
+        known = token == self._token != _CHANGING and self._cache.get(address)
+        # Compared after the look-up too, or it could be a write's that has yet to commit.
+        if known and token == self._shared[:]:
             return known[0]
         record = fetch(address)
         with self._lock:
@@ -57,18 +60,19 @@ class Heads:
         with self._lock:
             self._cache.clear()
 
-    def changing(self, addresses: Iterable[Address]) -> None:
-        """Call before writing records, and `changed` once that has ended either way."""
+    def changing(self, changes: Iterable[Change]) -> None:
+        """Call before writing records, and `changed` once the transaction has ended either way."""
         with self._lock:
             if self._token != self._shared[:]:
                 self._cache.clear()
-            self._shared[:] = _CHANGING
-            self._token = _CHANGING
-            for address in addresses:
-                self._cache.drop(address)
+            # Until the token returns, only this transaction sees what is put here.
+            self._shared[:] = self._token = _CHANGING
+            for change in changes:
+                self._cache.put(change.record.address, change.record, weight_of(change.record))
 
-    def changed(self, committed: Iterable[Record]) -> None:
-        with self._lock:
-            for record in committed:
-                self._cache.put(record.address, record, weight_of(record))
-            self._shared[:] = self._token = next(self._tokens).to_bytes(8)
+    def changed(self, committed: bool) -> None:
+        if self._token is _CHANGING:
+            with self._lock:
+                if not committed:
+                    self._cache.clear()
+                self._shared[:] = self._token = next(self._tokens).to_bytes(8)
