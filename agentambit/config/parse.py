@@ -196,7 +196,7 @@ def _section_or_option(shape: types.Type, name: str, title: yaml.Node, node: yam
     return _option(shape, texts if isinstance(node, yaml.SequenceNode) else texts[0], name)
 
 
-def _check_typing(name: str, node: yaml.Node, items: list[yaml.ScalarNode]) -> None:
+def _check_typing(name: str, node: yaml.Node, items: list[Any]) -> None:
     """Refuse unquoted names that are more likely a slip of the keyboard than meant."""
     for item in items:
         if not item.style and _MISTYPED.search(item.value):
