@@ -207,7 +207,7 @@ def _check_typing(name: str, node: yaml.Node, items: list[Any]) -> None:
         if name != "agents" and not item.style and item.value.lower() in ("none", "false"):
             raise _Fault(f"`{name}` would be the name {item.value!r}: for none, remove the line")
         spaced = " " in item.value and "," not in item.value
-        if name == "agents" and item is node and spaced and not item.style:
+        if name == "agents" and spaced and not item.style and item is node:
             raise _Fault("`agents` could be one name or several: write [one name] or [a, b]")
 
 
