@@ -12,7 +12,7 @@ from agentambit import describe, values
 from agentambit import requests as ask
 from agentambit.config import Rule
 from agentambit.engine import Runner
-from agentambit.entry import Entry, Page, Receipt, current_entry, entries_in, notice, receipts
+from agentambit.entry import Entry, Page, Receipt, current_entry, entries_in, notice, receipt, receipts
 from agentambit.errors import Blocked, InvalidInput, VersionConflict
 from agentambit.marks import Marks
 from agentambit.model import (
@@ -368,6 +368,8 @@ def commit(
     request_id: str | None,
 ) -> list[Receipt]:
     answers = run(ask.Commit(tuple(writes), request_id))
+    if len(answers) == 1 and (only := answers[0]).outcome is Outcome.OK and only.mark is None:
+        return [receipt(only)]
     for write, answer in zip(writes, answers, strict=True):
         if answer.mark is not None:
             marks.note(write.caller, write.path, answer.mark)

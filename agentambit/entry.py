@@ -174,7 +174,11 @@ def receipts(writes: Sequence[Write], answers: Sequence[Written]) -> list[Receip
     if outcome is Outcome.HELD:
         cause = next(a.violation for a in answers if a.violation and a.violation.action is outcome)
         return [Receipt(None, cause, outcome) for _ in answers]
-    return [Receipt(a.version or None, a.violation, a.outcome, a.readers) for a in answers]
+    return list(map(receipt, answers))
+
+
+def receipt(answer: Written) -> Receipt:
+    return Receipt(answer.version or None, answer.violation, answer.outcome, answer.readers)
 
 
 def _refusal(writes: Sequence[Write], answers: Sequence[Written]) -> Exception:

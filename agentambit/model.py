@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, cast
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -96,6 +97,7 @@ class Address(NamedTuple):
 
 
 Ids = tuple[str, str | None, str | None, str | None, str | None]
+ID_NAMES = "agent_id", "session_id", "project_id", "user_id", "branch"
 
 
 class Identity(Struct, frozen=True, omit_defaults=True):
@@ -107,9 +109,7 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     user_id: str | None = None
     branch: str | None = None
 
-    @property
-    def ids(self) -> Ids:
-        return self.agent_id, self.session_id, self.project_id, self.user_id, self.branch
+    ids = cast("Ids", property(attrgetter(*ID_NAMES)))
 
 
 class Version(Identity, frozen=True, kw_only=True, gc=False):

@@ -80,7 +80,7 @@ def _reseed() -> None:
 
 def new_id() -> str:
     """An id that no other process or call produces."""
-    return f"{_process}-{next(_counter):x}"
+    return f"{_process}-{next(_counter)}"
 
 
 _reseed()

@@ -43,7 +43,7 @@ def encode(value: object) -> Json:
 
 def _is_exact(value: object, text: bytes) -> bool:
     """Whether the text means just what the value does. False may only mean "look closer"."""
-    if text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
+    if len(text) <= 2 * MAX_DEPTH or text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
         return bool(decode(text) == value)
     # Decoding many containers is slow, so go through them a level at a time, inside builtins.
     level: list[Any] = [value]

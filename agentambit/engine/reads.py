@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from agentambit.engine.context import Context, author, event, party, violation
 from agentambit.model import (
-    Address,
     Event,
     Op,
     Outcome,
@@ -18,21 +17,20 @@ from agentambit.model import (
     Version,
     ViolationType,
 )
-from agentambit.names import RESERVED, split_path
+from agentambit.names import RESERVED
 from agentambit.policy import lifecycle, reading
 from agentambit.policy.scope import Standing
 from agentambit.requests import Found, Read, View
 
 
 def read(context: Context, request: Read) -> Found:
-    namespace, key = split_path(request.path)
-    who = context.standing(namespace, request.caller)
+    who, address = context.locate(request.caller, request.path)
+    namespace, _, key = address
     if not who.member:
         if reading.can_bleed(who) and not request.own_scope_only:
             return _absent(context, who, request, key, None, context.now())
         return Found(Outcome.BLOCKED, violation=context.refuse_outsider(who, Op.READ, key))
 
-    address = Address(namespace, who.scope, key)
     if request.view is View.VALUE and (recalled := context.store.recall(address)):
         # A distant store can check its guess and record the read in one round trip.
         guess, audit_if_current = recalled

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -30,44 +31,63 @@ from agentambit.model import (
     Violation,
     ViolationType,
 )
-from agentambit.names import digest, split_path
+from agentambit.names import digest
 from agentambit.policy import contention, disclosure, lifecycle, reading
 from agentambit.policy.contention import REFUSALS
 from agentambit.requests import Commit, Written
 from agentambit.stores import Batch, Change
 
+Answers = tuple[Written, ...]
+_address_of = attrgetter("address")
 _CLOCK_SLACK = timedelta(hours=1)
 _MOST_READERS = 1000
 
 
-def commit(context: Context, request: Commit) -> tuple[Written, ...]:
+def commit(context: Context, request: Commit) -> Answers:
     steps = []
     for write in request.writes:
-        namespace, key = split_path(write.path)
-        who = context.standing(namespace, write.caller)
-        steps.append(Step(write, who, Address(namespace, who.scope, key)))
+        who, address = context.locate(write.caller, write.path)
+        steps.append(Step(write, who, address))
     if not steps:
         return ()
     # Tied to the writer, so that knowing an id reveals nothing of another's commit.
     request_id = request.id and digest(steps[0].write.caller.ids, request.id)
-
     judged: list[Judged] = []
 
-    def decide(stored: Records) -> tuple[Batch, tuple[Written, ...]]:
+    def decide(stored: Records) -> tuple[Batch, Answers]:
         now = context.now()
-        if request_id and (earlier := context.store.request_events(request_id)):
-            return Batch(), _repeat(context, steps, stored, earlier, now)
+        if request_id:
+            if earlier := context.store.request_events(request_id):
+                return Batch(), _repeat(context, steps, stored, earlier, now)
+        elif len(steps) == 1 and (landed := _uneventful(steps[0], stored, now)):
+            return landed
         judged[:] = judge(context, steps, stored, now)
         for each in judged:
             if each.verdict.outcome in REFUSALS:
                 return _refuse(context, judged, stored, request_id, now)
         return _land(context, judged, stored, request_id, now)
 
-    answers = context.transact([step.address for step in steps], decide)
-    for number, each in enumerate(judged):
+    answers = context.transact(list(map(_address_of, steps)), decide)
+    for number, each in enumerate(judged) if judged else ():
         if each.step.write.kind is Kind.RESOLVE and answers[number].outcome in LANDED:
             answers[number].readers = _readers(context, each.step, each.verdict.rivals)
     return answers
+
+
+def _uneventful(step: Step, stored: Records, now: datetime) -> tuple[Batch, Answers] | None:
+    """Most commits set one key and break no rule, so they need no further bookkeeping."""
+    write, who, address = step.write, step.who, step.address
+    before = stored[address]
+    if write.kind is not Kind.SET or write.copied_from or not who.member:
+        return None
+    if before is not None and (before.earlier_claims or lifecycle.expired(who.rule, before, now)):
+        return None
+    verdict = contention.decide_write(who.rule, address, before, write, who.caller, now)
+    outcome, record, head = verdict.outcome, verdict.record, verdict.attempt
+    if outcome is not Outcome.OK or record is None:
+        return None
+    audited = event(who, Op.WRITE, outcome, address.key, now, head.version)
+    return Batch([Change(record, (head,))], [audited]), (Written(outcome, head.version),)
 
 
 def _readers(context: Context, step: Step, claims: Sequence[Version]) -> tuple[Identity, ...]:
@@ -90,7 +110,7 @@ def _readers(context: Context, step: Step, claims: Sequence[Version]) -> tuple[I
 
 def _land(
     context: Context, judged: list[Judged], stored: Records, request_id: str | None, now: datetime
-) -> tuple[Batch, tuple[Written, ...]]:
+) -> tuple[Batch, Answers]:
     batch = Batch()
     changes: dict[Address, tuple[Change, list[Version]]] = {}
     marks: dict[tuple[object, Address], int | None] = {}
@@ -127,7 +147,7 @@ def _refuse(
     stored: Records,
     request_id: str | None,
     now: datetime,
-) -> tuple[Batch, tuple[Written, ...]]:
+) -> tuple[Batch, Answers]:
     """Nothing lands. Writes that were fine in themselves share the refusal's outcome."""
     refusals = {each.verdict.outcome for each in judged}
     outcome = next(o for o in (Outcome.BLOCKED, Outcome.CONFLICT, Outcome.HELD) if o in refusals)
@@ -211,7 +231,7 @@ def _repeat(
     stored: Records,
     events: Sequence[Event],
     now: datetime,
-) -> tuple[Written, ...]:
+) -> Answers:
     """Rebuild a commit's first outcome from its audit events."""
     if [(e.namespace, e.key) for e in events] != [(s.address[0], s.address.key) for s in steps]:
         raise InvalidInput("this request id was already used for other writes")

@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from threading import Lock
 from typing import Any
 
+from msgspec import Struct
+
 from agentambit import forks
 from agentambit.errors import AmbitError, Unavailable
+from agentambit.model import Address
+from agentambit.stores import Decide, T
 
 _LARGEST_GROUP = 64
 
 
-class Job:
+class Job(Struct, eq=False):
     """One thread's commit, which another thread may carry out."""
 
-    __slots__ = ("answer", "context", "done", "error", "wake", "work")
-
-    def __init__(self, work: Callable[[], Any]) -> None:
-        self.work = work
-        self.context = copy_context()
-        self.answer: Any = None
-        self.error: BaseException | None = None
-        self.done = False
-        self.wake = Lock()
+    addresses: Sequence[Address]
+    decide: Decide[Any]
+    answer: Any = None
+    error: BaseException | None = None
+    done: bool = False
+    wake: Any = None
+    """The lock that it sleeps on, if it has to wait."""
 
 
 class CommitQueue:
@@ -49,17 +52,18 @@ class CommitQueue:
         self._waiting: deque[Job] = deque()
         self._leader: Job | None = None
 
-    def run(self, work: Callable[[], Any]) -> Any:
-        job = Job(work)
-        job.wake.acquire()
+    def run(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
+        job = Job(addresses, decide)
         group = [job]
         try:
             with self._guard:
-                if leads := self._leader is None:
+                if self._leader is None:
                     self._leader = job
                 else:
+                    job.decide, job.wake = partial(copy_context().run, decide), Lock()
+                    job.wake.acquire()
                     self._waiting.append(job)
-            if not leads:
+            if job.wake is not None:
                 self._wait(job)
             if not job.done:
                 self._commit(self._gather(group))
@@ -71,7 +75,8 @@ class CommitQueue:
             self._leave(job, group)
         if job.error is not None:
             raise job.error
-        return job.answer
+        answer: T = job.answer
+        return answer
 
     def _wait(self, job: Job) -> None:
         if job.wake.acquire(timeout=self._timeout):

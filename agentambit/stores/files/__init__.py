@@ -104,8 +104,7 @@ class FileStore:
                 pass
 
     def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
-        answer: T = self._queue.run(lambda: (addresses, decide))
-        return answer
+        return self._queue.run(addresses, decide)
 
     def _commit_group(self, jobs: Iterator[Job]) -> None:
         """Threads' commits on different addresses share one journal frame, and so one sync."""
@@ -114,13 +113,12 @@ class FileStore:
         with self._writing():
             self._stop_at_fence()
             for job in jobs:
-                addresses, decide = job.work()
-                if not stored.keys().isdisjoint(addresses):  # it has to see the earlier write
+                if not stored.keys().isdisjoint(job.addresses):  # it has to see the earlier write
                     self._commit_shared(sharing, stored)
                     sharing, stored = [], {}
                 try:
-                    own = {address: self.load(address) for address in addresses}
-                    batch, job.answer = job.context.run(decide, own)
+                    own = {address: self.load(address) for address in job.addresses}
+                    batch, job.answer = job.decide(own)
                 except Exception as error:
                     job.error = error
                 else:

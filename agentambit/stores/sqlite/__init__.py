@@ -128,9 +128,7 @@ class SqliteStore(SqlStore):
     # Writing
 
     def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
-        answer: T = self._queue.run(
-            lambda: decide({address: self.load(address) for address in addresses})
-        )
+        answer = self._queue.run(addresses, decide)
         self._upkeep.soon()
         return answer
 
@@ -140,7 +138,10 @@ class SqliteStore(SqlStore):
                 raise Unavailable(fence.decode())
             for job in jobs:
                 try:
-                    batch, job.answer = job.context.run(job.work)
+                    stored = {}
+                    for address in job.addresses:
+                        stored[address] = self._heads.known(address) or self._fetch(address)
+                    batch, job.answer = job.decide(stored)
                     statements = _statements(batch)
                 except Exception as error:
                     job.error = error
