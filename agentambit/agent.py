@@ -12,7 +12,16 @@ from agentambit import describe, values
 from agentambit import requests as ask
 from agentambit.config import Rule
 from agentambit.engine import Runner
-from agentambit.entry import Entry, Page, Receipt, current_entry, entries_in, notice, receipt, receipts
+from agentambit.entry import (
+    Entry,
+    Page,
+    Receipt,
+    current_entry,
+    entries_in,
+    notice,
+    receipt,
+    receipts,
+)
 from agentambit.errors import Blocked, InvalidInput, VersionConflict
 from agentambit.marks import Marks
 from agentambit.model import (

@@ -87,7 +87,7 @@ def test_a_late_page_of_a_prefix_costs_no_more_than_the_first(store):
 
     def steps(newest, after):
         taken = []
-        store._reader.driver.set_progress_handler(lambda: taken.append(1), 10)
+        store._reader.cursor.connection.set_progress_handler(lambda: taken.append(1), 10)
         next(store.scan("team", "", "k", newest, after, 10))
         return len(taken)
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from agentambit.errors import Unavailable
-from agentambit.model import Address, Record
+from agentambit.model import Address, Event, Record
 from agentambit.names import new_id
 from agentambit.stores import Batch, Decide, T
 from agentambit.stores.cache import Cache, weight_of
@@ -76,8 +76,9 @@ class Committer:
                 raise
             except Exception:
                 break  # it may have been misled by a guess
-            if len(order) == 1 and _is_plain(batch, addresses[0]):
-                landed = self._send_plain(order[0], heads[order[0]], batch)
+            plain = codec.plain_write(batch)
+            if plain and len(order) == 1 and plain[0].address in ids:
+                landed = self._send_plain(order[0], heads[order[0]], *plain)
             else:
                 commit = _Commit(self._now(), order, batch)
                 if landed := self._send((schema.COMMIT, *commit.values(heads))):
@@ -87,17 +88,16 @@ class Committer:
             heads = self._load(ids)
         return self._under_locks(ids, order, decide)
 
-    def _send_plain(self, name: str, head: Head, batch: Batch) -> bool:
-        [change], [event] = batch.changes, batch.events
-        row, revision = codec.record_row(change.record), new_id()
-        version = change.record.head.version, codec.encode(change.versions[0])
+    def _send_plain(self, name: str, head: Head, record: Record, event: Event) -> bool:
+        row, revision = codec.record_row(record), new_id()
+        version = record.head.version, codec.encode(record.head)
         values = name, revision, head.revision, *row[3:], *version, codec.encode(event)
         if head.revision:
             statement = schema.PLAIN_UPDATE, *values
         else:
             statement = schema.PLAIN_CREATE, *values, *row[:3]
         if landed := self._send(statement, (schema.HAS_VERSION, name, *version)):
-            self.heads.note(name, Head(revision, change.record))
+            self.heads.note(name, Head(revision, record))
         return landed
 
     def _send(self, statement: _Statement, has_landed: _Statement | None = None) -> bool:
@@ -169,7 +169,7 @@ class _Commit:
         self._order = order
         self._batch = batch
         self._records = [
-            (record_id(change.record.address), *codec.record_row(change.record))
+            (record_id(change.record.address), *codec.record_row(change.record, codec.text))
             for change in batch.changes
         ]
 
@@ -197,14 +197,6 @@ class _Commit:
     def note_in(self, heads: Heads) -> None:
         for row, change in zip(self._records, self._batch.changes, strict=True):
             heads.note(row[0], Head(self.id, change.record))
-
-
-def _is_plain(batch: Batch, address: Address) -> bool:
-    if len(batch.changes) != 1 or len(batch.events) != 1 or batch.violations or batch.archived:
-        return False
-    [change], [event] = batch.changes, batch.events
-    unusual = change.reset or event.request or event.cursor
-    return not unusual and len(change.versions) == 1 and change.record.address == address
 
 
 def _stamp(time: datetime) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from agentambit.stores.sql.database import DATA_TABLES, FORMAT
-from agentambit.stores.sql.views import views
+from agentambit.stores.sql.views import FILED_VERSIONS, views
 
 EXISTS = """
     SELECT 1 FROM pg_tables WHERE tablename = 'ambit_store' AND schemaname = current_schema()"""
@@ -101,4 +101,4 @@ def script() -> str:
     )
     tables = Path(__file__).with_name("schema.sql").read_text("utf-8")
     first_row = f"INSERT INTO ambit_store VALUES ({FORMAT})"
-    return ";".join([tables, first_row, *views(_column, events)])
+    return ";".join([tables, first_row, *views(_column, "ambit_records", FILED_VERSIONS, events)])

@@ -129,14 +129,14 @@ BEGIN
     FOR item IN SELECT jsonb_array_elements(batch->'records') LOOP
         UPDATE ambit_records
         SET revision = commit_id, written_at = (item->>4)::bigint, expires_at = (item->>5)::bigint,
-            has_value = (item->6)::boolean, disputed = (item->7)::boolean,
-            retired = (item->8)::boolean, body = item->>9
+            has_value = (item->>6)::boolean, disputed = (item->>7)::boolean,
+            retired = (item->>8)::boolean, body = item->>9
         WHERE id = item->>0;
         IF NOT FOUND THEN
             INSERT INTO ambit_records VALUES (
                 item->>0, commit_id, item->>1, item->>2, item->>3,
                 (item->>4)::bigint, (item->>5)::bigint,
-                (item->6)::boolean, (item->7)::boolean, (item->8)::boolean, item->>9,
+                (item->>6)::boolean, (item->>7)::boolean, (item->>8)::boolean, item->>9,
                 ambit_hash(item->>2), left(item->>3, 380));
         END IF;
     END LOOP;

@@ -20,6 +20,7 @@ class _Held(threading.local):
 
 class Session:
     dialect = Dialect(
+        records="ambit_records",
         place="place",
         place_of="ambit_hash({})".format,
         key=lambda key: "stem, key" if key == "key" else f"({key})::text::varchar(380), {key}",

@@ -28,6 +28,7 @@ class SqlStore(ABC):
     def __init__(self, database: Database) -> None:
         self._rows = database.rows
         self._dialect = dialect = database.dialect
+        self._current = dialect.records
         self._audit = Audit(database)
         self._small_body = SMALL_BODY.format(size=dialect.size)
         self._in_scope = f"namespace = ?1 AND {dialect.place} = {dialect.place_of('?2')}"
@@ -53,13 +54,13 @@ class SqlStore(ABC):
 
     def versions(self, address: Address, after: int, upto: int) -> Sequence[Version]:
         path, parse = address.path, codec.parse_version
-        return [parse(body, path) for (body,) in self._version_rows(address, after, upto)]
+        return [parse(row[0], path) for row in self._version_rows(address, after, upto)]
 
     def newest_holder(self, namespace: str, key: str, now: datetime) -> Record | None:
         order = self._dialect.key
         sql = (
-            f"SELECT body FROM ambit_records WHERE namespace = ?1 AND ({order('key')}) ="
-            f" ({order('?2')}) AND has_value AND scope <> ''"
+            f"SELECT body, written_at FROM {self._current} WHERE namespace = ?1"
+            f" AND ({order('key')}) = ({order('?2')}) AND has_value AND scope <> ''"
             " AND (expires_at IS NULL OR expires_at > ?3) ORDER BY written_at DESC LIMIT 1"
         )
         found = self._rows(sql, namespace, key, micros(now))
@@ -126,7 +127,7 @@ class SqlStore(ABC):
         return query.where(f"({key(column)}) < ({key('{0}')})", beyond) if beyond else query
 
     def _is_few(self, query: _Query) -> bool:
-        sql = f"SELECT 1 FROM ambit_records WHERE {query.sql} LIMIT 1 OFFSET {PAGE}"
+        sql = f"SELECT 1 FROM {self._current} WHERE {query.sql} LIMIT 1 OFFSET {PAGE}"
         return not self._rows(sql, *query.values)
 
     def walk(
@@ -150,7 +151,7 @@ class SqlStore(ABC):
 
     def _page(self, query: _Query, order: str, size: int) -> Sequence[Row]:
         return self._rows(
-            f"SELECT scope, key, written_at, {self._small_body} FROM ambit_records"
+            f"SELECT scope, key, written_at, {self._small_body} FROM {self._current}"
             f" WHERE {query.sql} ORDER BY {order} LIMIT ?{len(query.values) + 1}",
             *query.values,
             size,
@@ -169,7 +170,7 @@ class SqlStore(ABC):
 
     def namespaces(self) -> Sequence[str]:
         names = [""]
-        sql = "SELECT namespace FROM ambit_records WHERE namespace > ?1 ORDER BY namespace LIMIT 1"
+        sql = f"SELECT namespace FROM {self._current} WHERE namespace > ?1 ORDER BY 1 LIMIT 1"
         while found := self._rows(sql, names[-1]):
             names.append(found[0][0].decode())
         return names[1:]
@@ -179,7 +180,7 @@ class SqlStore(ABC):
         page = query = _Query("namespace = ?1 AND NOT retired", namespace)
         for size in page_sizes(1):
             found = self._rows(
-                f"SELECT scope FROM ambit_records WHERE {page.sql}"
+                f"SELECT scope FROM {self._current} WHERE {page.sql}"
                 f" ORDER BY {place} LIMIT {min(size, 64)}",
                 *page.values,
             )

@@ -21,6 +21,8 @@ SMALL_BODY = "CASE WHEN {size}(body) <= 65536 THEN body END"
 class Dialect(NamedTuple):
     """The SQL that differs. Parameters are written `?1`, `?2` and so on."""
 
+    records: str
+    """The table or view that has every record's present state."""
     place: str
     """The indexed column that stands for the scope."""
     place_of: Callable[[str], str]

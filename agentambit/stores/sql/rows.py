@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from agentambit.errors import Damaged
 from agentambit.model import Archived, Event, Record, Version, Violation
+from agentambit.stores import Batch
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -61,17 +62,27 @@ def fingerprint(*parts: object) -> str:
     return blake2b(encode(parts), digest_size=16).hexdigest()
 
 
-def record_row(record: Record) -> Row:
+def plain_write(batch: Batch) -> tuple[Record, Event] | None:
+    """The record and event of a batch that adds one version to one key, and nothing else."""
+    if len(batch.changes) != 1 or len(batch.events) != 1 or batch.violations or batch.archived:
+        return None
+    [change], [event] = batch.changes, batch.events
+    if change.reset or len(change.versions) != 1 or event.request or event.cursor:
+        return None
+    return change.record, event
+
+
+def record_row(record: Record, spell: Callable[[object], object] = encode) -> Row:
     """namespace, scope, key, written_at, expires_at, has_value, disputed, retired, body"""
     head, ends = record.head, record.expires_at
     return (
         *record.address,
         micros(head.written_at),
         ends and micros(ends),
-        bool(head.value),
-        record.disputed,
-        record.retired,
-        text(record),
+        1 if head.value else 0,  # SQLite's driver binds a bool slowly
+        1 if record.disputed else 0,
+        1 if record.retired else 0,
+        spell(record),
     )
 
 

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator
 
 _WHO = "agent_id session_id project_id user_id branch"
 _VERSION = f"version kind value {_WHO} written_at reason"
+FILED_VERSIONS = """(
+    SELECT namespace, scope, key, ambit_versions.body
+    FROM ambit_versions JOIN ambit_records ON id = record) AS versions"""
 
 Column = Callable[[str, str], str]
 """Given a path into `body` and a column's name, the SQL for that column."""
 
 
-def views(column: Column, events: str) -> Iterator[str]:
-    """`events` is a table or subquery of every event's position and body."""
+def views(column: Column, records: str, versions: str, events: str) -> Iterator[str]:
+    """Given the table or subquery that holds each."""
 
     def columns(names: str, within: str = "") -> str:
         return ", ".join(f"{column(within + name, name)} AS {name}" for name in names.split())
@@ -21,12 +24,11 @@ def views(column: Column, events: str) -> Iterator[str]:
         CREATE VIEW ambit_entries AS
         SELECT namespace, scope, key, {columns(_VERSION, "head.")},
             {columns("created_at expires_at annotations")}, disputed
-        FROM ambit_records WHERE has_value"""
+        FROM {records} WHERE has_value"""
     yield f"""
         CREATE VIEW ambit_history AS
         SELECT namespace, scope, key, {columns(_VERSION)}
-        FROM ambit_versions JOIN (SELECT id, namespace, scope, key FROM ambit_records) AS addresses
-        ON id = record"""
+        FROM {versions}"""
     yield f"""
         CREATE VIEW ambit_audit AS
         SELECT position, {columns("id at op outcome namespace")},

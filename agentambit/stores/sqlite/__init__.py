@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from sqlite3 import Cursor
 from threading import get_ident
-from typing import Any
 
 from agentambit import disk
 from agentambit.config import Config, Permissions
@@ -21,23 +21,24 @@ from agentambit.stores import Batch, Decide, T, data_dir, traces, unclosed
 from agentambit.stores.commits import CommitQueue, Job
 from agentambit.stores.sql import SqlStore
 from agentambit.stores.sql import rows as codec
-from agentambit.stores.sql.audit import Block
 from agentambit.stores.sql.database import DATA_TABLES, Dialect, check_format
 from agentambit.stores.sql.rows import Row
 from agentambit.stores.sql.upkeep import Upkeep
-from agentambit.stores.sqlite import schema
+from agentambit.stores.sqlite import backlog, schema
 from agentambit.stores.sqlite.connection import FAILURES, Connection
 from agentambit.stores.sqlite.heads import Heads
 from agentambit.stores.sqlite.inbox import Inbox
 
 _OLDEST_SQLITE = (3, 38)
-_Statements = list[tuple[str, Row]]
+_Statement = tuple[str, Row]
+_Statements = Sequence[_Statement]
 _FULL_INBOX = 4 << 20
 
 
 class SqliteStore(SqlStore):
     now = staticmethod(partial(datetime.now, UTC))
     dialect = Dialect(
+        records="ambit_current",
         place="scope",
         place_of=str,
         key=str,
@@ -60,9 +61,9 @@ class SqliteStore(SqlStore):
         self._writer = Connection(path, storage, writes=True)
         self._writing_thread: int | None = None
         self._in_snapshot = False
-        self._others: object = None
-        self._state: Row | None = None
-        """The row of `ambit_store`, for as long as nobody else has committed."""
+        self._seen: object = None
+        """The state of the database at this store's last commit."""
+        self._fence: bytes | None = None
         self._queue = CommitQueue(self._commit, timeout, self._writer.timed_out)
         self._upkeep = Upkeep(self._keep_up, 0.2)
         self._leave_trace: Callable[[], None] | None = partial(traces.leave, data, storage)
@@ -77,7 +78,7 @@ class SqliteStore(SqlStore):
             self._heads = Heads(Path(f"{path}-changes"))
             self._inbox = Inbox(Path(f"{path}-reads"), mode, timeout)
         # After a power cut the inbox may be shorter than the part that the database has taken.
-        self._empty_inbox()
+        self._settle()
         unclosed.add(self)
 
     def _create(self, mode: int) -> None:
@@ -115,8 +116,8 @@ class SqliteStore(SqlStore):
         return self._heads.load(address, self._fetch)
 
     def _fetch(self, address: Address) -> Record | None:
-        found = self.rows(schema.LOAD, *address)
-        return codec.parse_record(found[0][0], address.path) if found else None
+        [(body,)] = self.rows(schema.LOAD, *address)
+        return None if body is None else codec.parse_record(body, address.path)
 
     def _version_rows(self, address: Address, after: int, upto: int) -> Sequence[Row]:
         return self.rows(schema.VERSIONS, *address, after, upto)
@@ -133,32 +134,9 @@ class SqliteStore(SqlStore):
         return answer
 
     def _commit(self, jobs: Iterator[Job]) -> None:
-        def run_all(driver: sqlite3.Connection, fence: bytes | None) -> None:
-            if fence is not None:
-                raise Unavailable(fence.decode())
-            for job in jobs:
-                try:
-                    stored = {}
-                    for address in job.addresses:
-                        stored[address] = self._heads.known(address) or self._fetch(address)
-                    batch, job.answer = job.decide(stored)
-                    statements = _statements(batch)
-                except Exception as error:
-                    job.error = error
-                    if not driver.in_transaction:  # SQLite rolls back by itself on some failures
-                        raise
-                    continue
-                if batch.changes:
-                    if self._leave_trace:
-                        self._leave_trace()
-                        self._leave_trace = None
-                    self._heads.changing(batch.changes)
-                for statement in statements:
-                    driver.execute(*statement)
-
         try:
             with self._lock:
-                self._write(run_all, sync=False)
+                self._transaction(self._run_jobs, jobs)
         except OSError as error:
             raise disk.unavailable(error) from error
         try:
@@ -167,55 +145,66 @@ class SqliteStore(SqlStore):
             problem = disk.unavailable(error)
             raise Unavailable(f"{problem}; this write may yet land, but is not safe") from error
 
-    def _write(
-        self,
-        work: Callable[[sqlite3.Connection, bytes | None], Any] | None = None,
-        sync: bool = True,
-    ) -> None:
-        """One transaction, given the fence. It takes in the waiting reads first. Hold the lock."""
+    def _run_jobs(self, cursor: Cursor, jobs: Iterator[Job]) -> None:
+        if self._fence is not None:
+            raise Unavailable(self._fence.decode())
+        for job in jobs:
+            try:
+                stored = {}
+                for address in job.addresses:
+                    stored[address] = self._heads.known(address) or self._fetch(address)
+                batch, job.answer = job.decide(stored)
+                plain = codec.plain_write(batch)
+                statements = [] if plain and backlog.fits(plain[0]) else _statements(batch)
+            except Exception as error:
+                job.error = error
+                if not cursor.connection.in_transaction:  # SQLite rolls back on some failures
+                    raise
+                continue
+            if batch.changes:
+                if self._leave_trace:
+                    self._leave_trace()
+                    self._leave_trace = None
+                self._heads.changing(batch.changes)
+            if statements:
+                self._file_and_run(cursor, statements)
+            elif plain:
+                backlog.add(cursor, self._inbox, *plain)
+
+    def _file_and_run(self, cursor: Cursor, statements: _Statements) -> None:
+        backlog.file(cursor, self._inbox)
+        for statement in statements:
+            cursor.execute(*statement)
+
+    def _write(self, *statements: _Statement) -> None:
+        """File the backlog and run the statements, durably. Hold the lock."""
+        self._transaction(self._file_and_run, statements)
+        self._writer.sync()
+
+    def _transaction(self, work: Callable[[Cursor, T], None], given: T) -> None:
         with self._writer.turn:
             try:
                 if os.stat(self._name).st_ino != self._inode:
                     raise Unavailable(f"{self._path} was replaced: open the workspace again")
-                driver, committed = self._writer.driver, False
+                cursor, committed = self._writer.cursor, False
                 try:
                     self._writing_thread = get_ident()
-                    driver.execute("BEGIN IMMEDIATE")
-                    fence, start, taken = self._stored_state(driver)
-                    if (size := self._inbox.size()) or sync:  # either may change that row
-                        self._state = None
-                    if size:
-                        self._take_reads(driver, start, taken, size)
-                    if work is not None:
-                        work(driver, fence)
+                    cursor.execute("BEGIN IMMEDIATE")
+                    seen = cursor, cursor.execute("PRAGMA data_version").fetchone()
+                    if seen != self._seen:  # someone else has committed, maybe not through Ambit
+                        self._heads.forget()
+                        [(self._fence,)] = cursor.execute(schema.FENCE)
+                        self._seen = seen
+                    work(cursor, given)
                     self._writer.commit()
                     committed = True
-                    if sync:
-                        self._writer.sync()
                 finally:
                     self._writing_thread = None
                     if not committed:
-                        driver.rollback()
+                        cursor.connection.rollback()
                     self._heads.changed(committed)
             except FAILURES as error:
                 raise self._writer.explained(error) from error
-
-    def _stored_state(self, driver: sqlite3.Connection) -> Row:
-        others = driver, driver.execute("PRAGMA data_version").fetchone()
-        if others != self._others:  # someone else has committed, and maybe not through Ambit
-            self._others, self._state = others, None
-            self._heads.forget()
-        if self._state is None:
-            self._state = driver.execute(schema.STATE).fetchone()
-        return self._state
-
-    def _take_reads(self, driver: sqlite3.Connection, start: bytes, taken: int, size: int) -> None:
-        present = self._inbox.start()
-        if present != start:
-            self._inbox.sync()  # or a power cut could bring back an earlier filling, taken as new
-        for events, end in self._inbox.after(taken if present == start else 0, size):
-            driver.execute(schema.ADD_READS, (events,))
-            driver.execute(schema.NOTE_TAKEN, (present, end))
 
     def audit(self, event: Event) -> None:
         inbox, line = self._inbox, codec.encode(event)
@@ -229,54 +218,60 @@ class SqliteStore(SqlStore):
         except OSError as error:
             raise disk.unavailable(error) from error
         if size > _FULL_INBOX:
-            self._empty_inbox()
+            self._settle()
         self._upkeep.soon()
 
     def _settle(self) -> None:
-        self._empty_inbox()
-
-    def _empty_inbox(self) -> None:
+        """File the backlog, and empty the inbox."""
+        if self._writing_thread == get_ident() or self._in_snapshot:
+            return
         with disk.as_unavailable():
-            if self._writing_thread == get_ident() or not self._inbox.size():
-                return
-            with self._lock:
-                size = self._inbox.size()
-                self._write()  # most of it, while reads carry on
-                with self._inbox.lock:
-                    if self._inbox.size() != size:
-                        self._write()
-                    self._inbox.empty()
+            if self._inbox.size():
+                with self._lock:
+                    size = self._inbox.size()
+                    self._write()  # most of it, while reads carry on
+                    with self._inbox.lock:
+                        if self._inbox.size() != size:
+                            self._write()
+                        self._inbox.empty()
+            elif self.rows(schema.ANY_RECENT):
+                with self._lock:
+                    self._transaction(self._file_and_run, ())
+                    if self._inbox.size():  # writes alone would be filed the same way again
+                        self._writer.sync()
 
     # Moving
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        self._empty_inbox()
         with self._reader.turn:
-            self._reader.rows("BEGIN")
-            self._in_snapshot = True
             try:
+                with disk.as_unavailable(), self._lock:  # so that it holds every write's event
+                    self._write()
+                    self._reader.rows("BEGIN")
+                    self._reader.rows(schema.FENCE)
+                self._in_snapshot = True
                 yield
             finally:
                 self._in_snapshot = False
                 self._reader.close()
 
     def clear(self) -> None:
-        self._run_statements([(f"DELETE FROM {table}", ()) for table in DATA_TABLES])
+        self._replace([(f"DELETE FROM {table}", ()) for table in DATA_TABLES])
 
     def restore(self, batch: Batch) -> None:
-        self._run_statements(_statements(batch))
+        self._replace(_statements(batch))
         self._upkeep.soon()
 
-    def _run_statements(self, statements: _Statements) -> None:
-        def run(driver: sqlite3.Connection, _: object) -> None:
+    def _replace(self, statements: _Statements) -> None:
+        def run(cursor: Cursor, statements: _Statements) -> None:
             self._heads.changing(())
             self._heads.forget()
-            for statement in statements:
-                driver.execute(*statement)
+            self._file_and_run(cursor, statements)
 
         with disk.as_unavailable(), self._lock:
-            self._write(run)
+            self._transaction(run, statements)
+            self._writer.sync()
 
     def fence(self, reason: str) -> None:
         self._set_fence(reason)
@@ -288,15 +283,20 @@ class SqliteStore(SqlStore):
         with disk.as_unavailable(), self._lock, self._inbox.lock:
             self._write()
             self._inbox.empty()
-            self._write(lambda driver, _: driver.execute(schema.SET_FENCE, (reason,)))
+            try:
+                self._write((schema.SET_FENCE, (reason,)))
+            finally:
+                self._seen = None
 
     # Upkeep
 
     def _keep_up(self) -> None:
-        self._empty_inbox()
-        for block in self._audit.unindexed():
+        self._settle()
+        for number, latest, terms in self._audit.unindexed():
             with disk.as_unavailable(), self._lock:
-                self._write(partial(_keep_index, block))
+                self._write(
+                    (schema.ADD_BLOCK, (number, latest)), (schema.ADD_TERMS, (number, terms))
+                )
 
     def check(self) -> Iterator[Problem]:
         for (finding,) in self.rows("PRAGMA integrity_check"):
@@ -305,7 +305,7 @@ class SqliteStore(SqlStore):
         yield from super().check()
 
     def scrub(self) -> None:
-        self._empty_inbox()
+        self._settle()
         with disk.as_unavailable(), self._lock:
             self._writer.rows("VACUUM")
             if self._writer.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
@@ -323,7 +323,7 @@ class SqliteStore(SqlStore):
 
 
 def _statements(batch: Batch) -> _Statements:
-    statements: _Statements = []
+    statements: list[_Statement] = []
     for change in batch.changes:
         address = change.record.address
         if change.reset:
@@ -331,7 +331,7 @@ def _statements(batch: Batch) -> _Statements:
         statements.append((schema.PUT_RECORD, codec.record_row(change.record)))
         for version in change.versions:
             statements.append(
-                (schema.PUT_VERSION, (*address, version.version, codec.text(version)))
+                (schema.PUT_VERSION, (*address, version.version, codec.encode(version)))
             )
     for event in batch.events:
         statements.append((schema.ADD_EVENT, codec.event_row(event)))
@@ -340,8 +340,3 @@ def _statements(batch: Batch) -> _Statements:
     for item in batch.archived:
         statements.append((schema.PUT_ARCHIVED, codec.archived_row(item)))
     return statements
-
-
-def _keep_index(block: Block, driver: sqlite3.Connection, _: object) -> None:
-    driver.execute(schema.ADD_BLOCK, (block.number, block.latest))
-    driver.execute(schema.ADD_TERMS, (block.number, block.terms))

@@ -20,23 +20,23 @@ _forking = RLock()
 
 
 class Connection:
-    """Opened on first use. Hold `turn` while using `driver`."""
+    """Opened on first use. Hold `turn` while using `cursor`."""
 
     def __init__(self, path: Path, storage: Storage, *, writes: bool) -> None:
         self.turn = RLock()
         self.writes = writes
         self._path = path
         self._storage = storage
-        self._driver: sqlite3.Connection | None = None
+        self._cursor: sqlite3.Cursor | None = None
         self._log: disk.Descriptor | None = None
         with _forking:
             _connections.add(self)
 
     @property
-    def driver(self) -> sqlite3.Connection:
-        return self._driver or self._connect()
+    def cursor(self) -> sqlite3.Cursor:
+        return self._cursor or self._connect()
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> sqlite3.Cursor:
         driver = sqlite3.connect(
             f"{self._path.as_uri()}?mode=rw",
             timeout=min(self._storage.lock_timeout_sec, 86_400),
@@ -49,24 +49,24 @@ class Connection:
             driver.executescript(
                 "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;"  # `sync` does the rest
                 "PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216;"
-                "PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 2000"
+                "PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 1000"
             )
         except BaseException:
             driver.close()
             raise
-        self._driver = driver
-        return driver
+        self._cursor = driver.cursor()
+        return self._cursor
 
     def rows(self, sql: str, *values: object) -> Sequence[Row]:
         with self.turn:
             try:
-                return (self._driver or self._connect()).execute(sql, values).fetchall()
+                return (self._cursor or self._connect()).execute(sql, values).fetchall()
             except FAILURES as error:
                 raise self.explained(error) from error
 
     def commit(self) -> None:
         try:
-            self.driver.execute("COMMIT")
+            (self._cursor or self._connect()).execute("COMMIT")
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE):
                 raise
@@ -103,9 +103,10 @@ class Connection:
 
     def close(self) -> None:
         with self.turn:
-            driver, self._driver, self._log = self._driver, None, None
-            if driver is not None:
-                driver.close()
+            cursor, self._cursor, self._log = self._cursor, None, None
+            if cursor is not None:
+                cursor.close()
+                cursor.connection.close()
 
     __del__ = close
 

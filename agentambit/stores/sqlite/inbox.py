@@ -47,6 +47,10 @@ class Inbox:
             raise Unavailable(f"{self._path} was moved or removed: open the workspace again")
         return status.st_size
 
+    def end(self) -> int:
+        """As `size`, in half the time and without its check."""
+        return os.lseek(self._fd, 0, os.SEEK_END)
+
     def append(self, event: bytes) -> None:
         # The first line break sets this line apart from one that a full disk cut short.
         disk.write_all(self._fd, b"\n%b\n" % event)

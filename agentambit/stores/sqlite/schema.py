@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from agentambit.stores.sql.database import FORMAT
-from agentambit.stores.sql.views import views
+from agentambit.stores.sql.views import FILED_VERSIONS, views
+
+_STATE = "written_at, expires_at, has_value, disputed, retired, body"
+_ADDRESS = "namespace, scope, key"
+_RECORD = f"{_ADDRESS}, {_STATE}"
+_HEAD = "iif(json_valid(recent.body), recent.body -> '$.head', '')"  # damage must not stop filing
 
 _TABLES = f"""
 CREATE TABLE ambit_store (
@@ -26,6 +31,18 @@ CREATE TABLE ambit_versions (
     record INTEGER NOT NULL, version INTEGER NOT NULL, body TEXT NOT NULL,
     PRIMARY KEY (record, version));
 
+CREATE TABLE ambit_recent (
+    position INTEGER PRIMARY KEY, namespace TEXT NOT NULL, scope TEXT NOT NULL, key TEXT NOT NULL,
+    written_at INTEGER NOT NULL, expires_at INTEGER,
+    has_value INTEGER NOT NULL, disputed INTEGER NOT NULL, retired INTEGER NOT NULL,
+    version INTEGER NOT NULL, reads_before INTEGER NOT NULL, event TEXT NOT NULL,
+    body TEXT NOT NULL);
+CREATE VIEW ambit_current AS
+    SELECT {_RECORD} FROM ambit_records
+    WHERE (({_ADDRESS}) IN (SELECT {_ADDRESS} FROM ambit_recent)) IS NOT TRUE
+    UNION ALL SELECT {_RECORD} FROM ambit_recent
+    WHERE position IN (SELECT max(position) FROM ambit_recent GROUP BY {_ADDRESS});
+
 CREATE TABLE ambit_events (position INTEGER PRIMARY KEY, request TEXT, body TEXT NOT NULL);
 CREATE INDEX ambit_requests ON ambit_events (request) WHERE request IS NOT NULL;
 CREATE TABLE ambit_blocks (block INTEGER PRIMARY KEY, latest INTEGER NOT NULL);
@@ -38,21 +55,46 @@ CREATE TABLE ambit_archive (
     position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, body TEXT NOT NULL)
 """
 
-_AT_ADDRESS = "FROM ambit_records WHERE namespace = ?1 AND scope = ?2 AND key = ?3"
-_OF_RECORD = f"FROM ambit_versions WHERE record = (SELECT id {_AT_ADDRESS})"
+_HERE = "key = ?3 AND scope = ?2 AND namespace = ?1"
+_RECORD_ID = f"(SELECT id FROM ambit_records WHERE {_HERE})"
+_OR_UPDATE = f"""ON CONFLICT ({_ADDRESS}) DO UPDATE
+    SET ({_STATE}) = (excluded.{_STATE.replace(", ", ", excluded.")})"""
 
-STATE = "SELECT fence, inbox_start, inbox_taken FROM ambit_store"
-NOTE_TAKEN = "UPDATE ambit_store SET inbox_start = ?1, inbox_taken = ?2"
+FENCE = "SELECT fence FROM ambit_store"
 SET_FENCE = "UPDATE ambit_store SET fence = ?1"
-LOAD = f"SELECT body {_AT_ADDRESS}"
-VERSIONS = f"SELECT body {_OF_RECORD} AND version > ?4 AND version <= ?5 ORDER BY version"
-DROP_VERSIONS = f"DELETE {_OF_RECORD}"
-PUT_VERSION = f"INSERT OR REPLACE INTO ambit_versions VALUES ((SELECT id {_AT_ADDRESS}), ?4, ?5)"
-PUT_RECORD = """
-    INSERT INTO ambit_records VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-    ON CONFLICT (namespace, scope, key) DO UPDATE
-    SET written_at = ?4, expires_at = ?5, has_value = ?6, disputed = ?7, retired = ?8, body = ?9"""
-ADD_EVENT = "INSERT INTO ambit_events VALUES (NULL, ?1, ?2)"
+TAKEN = "SELECT inbox_start, inbox_taken FROM ambit_store"
+NOTE_TAKEN = "UPDATE ambit_store SET inbox_start = ?1, inbox_taken = ?2"
+
+LOAD = f"""
+    SELECT coalesce(
+        (SELECT body FROM ambit_recent WHERE {_HERE} ORDER BY position DESC LIMIT 1),
+        (SELECT body FROM ambit_records WHERE {_HERE}))"""
+VERSIONS = f"""
+    SELECT body, version FROM ambit_versions
+    WHERE record = {_RECORD_ID} AND version > ?4 AND version <= ?5
+    UNION ALL SELECT {_HEAD}, version FROM ambit_recent AS recent
+    WHERE {_HERE} AND version > ?4 AND version <= ?5
+    ORDER BY version"""
+
+ADD_RECENT = f"""
+    INSERT INTO ambit_recent (reads_before, version, event, {_RECORD})
+    VALUES (?, ?, CAST(? AS TEXT), ?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"""
+ANY_RECENT = "SELECT 1 FROM ambit_recent LIMIT 1"
+RECENT_EVENTS = "SELECT reads_before, event FROM ambit_recent ORDER BY position"
+FILE_RECENT = (
+    f"""INSERT INTO ambit_records ({_RECORD})
+    SELECT {_RECORD} FROM ambit_recent WHERE true ORDER BY position {_OR_UPDATE}""",
+    f"""INSERT OR REPLACE INTO ambit_versions SELECT id, version, {_HEAD}
+    FROM ambit_recent AS recent CROSS JOIN ambit_records USING ({_ADDRESS})""",
+    "DELETE FROM ambit_recent",
+)
+
+PUT_RECORD = f"""
+    INSERT INTO ambit_records ({_RECORD})
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT)) {_OR_UPDATE}"""
+PUT_VERSION = f"INSERT OR REPLACE INTO ambit_versions VALUES ({_RECORD_ID}, ?4, CAST(?5 AS TEXT))"
+DROP_VERSIONS = f"DELETE FROM ambit_versions WHERE record = {_RECORD_ID}"
+ADD_EVENT = "INSERT INTO ambit_events VALUES (NULL, ?1, CAST(?2 AS TEXT))"
 ADD_READS = "INSERT INTO ambit_events (body) SELECT value FROM json_each(CAST(?1 AS TEXT))"
 PUT_VIOLATION = """
     INSERT INTO ambit_findings VALUES (NULL, ?1, ?2, ?3)
@@ -70,9 +112,12 @@ def _column(path: str, name: str) -> str:
 
 
 def statements() -> Iterator[str]:
-    yield "PRAGMA page_size = 2048"  # a commit syncs about seven pages, however little it changes
     yield "PRAGMA journal_mode = WAL"
     yield "BEGIN IMMEDIATE"
     yield from _TABLES.split(";")
-    yield from views(_column, "ambit_events")
+    versions = f"""(SELECT * FROM {FILED_VERSIONS}
+        UNION ALL SELECT {_ADDRESS}, {_HEAD} FROM ambit_recent AS recent)"""
+    events = """(SELECT position, body FROM ambit_events
+        UNION ALL SELECT NULL, event FROM ambit_recent)"""
+    yield from views(_column, "ambit_current", versions, events)
     yield "COMMIT"
