@@ -46,12 +46,14 @@ def expand(path: str | Path) -> Path:
 
 
 def sync_data(fd: int) -> None:
-    if sys.platform == "darwin":
+    if sys.platform == "linux":
+        os.fdatasync(fd)
+    elif sys.platform == "darwin":
         import fcntl
 
         fcntl.fcntl(fd, fcntl.F_FULLFSYNC)  # fsync stops at the drive's cache there
     else:
-        getattr(os, "fdatasync", os.fsync)(fd)
+        os.fsync(fd)
 
 
 def sync_path(path: str | Path) -> None:

@@ -18,6 +18,7 @@ from agentambit_crewai.records import Link, Vector
 _ROW_BYTES = 1000
 _LEAD = 8
 """The first eighth of each vector is also kept apart, to rule out far ones without the rest."""
+_FEW = 64
 _ROUNDING = 1e-4
 _BLOCK = 16
 """Rows per product. BLAS spreads a larger one over threads, which stalls on a busy machine."""
@@ -44,6 +45,13 @@ Hit = tuple[Row, float]
 
 def _in_blocks(count: int) -> int:
     return count + -count % _BLOCK
+
+
+def _ascending(numbers: Vector) -> Iterator[int]:
+    """Positions from the lowest number up. The first few mostly do, and sorting all is slow."""
+    split = np.argpartition(numbers, min(_FEW, len(numbers) - 1))
+    for part in (split[:_FEW], split[_FEW:]):
+        yield from part[np.argsort(numbers[part])].tolist()
 
 
 class _Matrix:
@@ -78,7 +86,7 @@ class Index:
         self.authors: Counter[str] = Counter()
         self._positions: dict[str, int] = {}
         self._linked_from: defaultdict[str, set[str]] = defaultdict(set)
-        self._ranked: tuple[bytes, int, NDArray[np.intp], Vector] | None = None
+        self._ranked: tuple[bytes, int, Vector] | None = None
         self._widen(0)
 
     def _widen(self, width: int) -> None:
@@ -147,23 +155,23 @@ class Index:
         self.require_width(len(query))
         if not self.width or limit <= 0:
             return []
-        order, floors = self._ranking(query)
-        candidates = (each for each in map(int, order) if wanted(self.rows[each]))
+        floors = self._floors(query)
+        candidates = (each for each in _ascending(floors) if wanted(self.rows[each]))
         best = list(islice(candidates, limit))
         if len(best) == limit:
             # The quick distances are only floors, so a later candidate may yet be nearer.
-            worst = self._exact(query, best).max()
-            reach = int(np.searchsorted(floors[order], worst, "right"))
-            best = [each for each in order[:reach].tolist() if wanted(self.rows[each])]
+            best = self._among(floors <= self._exact(query, best).max(), wanted)
         return self._scored(query, best)[:limit]
 
-    def _ranking(self, query: Vector) -> tuple[NDArray[np.intp], Vector]:
+    def _among(self, chosen: NDArray[np.bool_], wanted: Wanted) -> list[int]:
+        return [each for each in np.flatnonzero(chosen).tolist() if wanted(self.rows[each])]
+
+    def _floors(self, query: Vector) -> Vector:
         """The last is kept, because one recall repeats its query for every folder."""
         asked = query.tobytes(), self.puts
         if self._ranked is None or self._ranked[:2] != asked:
-            floors = self._whole.distances(query, len(self.rows))
-            self._ranked = *asked, np.argsort(floors), floors
-        return self._ranked[2:]
+            self._ranked = *asked, self._whole.distances(query, len(self.rows))
+        return self._ranked[2]
 
     def above(self, query: Vector, wanted: Wanted, score: float) -> list[Hit]:
         """Every wanted memory that scores at least this much, best first."""
@@ -171,12 +179,12 @@ class Index:
             return []
         reach, count = 1 / score - 1, len(self.rows)
         if self._ranked and self._ranked[:2] == (query.tobytes(), self.puts):
-            close = self._ranked[3] <= reach  # CrewAI searches with a vector before it saves it
+            close = self._ranked[2] <= reach  # CrewAI searches with a vector before it saves it
         else:
             close = self._lead.distances(query[: self.width // _LEAD], count) <= reach
             if np.count_nonzero(close) > count // _LEAD:
                 close = self._whole.distances(query, count) <= reach
-        found = [each for each in np.flatnonzero(close).tolist() if wanted(self.rows[each])]
+        found = self._among(close, wanted)
         return [hit for hit in self._scored(query, found) if hit[1] >= score]
 
     def _exact(self, query: Vector, positions: list[int]) -> Vector:
@@ -185,6 +193,8 @@ class Index:
         return distances
 
     def _scored(self, query: Vector, positions: list[int]) -> list[Hit]:
+        if not positions:
+            return []
         distances = self._exact(query, positions).tolist()
         hits = [(self.rows[at], 1 / (1 + d)) for at, d in zip(positions, distances, strict=True)]
         return sorted(hits, key=lambda hit: (-hit[1], hit[0].created_at, hit[0].key))

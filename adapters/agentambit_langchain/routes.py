@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from agentambit import Agent, InvalidInput
 from agentambit.adapting import Binding
+from agentambit.caching import cached_per
 from agentambit.config import Dimension, Rule
 from agentambit.errors import suggestion
 from agentambit_langchain import keys
@@ -58,8 +59,9 @@ class Routes:
         self._binding = binding
         targets = table if isinstance(table, Mapping) else dict.fromkeys(table)
         self._table = [(_checked(pattern), target) for pattern, target in targets.items()]
+        self.place = cached_per(binding.rules, self._place)
 
-    def place(self, labels: Labels) -> Place:
+    def _place(self, labels: Labels) -> Place:
         place = self._routed(labels)
         if place is not None:
             return place

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ Staged = tuple[Agent, Write]
 Commit = Callable[[Sequence[Staged]], list[Receipt]]
 _Key = tuple[str | None, ...]
 _STEP = "step"
+_violation_of = attrgetter("violation")
 
 
 class _Known(NamedTuple):
@@ -72,7 +74,8 @@ class Steps:
             receipts = self._commit_for_agent(task, staged)
         else:
             receipts = self._commit_for_node(task, staged)
-        mailbox.post(require_landed([write for _, write in staged], receipts))
+        if any(map(_violation_of, receipts)):
+            mailbox.post(require_landed([write for _, write in staged], receipts))
 
     def _commit_for_agent(self, task: Task, staged: Sequence[Staged]) -> list[Receipt]:
         """Tool calls of one turn run side by side. Those that read one key are rival writers."""

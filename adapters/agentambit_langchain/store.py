@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from itertools import takewhile
-from typing import Any
 
 from langgraph.store.base import (
     BaseStore,
@@ -83,16 +81,17 @@ class AmbitStore(BaseStore):
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """As in the stock stores, reads miss the batch's own writes. The writes land together."""
         ops, task = list(ops), current_task()
-        puts = {}
+        # Staged first: a writer cannot have seen what the same batch is about to read.
+        staged: dict[tuple[Labels, str], Staged] = {}
         for op in ops:
             validate_op_namespace(op)
             if isinstance(op, PutOp):
-                puts[tuple(op.namespace), op.key] = op
-        # Staged first: a writer cannot have seen what the same batch is about to read.
-        staged = [self._stage(task, op) for op in puts.values()]
-        results = [self._answer(task, op) for op in ops]
+                staged[tuple(op.namespace), op.key] = self._stage(task, op)
+        results: list[Result] = []
+        for op in ops:
+            results.append(None if isinstance(op, PutOp) else self._answer(task, op))
         if staged:
-            self._steps.commit(task, staged)
+            self._steps.commit(task, [*staged.values()])
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -126,8 +125,6 @@ class AmbitStore(BaseStore):
     def _answer(self, task: Task | None, op: Op) -> Result:
         if isinstance(op, GetOp):
             return self._get(task, op)
-        if isinstance(op, PutOp):
-            return None
         if not isinstance(op, SearchOp | ListNamespacesOp):
             raise InvalidInput(f"{type(op).__name__} is not a store operation")
         if op.limit < 0 or op.offset < 0:
@@ -176,19 +173,19 @@ class AmbitStore(BaseStore):
             refuse_foreign(agent, path, make_scope(own | {"user": place.user}))
         if op.value is None:
             return agent, agent.stage(path, kind=Kind.DELETE)
-        if not isinstance(op.value, Mapping):
+        if type(op.value) is not dict and not isinstance(op.value, Mapping):
             raise InvalidInput(f"an item's value is a dict, not {type(op.value).__name__}")
         notes = steps.order_of(task)
         if op.ttl is not None:
             notes[TTL] = op.ttl
         if self._wrapped:
             notes[INDEX] = op.index
-        how: dict[str, Any] = {"annotations": notes or None}
-        if op.ttl is not None:
-            how["ttl_sec"] = op.ttl * 60
-        with suppress(InvalidInput):  # most values are plain JSON, and need no walk
-            return agent, agent.stage(path, op.value, **how)
-        return agent, agent.stage(path, flatten(op.value), **how)
+        ttl_sec = None if op.ttl is None else op.ttl * 60
+        try:  # most values are plain JSON, and need no walk
+            return agent, agent.stage(path, op.value, ttl_sec=ttl_sec, annotations=notes or None)
+        except InvalidInput:
+            value = flatten(op.value)
+        return agent, agent.stage(path, value, ttl_sec=ttl_sec, annotations=notes or None)
 
     def _search(self, task: Task | None, op: SearchOp) -> list[SearchItem]:
         agent = self._handle(task, self._routes.place(op.namespace_prefix))

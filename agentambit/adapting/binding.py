@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -110,6 +110,18 @@ def _create(folder: Path) -> Workspace:
     return workspace
 
 
+def _new_handle(
+    workspace: Workspace,
+    agent_id: str | None,
+    session_id: str,
+    project_id: str | None,
+    user_id: str | None,
+    branch: str | None,
+) -> Agent:
+    ids = agent_id or APP, session_id, project_id, user_id
+    return workspace.agent(*ids, branch=branch, deliberate=not agent_id)
+
+
 class Binding:
     """`acting_as` wins over the constructor's ids, and nothing is ever guessed."""
 
@@ -143,7 +155,7 @@ class Binding:
         if short_lived:
             self._served = _served.setdefault(self.workspace, {}).setdefault(namespace, set())
         self._remote = is_url(self.workspace.location)
-        self._handle = lru_cache(maxsize=1024)(self.workspace.agent)
+        self._handle = lru_cache(maxsize=1024)(partial(_new_handle, self.workspace))
         self._rules: tuple[float, Mapping[str, Rule]] = 0, {}
         self._session = fresh_session(APP)
         self._standings: Recent[tuple[Caller, str], tuple[Scope, Rule]] = Recent()
@@ -209,12 +221,11 @@ class Binding:
         """
         around = acting()
         return self._handle(
-            agent_id or around.agent_id or APP,
+            agent_id or around.agent_id,
             session_id or around.session_id or self._session,
             project_id or self._named("project", around.project_id),
             user_id or self._named("user", around.user_id),
-            branch=branch,
-            deliberate=not (agent_id or around.agent_id),
+            branch,
         )
 
     def given_user(self) -> str | None:
@@ -225,6 +236,8 @@ class Binding:
 
     def _named(self, what: str, around: str | None) -> str | None:
         source = self._sources[what]
+        if source is around is None and not self._served:
+            return None
         name = around or (source() if callable(source) else source)
         if name is not None and name != "":
             check_name(f"{what}_id", name)

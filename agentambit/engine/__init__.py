@@ -36,6 +36,8 @@ class Runner(Protocol):
 
 def _describe(context: Context, _: ask.Describe) -> Config:
     config = context.rulebook.current()
+    if config.storage.dsn is None:
+        return config
     return replace(config, storage=replace(config.storage, dsn=None))
 
 

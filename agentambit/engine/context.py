@@ -5,12 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from agentambit.config import Config, Policy, Rule
+from agentambit.caching import cached_per
+from agentambit.config import Policy, Rule
 from agentambit.errors import InvalidInput
 from agentambit.model import (
     Address,
@@ -37,7 +37,6 @@ from agentambit.values import NOTHING, Json
 T = TypeVar("T")
 Clock = Callable[[], datetime]
 Records = Mapping[Address, Record | None]
-_Locate = Callable[[Caller, str], tuple[Standing, Address]]
 log = logging.getLogger("agentambit")
 
 STATE_RULE = Rule(Policy.SHARED, contention_window_sec=0)
@@ -50,7 +49,7 @@ class Context:
         self.store = store
         self.now: Clock = store.now if clock is None else lambda: _in_utc(clock())
         self.listeners: list[Callable[[Violation], object]] = []
-        self._located: tuple[Config | None, _Locate] = None, self._locate
+        self.locate = cached_per(rulebook.current, self._locate)
 
     def rule(self, namespace: str) -> Rule:
         return STATE_RULE if namespace[:1] == RESERVED else self.rulebook.rule(namespace)
@@ -64,14 +63,8 @@ class Context:
             raise InvalidInput(f"namespace {namespace!r} is reserved for Ambit's own state")
         return standing(namespace, STATE_RULE, caller)
 
-    def locate(self, caller: Caller, path: str) -> tuple[Standing, Address]:
-        """A caller's standing at a path, and its own copy's address."""
-        config, locate = self._located
-        if config is not (current := self.rulebook.current()):  # each policy has its own cache
-            self._located = _, locate = current, lru_cache(maxsize=16_384)(self._locate)
-        return locate(caller, path)
-
     def _locate(self, caller: Caller, path: str) -> tuple[Standing, Address]:
+        """A caller's standing at a path, and the address of its own copy."""
         namespace, key = split_path(path)
         who = self.standing(namespace, caller)
         return who, Address(namespace, who.scope, key)

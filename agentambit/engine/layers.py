@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from time import monotonic
 
 from msgspec.structs import replace
 
@@ -126,13 +127,19 @@ def changes(context: Context, request: Changes) -> Changed:
     who = context.standing(request.namespace, request.caller)
     if not who.member:
         return Changed((), "", context.refuse_outsider(who, Op.LIST))
+    stamp = context.store.stamp()
+    # It lapses each second, so that the reads to be passed over never pile up.
+    stamp = "" if stamp is None else f"{stamp}@{monotonic():.0f}"
+    earlier_stamp, _, after = (request.after or "").partition(" ")
+    if stamp and stamp == earlier_stamp:
+        return Changed((), f"{stamp} {after}")
     end = context.store.audit_end()  # taken first: a later change is told twice, never missed
     keys: dict[str, object] = {}
-    if request.after not in (None, end):
+    if request.after is not None and after != end:
         wanted = Filter(frozenset({who.namespace}), scope=who.scope, ops=_CHANGING, outcomes=LANDED)
-        for change in context.store.events(wanted, request.after):
+        for change in context.store.events(wanted, after):
             keys.update((change.versions or {}) if change.key is None else {change.key: None})
-    return Changed(tuple(keys), end)
+    return Changed(tuple(keys), f"{stamp} {end}")
 
 
 def annotate(context: Context, request: Annotate) -> Touched:

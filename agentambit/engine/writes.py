@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -38,16 +37,16 @@ from agentambit.requests import Commit, Written
 from agentambit.stores import Batch, Change
 
 Answers = tuple[Written, ...]
-_address_of = attrgetter("address")
 _CLOCK_SLACK = timedelta(hours=1)
 _MOST_READERS = 1000
 
 
 def commit(context: Context, request: Commit) -> Answers:
-    steps = []
+    steps, addresses = [], []
     for write in request.writes:
         who, address = context.locate(write.caller, write.path)
         steps.append(Step(write, who, address))
+        addresses.append(address)
     if not steps:
         return ()
     # Tied to the writer, so that knowing an id reveals nothing of another's commit.
@@ -67,8 +66,8 @@ def commit(context: Context, request: Commit) -> Answers:
                 return _refuse(context, judged, stored, request_id, now)
         return _land(context, judged, stored, request_id, now)
 
-    answers = context.transact(list(map(_address_of, steps)), decide)
-    for number, each in enumerate(judged) if judged else ():
+    answers = context.transact(addresses, decide)
+    for number, each in enumerate(judged):
         if each.step.write.kind is Kind.RESOLVE and answers[number].outcome in LANDED:
             answers[number].readers = _readers(context, each.step, each.verdict.rivals)
     return answers

@@ -129,6 +129,9 @@ class Store(Protocol):
     def audit_end(self) -> str:
         """A cursor after everything recorded so far."""
 
+    def stamp(self) -> str | None:
+        """A word that lasts only until a record changes, if one can be had for nothing."""
+
     def request_events(self, request: str) -> Sequence[Event]:
         """The events committed under a request id, in order."""
 

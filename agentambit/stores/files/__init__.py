@@ -129,8 +129,8 @@ class FileStore:
     def _commit_shared(
         self, sharing: list[tuple[Job, Batch]], stored: dict[Address, Record | None]
     ) -> None:
-        merged = Batch()
-        for _, batch in sharing:
+        merged = sharing[0][1] if len(sharing) == 1 else Batch()
+        for _, batch in sharing if len(sharing) > 1 else ():
             for part in Batch.__struct_fields__:
                 getattr(merged, part).extend(getattr(batch, part))
         try:
@@ -169,9 +169,11 @@ class FileStore:
             for c in batch.changes
             if c.versions and c.record.address.scope and c.record.head.value
         ]
-        for address in held:
-            self._ensure_index(address.namespace)
-        edits += self._holders.edits(held)
+        if indexed := list(self._holders.edits(held)):
+            # A list, so that every namespace is looked at.
+            if any([self._ensure_index(namespace) for namespace in {a.namespace for a in held}]):
+                indexed = list(self._holders.edits(held))
+            edits += indexed
         edits += self._receipts.edits(batch.events)
         records = {}
         for change in batch.changes:
@@ -191,9 +193,12 @@ class FileStore:
         self._wrote = True
         self._journal.commit(changed, edits, events)
 
-    def _ensure_index(self, namespace: str) -> None:
-        if not self._holders.exists(namespace) and (edits := self._holders.rebuilt(namespace)):
-            self._apply([], edits, [])
+    def _ensure_index(self, namespace: str) -> bool:
+        """Whether it had to be rebuilt."""
+        if self._holders.exists(namespace) or not (edits := self._holders.rebuilt(namespace)):
+            return False
+        self._apply([], edits, [])
+        return True
 
     def audit(self, event: Event) -> None:
         try:
@@ -299,6 +304,10 @@ class FileStore:
             end = self._audit.end()
             self._settle()
             return end
+
+    def stamp(self) -> str | None:
+        epoch, end = self._state.journal
+        return None if self._state.phase else f"{epoch}-{end}"
 
     def request_events(self, request: str) -> Sequence[Event]:
         with disk.as_unavailable():

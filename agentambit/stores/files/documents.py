@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from agentambit import describe
 from agentambit.errors import Damaged, InvalidInput
-from agentambit.model import Address, Archived, Identity, Kind, Party, Record, Version, Violation
+from agentambit.model import ID_NAMES, Address, Archived, Ids, Kind, Party, Record, Version, Violation
 from agentambit.stores.files import lines
 from agentambit.stores.files.lines import Fields
 from agentambit.values import NOTHING, NULL, Json
@@ -33,24 +34,24 @@ class _State(Struct):
     retired: bool = False
 
 
-def _ids(who: Identity) -> list[tuple[bytes, object]]:
-    names = b"agent_id", b"session_id", b"project_id", b"user_id", b"branch"
-    return list(zip(names, who.ids, strict=True))
+@lru_cache(maxsize=4096)
+def _ids(ids: Ids, indent: bytes) -> bytes:
+    return lines.render(zip(map(str.encode, ID_NAMES), ids, strict=True), indent, indent)
 
 
-def _provenance(version: Version) -> list[tuple[bytes, object]]:
-    return [
-        *_ids(version),
+def _provenance(version: Version, indent: bytes) -> bytes:
+    occasion = (
         (b"written_at", version.written_at),
         (b"kind", None if version.kind is Kind.SET else version.kind.value),
         (b"reason", version.reason),
         (b"spooled_at", version.spooled_at),
-    ]
+    )
+    return _ids(version.ids, indent) + lines.render(occasion, indent, indent)
 
 
 def render_version(version: Version) -> bytes:
-    first = [(b"version", version.version), (b"value", version.value or None)]
-    return lines.render_item([*first, *_provenance(version)])
+    first = (b"version", version.version), (b"value", version.value or None)
+    return lines.render_item(first) + _provenance(version, lines.INDENT)
 
 
 def render_entry(
@@ -58,28 +59,29 @@ def render_entry(
 ) -> bytes:
     """`history` holds rendered versions, newest first."""
     (namespace, scope, key), head = record.address, record.head
-    text = lines.render(
-        [
-            (b"key", key),
-            (b"namespace", namespace),
-            (b"policy", "isolated" if scope else "shared"),
-            (b"scope", scope or None),
-            (b"current_value", head.value or NULL),
-            (b"current_version", head.version),
-            *_provenance(head),
-            (b"created_at", record.created_at),
-            (b"cleared", record.cleared or None),
-            (b"expires_at", record.expires_at),
-            (b"archived_at", archived_at),
-            (b"retired", record.retired or None),
-            (b"disputed", record.disputed or None),
-            (b"pending", record.pending or None),
-            (b"annotations", record.annotations or None),
-        ]
+    naming = (
+        (b"key", key),
+        (b"namespace", namespace),
+        (b"policy", "isolated" if scope else "shared"),
+        (b"scope", scope or None),
+        (b"current_value", head.value or NULL),
+        (b"current_version", head.version),
     )
+    state = (
+        (b"created_at", record.created_at),
+        (b"cleared", record.cleared or None),
+        (b"expires_at", record.expires_at),
+        (b"archived_at", archived_at),
+        (b"retired", record.retired or None),
+        (b"disputed", record.disputed or None),
+        (b"pending", record.pending or None),
+        (b"annotations", record.annotations or None),
+    )
+    parts = [lines.render(naming), _provenance(head, b""), lines.render(state)]
     if record.earlier_claims:
-        text += b"claims:\n" + b"".join(map(render_version, record.earlier_claims))
-    text += _HISTORY + b"".join(history) if history else b"history: []\n"
+        parts += b"claims:\n", *map(render_version, record.earlier_claims)
+    parts += (_HISTORY, *history) if history else (b"history: []\n",)
+    text = b"".join(parts)
     return text + _checksum(text)
 
 
@@ -203,17 +205,15 @@ def render_violation(violation: Violation, for_illuminator: bool) -> bytes:
 
 
 def _render_party(party: Party) -> bytes:
-    return lines.render_item(
-        [
-            (b"role", party.role.value),
-            *_ids(party),
-            (b"at", party.at),
-            (b"version", party.version),
-            (b"scope", party.scope),
-            (b"path", party.path),
-            (b"value", party.json or None),
-        ]
+    role = lines.render_item([(b"role", party.role.value)])
+    details = (
+        (b"at", party.at),
+        (b"version", party.version),
+        (b"scope", party.scope),
+        (b"path", party.path),
+        (b"value", party.json or None),
     )
+    return role + _ids(party.ids, lines.INDENT) + lines.render(details, lines.INDENT, lines.INDENT)
 
 
 def parse_violation(text: bytes, path: str) -> Violation:

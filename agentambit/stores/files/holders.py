@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import lru_cache
 
 import msgspec
 
@@ -16,6 +17,7 @@ from agentambit.stores.files.journal import Edit
 from agentambit.stores.files.layout import Layout, entry_files
 
 _BLOCK = 4096
+_NO_LINE = 0, b"\n"
 WORTH_COMPACTING = 32
 _decode = msgspec.json.Decoder(str).decode
 
@@ -41,6 +43,19 @@ def _backwards(path: str) -> Iterator[tuple[int, bytes]]:
             for line in reversed(lines):
                 yield end, line
                 end -= len(line)
+
+
+def _last_line(path: str) -> tuple[int, bytes]:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return _NO_LINE
+    return _last_line_as_of(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=16_384)
+def _last_line_as_of(path: str, *state: int) -> tuple[int, bytes]:
+    return next(_backwards(path), _NO_LINE)
 
 
 class Holders:
@@ -77,7 +92,7 @@ class Holders:
         for namespace, scope, key in written:
             added.setdefault(self._layout.holders(namespace, key), []).append(_line(scope))
         for path, lines in added.items():
-            size, last = next(_backwards(path), (0, b"\n"))
+            size, last = _last_line(path)
             if lines != [last]:
                 yield Edit(path, b"".join(lines if last.endswith(b"\n") else [b"\n", *lines]), size)
 

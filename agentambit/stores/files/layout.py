@@ -68,6 +68,7 @@ class Layout:
         self.audit = f"{data}/audit"
         self.fence = f"{data}/fence"
         self.entry = lru_cache(maxsize=16_384)(self._entry)
+        self.holders = lru_cache(maxsize=16_384)(self._holders)
         self.run = f"{data}/run"
 
     def folder(self, tree: str, namespace: str, scope: Scope = "") -> str:
@@ -84,7 +85,7 @@ class Layout:
         entry = self.entry(item.record.address, f"{self.archive}/{item.archived_at:%Y-%m}")
         return f"{entry.removesuffix(_SUFFIX)}@v{item.record.head.version}{_SUFFIX}"
 
-    def holders(self, namespace: str, key: str) -> str:
+    def _holders(self, namespace: str, key: str) -> str:
         return f"{self.folder(self.index, namespace)}/{file_name(key)}.txt"
 
     def violation(self, violation_id: str) -> str:

@@ -19,6 +19,7 @@ from agentambit.errors import InvalidInput, suggestion
 from agentambit.values import Json
 
 Fields = dict[str, Any]
+INDENT = b"    "
 _JSON_FIELDS = frozenset({"current_value", "value", "annotations", "pending", "detail", "tags"})
 _LIST_FIELDS = frozenset({"claims", "history", "parties"})
 _TEXT_FIELDS = """
@@ -53,12 +54,20 @@ def _flow(json: bytes | Json) -> bytes:
 
 
 def _may_have_long_key(text: bytes) -> bool:
-    if len(text) <= _LONGEST_SIMPLE_KEY:
-        return False
-    # A key is the last string of a stretch that ends in `": `; escaped quotes need the slow look.
-    stretches = text.split(b'": ')[:-1]
-    long_ones = (each for each in stretches if len(each) > _LONGEST_SIMPLE_KEY)
-    return b'\\"' in text or any(b'"' not in each[-_LONGEST_SIMPLE_KEY:] for each in long_ones)
+    """Leaps from one key's end to the last within reach, so that only long gaps need a look."""
+    if len(text) > _LONGEST_SIMPLE_KEY and b"\\" in text and b'\\": ' in text:
+        return True  # it passes for a key's end
+    start = 0
+    while len(text) - start > _LONGEST_SIMPLE_KEY:
+        end = text.rfind(b'": ', start, start + _LONGEST_SIMPLE_KEY + 3)
+        if end < 0:
+            if (end := text.find(b'": ', start)) < 0:
+                return False
+            opening = text.rfind(b'"', end - _LONGEST_SIMPLE_KEY + 2, end)
+            if opening < 0 or text[opening - 1] == ord("\\"):
+                return True
+        start = end + 3
+    return False
 
 
 def _respell(token: re.Match[bytes]) -> bytes:
@@ -71,6 +80,8 @@ def _respell(token: re.Match[bytes]) -> bytes:
 
 
 def _scalar(value: object) -> bytes:
+    if type(value) is int:
+        return b"%d" % value
     if isinstance(value, str):
         return value.encode() if _WORD.fullmatch(value) else _flow(_encode(value))
     if isinstance(value, Json):
@@ -81,11 +92,11 @@ def _scalar(value: object) -> bytes:
 def render(fields: Iterable[tuple[bytes, object]], first: bytes = b"", rest: bytes = b"") -> bytes:
     """One line for each field that is not None, the first and the rest with their own indent."""
     rows = [name + b": " + _scalar(value) for name, value in fields if value is not None]
-    return first + (b"\n" + rest).join(rows) + b"\n"
+    return b"%b%b\n" % (first, (b"\n" + rest).join(rows)) if rows else b""
 
 
 def render_item(fields: Iterable[tuple[bytes, object]]) -> bytes:
-    return render(fields, b"  - ", b"    ")
+    return render(fields, b"  - ", INDENT)
 
 
 def parse(text: bytes, within: str | None = None) -> Fields:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from agentambit.model import Event
 from agentambit.stores.files.audit import AuditLog
@@ -21,13 +21,16 @@ class Receipts:
     def _bucket(self, request: str) -> str:
         return f"{self.folder}/{zlib.crc32(request.encode()) & 0x3FF:03x}"
 
-    def edits(self, events: Sequence[Event]) -> Iterator[Edit]:
+    def edits(self, events: Sequence[Event]) -> list[Edit]:
+        requests = [event.request for event in events if event.request]
+        if not requests:
+            return []
         added: dict[str, bytes] = {}
         day, offset = self._audit.position()
-        for request, count in Counter(event.request for event in events if event.request).items():
+        for request, count in Counter(requests).items():
             path = self._bucket(request)
             added[path] = added.get(path, b"") + f"\n{request} {count} {day} {offset}".encode()
-        return (Edit(path, text, size_of(path)) for path, text in added.items())
+        return [Edit(path, text, size_of(path)) for path, text in added.items()]
 
     def events(self, request: str) -> list[Event]:
         text = read_file(self._bucket(request)) or b""

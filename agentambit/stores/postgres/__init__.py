@@ -76,6 +76,9 @@ class PostgresStore(SqlStore):
             return None
         return head.record, partial(self._audit_if_current, name, head.revision)
 
+    def stamp(self) -> None:
+        """Only the server knows."""
+
     def _audit_if_current(self, name: str, revision: str, event: Event) -> bool:
         return self._add(event, schema.AUDIT_IF_CURRENT, name, revision)
 

@@ -169,7 +169,7 @@ class _Commit:
         self._order = order
         self._batch = batch
         self._records = [
-            (record_id(change.record.address), *codec.record_row(change.record, codec.text))
+            (record_id(change.record.address), *codec.record_row(change.record))
             for change in batch.changes
         ]
 

@@ -72,7 +72,7 @@ def plain_write(batch: Batch) -> tuple[Record, Event] | None:
     return change.record, event
 
 
-def record_row(record: Record, spell: Callable[[object], object] = encode) -> Row:
+def record_row(record: Record) -> Row:
     """namespace, scope, key, written_at, expires_at, has_value, disputed, retired, body"""
     head, ends = record.head, record.expires_at
     return (
@@ -82,7 +82,7 @@ def record_row(record: Record, spell: Callable[[object], object] = encode) -> Ro
         1 if head.value else 0,  # SQLite's driver binds a bool slowly
         1 if record.disputed else 0,
         1 if record.retired else 0,
-        spell(record),
+        text(record),
     )
 
 

@@ -115,6 +115,9 @@ class SqliteStore(SqlStore):
             return self._fetch(address)
         return self._heads.load(address, self._fetch)
 
+    def stamp(self) -> str | None:
+        return self._heads.stamp()
+
     def _fetch(self, address: Address) -> Record | None:
         [(body,)] = self.rows(schema.LOAD, *address)
         return None if body is None else codec.parse_record(body, address.path)
@@ -331,7 +334,7 @@ def _statements(batch: Batch) -> _Statements:
         statements.append((schema.PUT_RECORD, codec.record_row(change.record)))
         for version in change.versions:
             statements.append(
-                (schema.PUT_VERSION, (*address, version.version, codec.encode(version)))
+                (schema.PUT_VERSION, (*address, version.version, codec.text(version)))
             )
     for event in batch.events:
         statements.append((schema.ADD_EVENT, codec.event_row(event)))

@@ -15,7 +15,7 @@ from agentambit.stores.sqlite import schema
 from agentambit.stores.sqlite.inbox import Inbox
 
 # Every query passes over the recent rows, so they have to stay few and small.
-_MOST_ROWS = 64
+_MOST_ROWS = 32
 _LARGEST_BYTES = 4000
 
 
@@ -25,7 +25,7 @@ def fits(record: Record) -> bool:
 
 
 def add(cursor: Cursor, inbox: Inbox, record: Record, event: Event) -> None:
-    row = inbox.end(), record.head.version, codec.encode(event), *codec.record_row(record)
+    row = inbox.end(), record.head.version, codec.text(event), *codec.record_row(record)
     if (cursor.execute(schema.ADD_RECENT, row).lastrowid or 0) >= _MOST_ROWS:
         file(cursor, inbox)
 
@@ -40,7 +40,7 @@ def file(cursor: Cursor, inbox: Inbox) -> None:
             cursor.execute(schema.ADD_READS, (reads,))
             taken = end
         if event is not None:
-            cursor.execute(schema.ADD_EVENT, (None, event))
+            cursor.execute(schema.ADD_EVENT, (None, event.decode()))
     if size:
         cursor.execute(schema.NOTE_TAKEN, (start, taken))
     for sql in schema.FILE_RECENT if writes else ():

@@ -50,6 +50,10 @@ class Heads:
                 self._cache.put(address, record, weight_of(record))
         return record
 
+    def stamp(self) -> str | None:
+        token = self._shared[:]
+        return None if token == _CHANGING else token.hex()
+
     # The rest is for the holder of the write lock.
 
     def known(self, address: Address) -> Record | None:

@@ -78,7 +78,7 @@ VERSIONS = f"""
 
 ADD_RECENT = f"""
     INSERT INTO ambit_recent (reads_before, version, event, {_RECORD})
-    VALUES (?, ?, CAST(? AS TEXT), ?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"""
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 ANY_RECENT = "SELECT 1 FROM ambit_recent LIMIT 1"
 RECENT_EVENTS = "SELECT reads_before, event FROM ambit_recent ORDER BY position"
 FILE_RECENT = (
@@ -91,10 +91,10 @@ FILE_RECENT = (
 
 PUT_RECORD = f"""
     INSERT INTO ambit_records ({_RECORD})
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT)) {_OR_UPDATE}"""
-PUT_VERSION = f"INSERT OR REPLACE INTO ambit_versions VALUES ({_RECORD_ID}, ?4, CAST(?5 AS TEXT))"
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {_OR_UPDATE}"""
+PUT_VERSION = f"INSERT OR REPLACE INTO ambit_versions VALUES ({_RECORD_ID}, ?4, ?5)"
 DROP_VERSIONS = f"DELETE FROM ambit_versions WHERE record = {_RECORD_ID}"
-ADD_EVENT = "INSERT INTO ambit_events VALUES (NULL, ?1, CAST(?2 AS TEXT))"
+ADD_EVENT = "INSERT INTO ambit_events VALUES (NULL, ?1, ?2)"
 ADD_READS = "INSERT INTO ambit_events (body) SELECT value FROM json_each(CAST(?1 AS TEXT))"
 PUT_VIOLATION = """
     INSERT INTO ambit_findings VALUES (NULL, ?1, ?2, ?3)
