@@ -139,6 +139,9 @@ JSON = st.recursive(
 @example(
     {"\x7f\x85\u2028\ufeff": [1e16, -1e-7, "1e5, 2e3]"], '"' * 600: {"é" * 900: 1.5e300}}, "a\nb"
 )
+@example({"a": "v" * 1500, 'k": ' * 300: 1, "b": {"k" * 1023: 2}, "k" * 600 + '"' * 300: 3}, "a")
+@example({"a": "v" * 1500, "k" * 600 + '"' + "k" * 600: [{"b": 1, "k" * 1023: 2}]}, "a")
+@example({"a": "v" * 990, "b": {"k" * 1023: 2}}, "a")
 @settings(max_examples=300)
 def test_every_yaml_parser_reads_what_ambit_reads(value, name):
     head = Version(name, version=2, written_at=START, value=encode(value))

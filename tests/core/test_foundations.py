@@ -154,6 +154,17 @@ def test_changes_names_the_keys_that_changed_in_ones_own_scope(ws, warren):
     assert (keys, warren.changes("own", cursor)[0]) == (["a", "b", "c"], [])
 
 
+def test_polling_for_changes_misses_none_however_soon_they_come(ws, warren):
+    cursor = warren.changes("team")[1]
+    for number in range(50):
+        unchanged, cursor = warren.changes("team", cursor)
+        warren.set(f"team/k{number}", 1)
+        changed, cursor = warren.changes("team", cursor)
+        assert (unchanged, changed) == ([], [f"k{number}"])
+    with pytest.raises(InvalidInput, match="cursor"):
+        warren.changes("team", "yesterday")
+
+
 def test_annotations_make_no_version_and_close_no_dispute(ws, warren):
     warren.set("team/a", 1)
     ws.agent("qin").set("team/a", 2)
