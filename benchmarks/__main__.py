@@ -18,7 +18,7 @@ from benchmarks.harness import Bench, Row
 SECTIONS = {
     "peers": ("reads_and_writes", "threads", "processes", "command_line"),
     "frameworks": ("search", "chat", "crew"),
-    "width": ("width", "cold", "evidence"),
+    "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
 }
 
@@ -60,7 +60,8 @@ def main() -> int:
     logging.getLogger("agentambit").setLevel(logging.ERROR)
     below = False
     print("| Work | Beside | Ambit | Peer | Ratio | Floor | Goal | Meets |\n" + "|---" * 8 + "|")
-    with tempfile.TemporaryDirectory() as home:
+    # Removed only at the end: on some file systems, deleting many files slows creating others.
+    with tempfile.TemporaryDirectory(dir=options.folder) as home:
         os.environ.update(
             CREWAI_DISABLE_TELEMETRY="true",
             CREWAI_STORAGE_DIR=home,
@@ -68,7 +69,7 @@ def main() -> int:
             XDG_DATA_HOME=home,
         )
         for section, part in chosen:
-            with Bench(options.folder, options.scale) as bench:
+            with Bench(home, options.scale) as bench:
                 for row in getattr(import_module(f"benchmarks.{section}"), part)(bench):
                     print(_line(row), flush=True)
                     below |= row.ratio < (row.floor or 0)

@@ -67,11 +67,11 @@ def race(contenders: Mapping[str, Work], rounds: int = 20, calls: int = 100) -> 
 
 
 class Bench(ExitStack):
-    """Makes throwaway workspaces and peers' stores, and removes them afterwards."""
+    """Makes workspaces and peers' stores in a folder, and closes them afterwards."""
 
-    def __init__(self, folder: str | None, scale: float) -> None:
+    def __init__(self, folder: str, scale: float) -> None:
         super().__init__()
-        self._root = Path(self.enter_context(tempfile.TemporaryDirectory(dir=folder)))
+        self._root = Path(tempfile.mkdtemp(dir=folder))
         self._numbers = count()
         self._cluster: Cluster | None = None
         self.scale = scale

@@ -9,7 +9,7 @@ from typing import Any
 from agentambit import Workspace
 from agentambit.sdk import ambit
 from agentambit.tools import MEMORY_TOOLS, Toolbox
-from benchmarks.harness import Bench, Row, Work, langgraph_sqlite, race, value
+from benchmarks.harness import KEYS, Bench, Row, Work, langgraph_sqlite, race, value
 
 _chance = random.Random(0)
 _VALUES = {
@@ -75,6 +75,27 @@ def width(bench: Bench) -> Iterator[Row]:
             ("a key that 5 agents dispute", _disputed(bench.workspace(store))),
         ):
             yield from _pair(f"{name}, {store}", ours, peer, value(0), 30)
+
+
+def in_turn(bench: Bench) -> Iterator[Row]:
+    """Agents mostly write what they have just read, and then look at what is there."""
+    from agentambit_langchain import AmbitStore
+
+    def revising(store: Any) -> Work:
+        def revise(number: int) -> None:
+            store.get(("notes",), key := f"k{number % KEYS}")
+            store.put(("notes",), key, value(number))
+            store.search(("notes",), limit=10)
+
+        for number in range(KEYS):
+            store.put(("notes",), f"k{number}", value(number))
+        return revise
+
+    stores = {name: AmbitStore(workspace=bench.workspace(name)) for name in ("file", "sqlite")}
+    peer = revising(langgraph_sqlite(bench.folder() / "peer.db"))
+    took = race({name: revising(store) for name, store in stores.items()} | {"peer": peer}, 10)
+    for name in stores:
+        yield Row(f"AmbitStore: get, put, search, {name}", "SqliteStore", took[name], took["peer"])
 
 
 def cold(bench: Bench) -> Iterator[Row]:

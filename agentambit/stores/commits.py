@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -60,7 +59,8 @@ class CommitQueue:
                 if self._leader is None:
                     self._leader = job
                 else:
-                    job.decide, job.wake = partial(copy_context().run, decide), Lock()
+                    own = copy_context()
+                    job.decide, job.wake = lambda stored: own.run(decide, stored), Lock()
                     job.wake.acquire()
                     self._waiting.append(job)
             if job.wake is not None:

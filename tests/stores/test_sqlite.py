@@ -91,5 +91,6 @@ def test_a_late_page_of_a_prefix_costs_no_more_than_the_first(store):
         next(store.scan("team", "", "k", newest, after, 10))
         return len(taken)
 
+    steps(True, None)  # the first also finds out how many keys have the prefix
     assert steps(False, (START, "k1900")) < 2 * steps(False, None)
     assert steps(True, (START, "k0100")) < 2 * steps(True, None)

@@ -169,11 +169,8 @@ class FileStore:
             for c in batch.changes
             if c.versions and c.record.address.scope and c.record.head.value
         ]
-        if indexed := list(self._holders.edits(held)):
-            # A list, so that every namespace is looked at.
-            if any([self._ensure_index(namespace) for namespace in {a.namespace for a in held}]):
-                indexed = list(self._holders.edits(held))
-            edits += indexed
+        if held:
+            edits += self._holders.edits(held, self._ensure_index)
         edits += self._receipts.edits(batch.events)
         records = {}
         for change in batch.changes:
@@ -193,12 +190,9 @@ class FileStore:
         self._wrote = True
         self._journal.commit(changed, edits, events)
 
-    def _ensure_index(self, namespace: str) -> bool:
-        """Whether it had to be rebuilt."""
-        if self._holders.exists(namespace) or not (edits := self._holders.rebuilt(namespace)):
-            return False
-        self._apply([], edits, [])
-        return True
+    def _ensure_index(self, namespace: str) -> None:
+        if not self._holders.exists(namespace) and (edits := self._holders.rebuilt(namespace)):
+            self._apply([], edits, [])
 
     def audit(self, event: Event) -> None:
         try:

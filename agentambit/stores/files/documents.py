@@ -14,7 +14,17 @@ from msgspec.structs import replace
 
 from agentambit import describe
 from agentambit.errors import Damaged, InvalidInput
-from agentambit.model import ID_NAMES, Address, Archived, Ids, Kind, Party, Record, Version, Violation
+from agentambit.model import (
+    ID_NAMES,
+    Address,
+    Archived,
+    Ids,
+    Kind,
+    Party,
+    Record,
+    Version,
+    Violation,
+)
 from agentambit.stores.files import lines
 from agentambit.stores.files.lines import Fields
 from agentambit.values import NOTHING, NULL, Json

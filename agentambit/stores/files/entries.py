@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Iterator
 
+from agentambit import disk
 from agentambit.errors import Damaged
 from agentambit.model import Address, Problem, Record, Version
 from agentambit.stores import Change, Unreadable
@@ -21,10 +22,22 @@ _MOST_RECENT, _FEWEST_RECENT, _RECENT_BYTES = 12, 8, 32 * 1024
 
 def read_file(path: str) -> bytes | None:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
+        return _read_with_time(path)[0]
     except FileNotFoundError:
         return None
+
+
+def _read_with_time(path: str) -> tuple[bytes, int]:
+    """In half the system calls of `open`."""
+    fd = os.open(path, os.O_RDONLY | disk.BINARY)
+    try:
+        status = os.fstat(fd)
+        return os.read(fd, status.st_size), status.st_mtime_ns
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(fd)
 
 
 def size_of(path: str) -> int:
@@ -48,18 +61,15 @@ class EntryFiles:
     def at(self, path: str, expected: Address | None = None) -> Record | None:
         """The record in a file. The cache is checked against the file on every call."""
         try:
-            status = os.stat(path)
-            cached = self._cache.get(path)
-            if cached is not None:
-                modified, size, record = cached[0]
+            if cached := self._cache.get(path):
+                status, (modified, size, record) = os.stat(path), cached[0]
                 if modified == status.st_mtime_ns and size == status.st_size:
                     return record
-            with open(path, "rb", buffering=0) as file:
-                status, text = os.fstat(file.fileno()), file.readall()
+            text, modified = _read_with_time(path)
         except FileNotFoundError:
             return None
         record = self._parse(text, path, expected)
-        self.remember(path, status.st_mtime_ns, len(text), record)
+        self.remember(path, modified, len(text), record)
         return record
 
     def _parse(self, text: bytes, path: str, expected: Address | None) -> Record:

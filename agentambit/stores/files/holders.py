@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
 
@@ -87,12 +87,18 @@ class Holders:
         with open(path, "rb") as file:
             return Edit(path, file.read(self.newest(namespace, key, now)[1]))
 
-    def edits(self, written: Iterable[Address]) -> Iterator[Edit]:
-        added: dict[str, list[bytes]] = {}
+    def edits(self, written: Iterable[Address], rebuild: Callable[[str], None]) -> Iterator[Edit]:
+        """`rebuild` is called for a namespace that has no index."""
+        added: dict[tuple[str, str], list[bytes]] = {}
         for namespace, scope, key in written:
-            added.setdefault(self._layout.holders(namespace, key), []).append(_line(scope))
-        for path, lines in added.items():
-            size, last = _last_line(path)
+            added.setdefault((namespace, key), []).append(_line(scope))
+        indexed = set()
+        for (namespace, key), lines in added.items():
+            size, last = _last_line(path := self._layout.holders(namespace, key))
+            if not size and namespace not in indexed and not self.exists(namespace):
+                rebuild(namespace)
+                size, last = _last_line(path)
+            indexed.add(namespace)
             if lines != [last]:
                 yield Edit(path, b"".join(lines if last.endswith(b"\n") else [b"\n", *lines]), size)
 

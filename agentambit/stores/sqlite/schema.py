@@ -11,6 +11,9 @@ _STATE = "written_at, expires_at, has_value, disputed, retired, body"
 _ADDRESS = "namespace, scope, key"
 _RECORD = f"{_ADDRESS}, {_STATE}"
 _HEAD = "iif(json_valid(recent.body), recent.body -> '$.head', '')"  # damage must not stop filing
+_REPLACING = """SELECT 1 FROM ambit_recent
+    WHERE +key = own.key AND +scope = own.scope AND +namespace = own.namespace"""
+"""The plus signs stop SQLite from indexing so few rows, which takes longer than reading them."""
 
 _TABLES = f"""
 CREATE TABLE ambit_store (
@@ -38,10 +41,9 @@ CREATE TABLE ambit_recent (
     version INTEGER NOT NULL, reads_before INTEGER NOT NULL, event TEXT NOT NULL,
     body TEXT NOT NULL);
 CREATE VIEW ambit_current AS
-    SELECT {_RECORD} FROM ambit_records
-    WHERE (({_ADDRESS}) IN (SELECT {_ADDRESS} FROM ambit_recent)) IS NOT TRUE
-    UNION ALL SELECT {_RECORD} FROM ambit_recent
-    WHERE position IN (SELECT max(position) FROM ambit_recent GROUP BY {_ADDRESS});
+    SELECT {_RECORD} FROM ambit_records AS own WHERE NOT EXISTS ({_REPLACING})
+    UNION ALL SELECT {_RECORD} FROM ambit_recent AS own
+    WHERE NOT EXISTS ({_REPLACING} AND position > own.position);
 
 CREATE TABLE ambit_events (position INTEGER PRIMARY KEY, request TEXT, body TEXT NOT NULL);
 CREATE INDEX ambit_requests ON ambit_events (request) WHERE request IS NOT NULL;
