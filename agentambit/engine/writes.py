@@ -37,6 +37,7 @@ from agentambit.requests import Commit, Written
 from agentambit.stores import Batch, Change
 
 Answers = tuple[Written, ...]
+_ORDINARY = frozenset({Kind.SET, Kind.APPEND})
 _CLOCK_SLACK = timedelta(hours=1)
 _MOST_READERS = 1000
 
@@ -55,10 +56,9 @@ def commit(context: Context, request: Commit) -> Answers:
 
     def decide(stored: Records) -> tuple[Batch, Answers]:
         now = context.now()
-        if request_id:
-            if earlier := context.store.request_events(request_id):
-                return Batch(), _repeat(context, steps, stored, earlier, now)
-        elif len(steps) == 1 and (landed := _uneventful(steps[0], stored, now)):
+        if request_id and (earlier := context.store.request_events(request_id)):
+            return Batch(), _repeat(context, steps, stored, earlier, now)
+        if len(steps) == 1 and (landed := _uneventful(steps[0], stored, request_id, now)):
             return landed
         judged[:] = judge(context, steps, stored, now)
         for each in judged:
@@ -73,11 +73,13 @@ def commit(context: Context, request: Commit) -> Answers:
     return answers
 
 
-def _uneventful(step: Step, stored: Records, now: datetime) -> tuple[Batch, Answers] | None:
-    """Most commits set one key and break no rule, so they need no further bookkeeping."""
+def _uneventful(
+    step: Step, stored: Records, request_id: str | None, now: datetime
+) -> tuple[Batch, Answers] | None:
+    """Most commits write one value and break no rule, so they need no further bookkeeping."""
     write, who, address = step.write, step.who, step.address
     before = stored[address]
-    if write.kind is not Kind.SET or write.copied_from or not who.member:
+    if write.kind not in _ORDINARY or write.copied_from or not who.member:
         return None
     if before is not None and (before.earlier_claims or lifecycle.expired(who.rule, before, now)):
         return None
@@ -85,8 +87,11 @@ def _uneventful(step: Step, stored: Records, now: datetime) -> tuple[Batch, Answ
     outcome, record, head = verdict.outcome, verdict.record, verdict.attempt
     if outcome is not Outcome.OK or record is None:
         return None
-    audited = event(who, Op.WRITE, outcome, address.key, now, head.version)
-    return Batch([Change(record, (head,))], [audited]), (Written(outcome, head.version),)
+    audited = event(who, Op.WRITE, outcome, address.key, now, head.version, request=request_id)
+    mark = None
+    if write.kind is Kind.APPEND:
+        mark = contention.mark_after_write(write, head.version, record.cleared)
+    return Batch([Change(record, (head,))], [audited]), (Written(outcome, head.version, mark),)
 
 
 def _readers(context: Context, step: Step, claims: Sequence[Version]) -> tuple[Identity, ...]:

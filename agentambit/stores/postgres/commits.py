@@ -77,7 +77,7 @@ class Committer:
             except Exception:
                 break  # it may have been misled by a guess
             plain = codec.plain_write(batch)
-            if plain and len(order) == 1 and plain[0].address in ids:
+            if plain and len(order) == 1 and plain[0].address in ids and not plain[1].request:
                 landed = self._send_plain(order[0], heads[order[0]], *plain)
             else:
                 commit = _Commit(self._now(), order, batch)

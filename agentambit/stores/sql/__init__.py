@@ -230,7 +230,7 @@ class SqlStore(ABC):
         return str(self._audit.extent()[0])
 
     def request_events(self, request: str) -> Sequence[Event]:
-        return [codec.parse_event(body, request) for (body,) in self._request_rows(request)]
+        return [codec.parse_event(row[0], request) for row in self._request_rows(request)]
 
     def violations(self, matching: Filter, after: str | None) -> Iterator[tuple[str, Violation]]:
         query = _Query(

@@ -67,7 +67,7 @@ def plain_write(batch: Batch) -> tuple[Record, Event] | None:
     if len(batch.changes) != 1 or len(batch.events) != 1 or batch.violations or batch.archived:
         return None
     [change], [event] = batch.changes, batch.events
-    if change.reset or len(change.versions) != 1 or event.request or event.cursor:
+    if change.reset or len(change.versions) != 1 or event.cursor:
         return None
     return change.record, event
 

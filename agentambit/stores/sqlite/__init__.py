@@ -126,8 +126,7 @@ class SqliteStore(SqlStore):
         return self.rows(schema.VERSIONS, *address, after, upto)
 
     def _request_rows(self, request: str) -> Sequence[Row]:
-        sql = "SELECT body FROM ambit_events WHERE request = ?1 ORDER BY position"
-        return self.rows(sql, request)
+        return self.rows(schema.OF_REQUEST, request)
 
     # Writing
 
@@ -295,6 +294,11 @@ class SqliteStore(SqlStore):
 
     def _keep_up(self) -> None:
         self._settle()
+        with disk.as_unavailable():
+            if self in unclosed and self._writer.missing_room():
+                with self._lock:
+                    self._transaction(lambda *_: self._writer.make_room(), None)
+                self._writer.sync()
         for number, latest, terms in self._audit.unindexed():
             with disk.as_unavailable(), self._lock:
                 self._write(

@@ -25,7 +25,7 @@ def fits(record: Record) -> bool:
 
 
 def add(cursor: Cursor, inbox: Inbox, record: Record, event: Event) -> None:
-    row = inbox.end(), record.head.version, codec.text(event), *codec.record_row(record)
+    row = inbox.end(), record.head.version, *codec.event_row(event), *codec.record_row(record)
     if (cursor.execute(schema.ADD_RECENT, row).lastrowid or 0) >= _MOST_ROWS:
         file(cursor, inbox)
 
@@ -35,12 +35,12 @@ def file(cursor: Cursor, inbox: Inbox) -> None:
     writes = cursor.execute(schema.RECENT_EVENTS).fetchall()
     size = inbox.size()
     start, taken = _resume(cursor, inbox) if size else (b"", 0)
-    for reads_before, event in (*writes, (size, None)):
+    for reads_before, *event in (*writes, (size,)):
         for reads, end in inbox.after(taken, min(reads_before, size)):
             cursor.execute(schema.ADD_READS, (reads,))
             taken = end
-        if event is not None:
-            cursor.execute(schema.ADD_EVENT, (None, event.decode()))
+        if event:
+            cursor.execute(schema.ADD_EVENT, event)
     if size:
         cursor.execute(schema.NOTE_TAKEN, (start, taken))
     for sql in schema.FILE_RECENT if writes else ():

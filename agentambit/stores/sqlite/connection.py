@@ -15,6 +15,8 @@ from agentambit.errors import AmbitError, Damaged, InvalidInput, Unavailable
 from agentambit.stores.sql.rows import Row
 
 FAILURES = (sqlite3.Error, UnicodeEncodeError, OverflowError)
+_LOG_BYTES = 1000 * 4120
+"""The size at which SQLite starts its log again: 1,000 pages, each with a header."""
 _connections: WeakSet[Connection] = WeakSet()
 _forking = RLock()
 
@@ -49,7 +51,7 @@ class Connection:
             driver.executescript(
                 "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;"  # `sync` does the rest
                 "PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216;"
-                "PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 1000"
+                "PRAGMA cache_size = -16384"
             )
         except BaseException:
             driver.close()
@@ -80,10 +82,21 @@ class Connection:
         """
         if self._storage.durability is Durability.POWER:
             with self.turn:
-                if self._log is None:
-                    self.rows("PRAGMA schema_version")  # an open log is not removed by others
-                    self._log = disk.Descriptor(f"{self._path}-wal")
-                disk.sync_data(self._log.fd)
+                disk.sync_data((self._log or self._open_log()).fd)
+
+    def _open_log(self) -> disk.Descriptor:
+        self.rows("PRAGMA schema_version")  # an open log is not removed by others
+        self._log = disk.Descriptor(f"{self._path}-wal", os.O_RDWR | os.O_APPEND)
+        return self._log
+
+    def missing_room(self) -> int:
+        """How far the log has yet to grow. Until it has, each sync takes twice as long."""
+        with self.turn:
+            return max(0, _LOG_BYTES - os.fstat((self._log or self._open_log()).fd).st_size)
+
+    def make_room(self) -> None:
+        """Call within a write transaction. SQLite passes over what follows the last commit."""
+        disk.write_all((self._log or self._open_log()).fd, bytes(self.missing_room()))
 
     def explained(self, error: Exception) -> AmbitError:
         if not isinstance(error, sqlite3.Error):

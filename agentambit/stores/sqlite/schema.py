@@ -38,7 +38,7 @@ CREATE TABLE ambit_recent (
     position INTEGER PRIMARY KEY, namespace TEXT NOT NULL, scope TEXT NOT NULL, key TEXT NOT NULL,
     written_at INTEGER NOT NULL, expires_at INTEGER,
     has_value INTEGER NOT NULL, disputed INTEGER NOT NULL, retired INTEGER NOT NULL,
-    version INTEGER NOT NULL, reads_before INTEGER NOT NULL, event TEXT NOT NULL,
+    version INTEGER NOT NULL, reads_before INTEGER NOT NULL, request TEXT, event TEXT NOT NULL,
     body TEXT NOT NULL);
 CREATE VIEW ambit_current AS
     SELECT {_RECORD} FROM ambit_records AS own WHERE NOT EXISTS ({_REPLACING})
@@ -77,12 +77,15 @@ VERSIONS = f"""
     UNION ALL SELECT {_HEAD}, version FROM ambit_recent AS recent
     WHERE {_HERE} AND version > ?4 AND version <= ?5
     ORDER BY version"""
+OF_REQUEST = """
+    SELECT body, position FROM ambit_events WHERE request = ?1
+    UNION ALL SELECT event, NULL FROM ambit_recent WHERE request = ?1 ORDER BY position"""
 
 ADD_RECENT = f"""
-    INSERT INTO ambit_recent (reads_before, version, event, {_RECORD})
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    INSERT INTO ambit_recent (reads_before, version, request, event, {_RECORD})
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 ANY_RECENT = "SELECT 1 FROM ambit_recent LIMIT 1"
-RECENT_EVENTS = "SELECT reads_before, event FROM ambit_recent ORDER BY position"
+RECENT_EVENTS = "SELECT reads_before, request, event FROM ambit_recent ORDER BY position"
 FILE_RECENT = (
     f"""INSERT INTO ambit_records ({_RECORD})
     SELECT {_RECORD} FROM ambit_recent WHERE true ORDER BY position {_OR_UPDATE}""",
@@ -96,7 +99,7 @@ PUT_RECORD = f"""
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {_OR_UPDATE}"""
 PUT_VERSION = f"INSERT OR REPLACE INTO ambit_versions VALUES ({_RECORD_ID}, ?4, ?5)"
 DROP_VERSIONS = f"DELETE FROM ambit_versions WHERE record = {_RECORD_ID}"
-ADD_EVENT = "INSERT INTO ambit_events VALUES (NULL, ?1, ?2)"
+ADD_EVENT = "INSERT INTO ambit_events VALUES (NULL, CAST(?1 AS TEXT), CAST(?2 AS TEXT))"
 ADD_READS = "INSERT INTO ambit_events (body) SELECT value FROM json_each(CAST(?1 AS TEXT))"
 PUT_VIOLATION = """
     INSERT INTO ambit_findings VALUES (NULL, ?1, ?2, ?3)
