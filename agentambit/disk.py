@@ -13,6 +13,7 @@ from agentambit.errors import AmbitError, Unavailable
 from agentambit.names import new_id
 
 BINARY: int = getattr(os, "O_BINARY", 0)
+_LOG_STEP = 32_768
 
 _GITIGNORE = """\
 # Locks, journals and caches: they belong to this machine.
@@ -74,6 +75,12 @@ def write_all(fd: int, data: bytes) -> None:
     written = os.write(fd, data)
     while written < len(data):
         written += os.write(fd, memoryview(data)[written:])
+
+
+def write_log(fd: int, data: bytes) -> None:
+    """For space that small writes will reuse: Linux caches a large write in large, slow pieces."""
+    for start in range(0, len(data), _LOG_STEP):
+        write_all(fd, data[start : start + _LOG_STEP])
 
 
 def replace_durably(path: Path, data: bytes, mode: int = 0o666) -> None:

@@ -21,7 +21,7 @@ _LEAD = 8
 _FEW = 64
 _ROUNDING = 1e-4
 _BLOCK = 16
-"""Rows per product. BLAS spreads a larger one over threads, which stalls on a busy machine."""
+"""Whole vectors per product. BLAS spreads more over threads, which stalls on a busy machine."""
 
 
 class Row(Struct, gc=False):
@@ -43,10 +43,6 @@ Wanted = Callable[[Row], bool]
 Hit = tuple[Row, float]
 
 
-def _in_blocks(count: int) -> int:
-    return count + -count % _BLOCK
-
-
 def _ascending(numbers: Vector) -> Iterator[int]:
     """Positions from the lowest number up. The first few mostly do, and sorting all is slow."""
     split = np.argpartition(numbers, min(_FEW, len(numbers) - 1))
@@ -54,27 +50,37 @@ def _ascending(numbers: Vector) -> Iterator[int]:
         yield from part[np.argsort(numbers[part])].tolist()
 
 
+def _square(vector: Vector) -> float:
+    return float(vector @ vector) * (1 - _ROUNDING)
+
+
 class _Matrix:
     """Vectors by position, with their squared lengths."""
 
-    def __init__(self, width: int, count: int) -> None:
-        self.vectors = np.zeros((_in_blocks(count), width), np.float32)
-        self.squares = np.zeros(_in_blocks(count), np.float32)
+    def __init__(self, width: int, count: int, block: int) -> None:
+        self._block = block
+        self.vectors = np.zeros((self._in_blocks(count), width), np.float32)
+        self.squares = np.zeros(self._in_blocks(count), np.float32)
+
+    def _in_blocks(self, count: int) -> int:
+        return count + -count % self._block
 
     def put(self, position: int, vector: Vector) -> None:
         if position == len(self.squares):
-            more = _in_blocks(position // 2 + 1)
+            more = self._in_blocks(position // 2 + 1)
             self.vectors = np.pad(self.vectors, ((0, more), (0, 0)))
             self.squares = np.pad(self.squares, (0, more))
         self.vectors[position] = vector
-        self.squares[position] = vector @ vector
+        self.squares[position] = _square(vector)
 
     def distances(self, query: Vector, count: int) -> Vector:
         """Squared, and lowered by the most that rounding can have added."""
-        lengths = self.squares[:count] + query @ query
-        used = self.vectors[: _in_blocks(count)]
-        products = used.reshape(len(used) // _BLOCK, _BLOCK, len(query)) @ query
-        return np.asarray(lengths * (1 - _ROUNDING) - 2 * products.ravel()[:count], np.float32)
+        used = self.vectors[: self._in_blocks(count)]
+        products = used.reshape(len(used) // self._block, self._block, len(query)) @ (-2 * query)
+        floors: Vector = products.ravel()[:count]
+        floors += self.squares[:count]
+        floors += _square(query)
+        return floors
 
 
 class Index:
@@ -91,8 +97,8 @@ class Index:
 
     def _widen(self, width: int) -> None:
         self.width = width
-        self._whole = _Matrix(width, len(self.rows))
-        self._lead = _Matrix(width // _LEAD, len(self.rows))
+        self._whole = _Matrix(width, len(self.rows), _BLOCK)
+        self._lead = _Matrix(width // _LEAD, len(self.rows), _BLOCK * _LEAD)
 
     @property
     def bytes(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple, Protocol
 
@@ -131,6 +132,7 @@ class OwnRanking:
         return list(islice(chain.from_iterable(others), _MOST_FOREIGN_SCOPES))
 
 
+@lru_cache(maxsize=1024)
 def _team(scope: Scope) -> Team:
     """Scopes that differ only by user never bleed into each other, so they need no comparing."""
     return tuple(name for by, name in scope_ids(scope).items() if by != "user")

@@ -127,19 +127,24 @@ def changes(context: Context, request: Changes) -> Changed:
     who = context.standing(request.namespace, request.caller)
     if not who.member:
         return Changed((), "", context.refuse_outsider(who, Op.LIST))
-    stamp = context.store.stamp()
-    # It lapses each second, so that the reads to be passed over never pile up.
-    stamp = "" if stamp is None else f"{stamp}@{monotonic():.0f}"
-    earlier_stamp, _, after = (request.after or "").partition(" ")
-    if stamp and stamp == earlier_stamp:
-        return Changed((), f"{stamp} {after}")
-    end = context.store.audit_end()  # taken first: a later change is told twice, never missed
+    store, second = context.store, f"{monotonic():.0f}"
+    stamp, _, rest = (request.after or "").partition(" ")
+    moved_at, _, after = rest.partition(" ")
+    # The place in the audit is there to fall back on, so it need only move on now and then.
+    end = after if moved_at == second or not stamp else store.audit_end()
+    changed, stamp = store.changed_since(stamp)
     keys: dict[str, object] = {}
-    if request.after is not None and after != end:
-        wanted = Filter(frozenset({who.namespace}), scope=who.scope, ops=_CHANGING, outcomes=LANDED)
-        for change in context.store.events(wanted, after):
-            keys.update((change.versions or {}) if change.key is None else {change.key: None})
-    return Changed(tuple(keys), f"{stamp} {end}")
+    if changed is not None:
+        keys = {key: None for *place, key in changed if place == [who.namespace, who.scope]}
+    else:
+        end = store.audit_end()  # taken first: a later change is told twice, never missed
+        if request.after is not None and after != end:
+            wanted = Filter(
+                frozenset({who.namespace}), scope=who.scope, ops=_CHANGING, outcomes=LANDED
+            )
+            for change in store.events(wanted, after):
+                keys.update((change.versions or {}) if change.key is None else {change.key: None})
+    return Changed(tuple(keys), f"{stamp} {second} {end}")
 
 
 def annotate(context: Context, request: Annotate) -> Touched:

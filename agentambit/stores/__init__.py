@@ -129,8 +129,8 @@ class Store(Protocol):
     def audit_end(self) -> str:
         """A cursor after everything recorded so far."""
 
-    def stamp(self) -> str | None:
-        """A word that lasts only until a record changes, if one can be had for nothing."""
+    def changed_since(self, stamp: str) -> tuple[Sequence[Address] | None, str]:
+        """What has changed since a stamp, or None if only the audit can tell, and a new stamp."""
 
     def request_events(self, request: str) -> Sequence[Event]:
         """The events committed under a request id, in order."""

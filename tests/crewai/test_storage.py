@@ -296,11 +296,11 @@ def test_an_entry_that_is_no_memory_is_left_out(storage, caplog):
 
 
 def test_the_cache_is_bounded(storage, monkeypatch):
-    monkeypatch.setattr(caches, "CACHE_BYTES", 10_000)
+    monkeypatch.setattr(caches, "CACHE_BYTES", 30_000)
     for user in map(str, range(20)):
         save(storage, "bot", f"NAME is {user}", user_id=user)
         assert len(found(storage, "NAME", user_id=user)) == 1
-    assert sum(cache.bytes for cache in storage._caches._caches.values()) <= 10_000
+    assert sum(cache.bytes for cache in storage._caches._caches.values()) <= 30_000
     assert contents(storage, user_id="0") == ["NAME is 0"]
 
 

@@ -402,3 +402,17 @@ def test_a_read_that_starts_after_a_write_returned_is_never_older(local_ws):
         finally:
             returned[0] = 200
     assert ([reader.result() for reader in readers], stale) == ([None] * 3, [])
+
+
+def test_what_changed_since_a_stamp_is_told_in_full_or_not_at_all(store, reopen):
+    chance, other = random.Random(0), reopen()
+    stamp = store.changed_since("")[1]
+    for number in range(60):
+        written = {address(f"k{number}-{n}") for n in range(chance.randrange(3))}
+        for where in written:
+            increment(chance.choice([store, store, other]), where)
+        if number == 30:
+            other.scrub()
+        changed, stamp = store.changed_since(stamp)
+        assert changed is None or set(changed) == written
+    assert store.changed_since("not a stamp")[0] is None

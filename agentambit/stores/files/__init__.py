@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
@@ -28,6 +29,7 @@ from agentambit.stores.files.shared_state import FENCED, Phase, SharedState
 from agentambit.stores.files.survey import Survey
 
 FORMAT = 1
+_STAMP = re.compile(r"(\d{1,20})-(\d{1,18})")
 _APPLYING = int(Phase.APPLYING)
 
 
@@ -299,9 +301,13 @@ class FileStore:
             self._settle()
             return end
 
-    def stamp(self) -> str | None:
-        epoch, end = self._state.journal
-        return None if self._state.phase else f"{epoch}-{end}"
+    def changed_since(self, stamp: str) -> tuple[Sequence[Address] | None, str]:
+        known = _STAMP.fullmatch(stamp)
+        with disk.as_unavailable():
+            self._settle()
+            position = (int(known[1]), int(known[2])) if known else (-1, 0)
+            changed, (epoch, end) = self._journal.changed_since(position)
+        return changed, f"{epoch}-{end}"
 
     def request_events(self, request: str) -> Sequence[Event]:
         with disk.as_unavailable():

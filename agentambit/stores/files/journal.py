@@ -66,15 +66,26 @@ class Journal:
         self._durable = durable
         self._file = disk.Descriptor(self._path)
         self._fd = self._file.fd
-        self._inode = os.fstat(self._fd).st_ino
+        self._itself = self._path, os.fstat(self._fd).st_ino
+        self._neighbour = state.path, state.inode
+        self._next_look = 0.0
         self._folder_synced = False
+        self._last: tuple[object, list[Address]] = None, []
+        """Where this store's last frame starts and ends, and what it changed."""
 
     def is_in_place(self) -> bool:
         """False once the data folder has been removed or replaced under a running process."""
+        # Once asked for a file's time, Linux records the next change to it, which slows the sync.
+        path, inode = (
+            self._itself if (now := time.monotonic()) > self._next_look else self._neighbour
+        )
         try:
-            return os.stat(self._path).st_ino == self._inode
+            in_place = os.stat(path).st_ino == inode
         except FileNotFoundError:
             return False
+        if in_place and now > self._next_look:
+            self._next_look = now + 1
+        return in_place
 
     def commit(
         self, changed: list[Address], edits: list[Edit], events: list[tuple[bytes, bytes]]
@@ -111,6 +122,7 @@ class Journal:
                 f"{disk.unavailable(error)}; this write is in the journal, "
                 "and will land once that is put right"
             ) from error
+        self._last = (self._state.journal, position), changed
         self._state.journal = position
         self._state.phase = Phase.IDLE
 
@@ -123,7 +135,7 @@ class Journal:
             frame += bytes(_GROWTH_BYTES)
         try:
             os.lseek(self._fd, offset, os.SEEK_SET)
-            disk.write_all(self._fd, frame)
+            disk.write_log(self._fd, frame)
             self._sync()
         except OSError as error:
             self._withdraw(offset, error)
@@ -175,6 +187,8 @@ class Journal:
         now = epoch, end = self._state.journal
         if now == position:
             return [], now
+        if (last := self._last)[0] == (position, now):
+            return last[1], now
         if epoch != position[0] or end < position[1]:
             return None, now
         changed = [

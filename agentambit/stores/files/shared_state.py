@@ -34,7 +34,9 @@ class SharedState:
     def __init__(self, path: str) -> None:
         fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | disk.BINARY, 0o666)
         try:
-            if os.fstat(fd).st_size < _SIZE:
+            status = os.fstat(fd)
+            self.path, self.inode = path, status.st_ino
+            if status.st_size < _SIZE:
                 disk.write_all(fd, bytes(_SIZE))  # real blocks, or a full disk would be a SIGBUS
             self.memory = mmap.mmap(fd, _SIZE)
         finally:

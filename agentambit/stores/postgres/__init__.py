@@ -76,8 +76,8 @@ class PostgresStore(SqlStore):
             return None
         return head.record, partial(self._audit_if_current, name, head.revision)
 
-    def stamp(self) -> None:
-        """Only the server knows."""
+    def changed_since(self, stamp: str) -> tuple[None, str]:
+        return None, ""
 
     def _audit_if_current(self, name: str, revision: str, event: Event) -> bool:
         return self._add(event, schema.AUDIT_IF_CURRENT, name, revision)

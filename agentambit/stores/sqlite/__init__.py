@@ -115,8 +115,8 @@ class SqliteStore(SqlStore):
             return self._fetch(address)
         return self._heads.load(address, self._fetch)
 
-    def stamp(self) -> str | None:
-        return self._heads.stamp()
+    def changed_since(self, stamp: str) -> tuple[Sequence[Address] | None, str]:
+        return self._heads.changed_since(stamp)
 
     def _fetch(self, address: Address) -> Record | None:
         [(body,)] = self.rows(schema.LOAD, *address)
@@ -267,8 +267,7 @@ class SqliteStore(SqlStore):
 
     def _replace(self, statements: _Statements) -> None:
         def run(cursor: Cursor, statements: _Statements) -> None:
-            self._heads.changing(())
-            self._heads.forget()
+            self._heads.changing(None)
             self._file_and_run(cursor, statements)
 
         with disk.as_unavailable(), self._lock:

@@ -96,7 +96,7 @@ class Connection:
 
     def make_room(self) -> None:
         """Call within a write transaction. SQLite passes over what follows the last commit."""
-        disk.write_all((self._log or self._open_log()).fd, bytes(self.missing_room()))
+        disk.write_log((self._log or self._open_log()).fd, bytes(self.missing_room()))
 
     def explained(self, error: Exception) -> AmbitError:
         if not isinstance(error, sqlite3.Error):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import mmap
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -34,6 +34,8 @@ class Heads:
         self._lock = threading.Lock()
         self._tokens = count(int.from_bytes(os.urandom(7)))
         self._token: bytes | None = None
+        self._last: tuple[bytes, Sequence[Change] | None, bytes] = b"", None, b""
+        """The latest changes made here, between the tokens before and after them."""
 
     def load(self, address: Address, fetch: Callable[[Address], Record | None]) -> Record | None:
         token = self._shared[:]
@@ -50,9 +52,16 @@ class Heads:
                 self._cache.put(address, record, weight_of(record))
         return record
 
-    def stamp(self) -> str | None:
-        token = self._shared[:]
-        return None if token == _CHANGING else token.hex()
+    def changed_since(self, stamp: str) -> tuple[Sequence[Address] | None, str]:
+        """Known only when it is nothing, or just what this store's last commit changed."""
+        token, (before, changes, after) = self._shared[:], self._last
+        if token == _CHANGING:
+            return None, ""
+        if stamp == token.hex():
+            return (), stamp
+        if changes is None or (stamp, token) != (before.hex(), after):
+            return None, token.hex()
+        return [change.record.address for change in changes], token.hex()
 
     # The rest is for the holder of the write lock.
 
@@ -64,14 +73,18 @@ class Heads:
         with self._lock:
             self._cache.clear()
 
-    def changing(self, changes: Iterable[Change]) -> None:
-        """Call before writing records, and `changed` once the transaction has ended either way."""
+    def changing(self, changes: Sequence[Change] | None) -> None:
+        """Call before writing records, and `changed` once the transaction has ended either way.
+
+        None stands for changes to anything.
+        """
         with self._lock:
-            if self._token != self._shared[:]:
+            if self._token != (before := self._shared[:]) or changes is None:
                 self._cache.clear()
+            self._last = before, changes, next(self._tokens).to_bytes(8)
             # Until the token returns, only this transaction sees what is put here.
             self._shared[:] = self._token = _CHANGING
-            for change in changes:
+            for change in changes or ():
                 self._cache.put(change.record.address, change.record, weight_of(change.record))
 
     def changed(self, committed: bool) -> None:
@@ -79,4 +92,4 @@ class Heads:
             with self._lock:
                 if not committed:
                     self._cache.clear()
-                self._shared[:] = self._token = next(self._tokens).to_bytes(8)
+                self._shared[:] = self._token = self._last[2]
