@@ -24,7 +24,7 @@ import networkx
 
 from agentambit import Agent, Workspace
 from agentambit.briefing import compose
-from agentambit.knowledge import Knowledge, consolidate, layout
+from agentambit.knowledge import Knowledge, consolidate, cypher, layout
 from agentambit.knowledge.algorithms import analyse
 from agentambit.knowledge.graph import index_writes
 from agentambit.knowledge.words import words_of
@@ -123,6 +123,17 @@ def time_recalls(ws: Workspace, entities: int) -> None:
     print(f"first recall of a new process: {float(cold) * 1000:.1f} ms")
 
 
+def time_cypher(entities: int) -> None:
+    """On a smaller graph of its own, since each query loads all of it."""
+    edges = planted_edges(entities)
+    with tempfile.TemporaryDirectory() as folder:
+        build(Path(folder), entities, edges)
+        with Workspace.open(folder) as ws:
+            count = "MATCH ()-[r]->() RETURN count(r)"
+            took = timed(lambda: cypher.query(ws.agent("reader"), NAMESPACE, count))
+    print(f"Cypher over {len(edges):,} relations: {took:.1f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--entities", type=int, default=100_000)
@@ -139,6 +150,7 @@ def main() -> None:
             print(f"sleep cycle again: {timed(lambda: consolidate(ws)):.1f} s")
             time_recalls(ws, options.entities)
             print(f"briefing: {timed(lambda: compose(ws)):.2f} s")
+    time_cypher(max(COMMUNITY, options.entities // 20))
     compare_algorithms(options.entities, edges)
 
 

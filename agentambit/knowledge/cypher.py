@@ -58,31 +58,28 @@ def _load(connection: ladybug.Connection, taken: Snapshot) -> None:
     for table in map(_narrowed, taken.tables.values()):
         columns = ", ".join(f"`{name}` {kind}" for name, kind in table.columns.items())
         connection.execute(f"CREATE NODE TABLE {table.label}({columns}, PRIMARY KEY({table.key}))")
-        rows = [[row.get(name) for name in table.columns] for row in table.rows]
-        _copy(connection, table.label, list(table.columns.values()), rows)
+        fields = {f"c{index}": name for index, name in enumerate(table.columns)}
+        cells = ", ".join(f"CAST(row.{c} AS {table.columns[name]})" for c, name in fields.items())
+        rows = [{c: row.get(name) for c, name in fields.items()} for row in table.rows]
+        _copy(connection, table.label, cells, rows)
     sources = defaultdict(list)
     for kind, source in taken.links:
         sources[kind].append(f"FROM {source} TO {ENTITY}")
     for kind, pairs in sources.items():
         connection.execute(f"CREATE REL TABLE `{kind}`({', '.join(pairs)}, agent_id STRING)")
     for (kind, source), links in taken.links.items():
-        _copy(connection, kind, [Type.TEXT] * 3, links, f"(from='{source}', to='{ENTITY}')")
+        # As lists, which the driver passes on in a third of the time that it takes for structs.
+        ends = f"(from='{source}', to='{ENTITY}')"
+        _copy(connection, kind, "row[1], row[2], row[3]", list(map(list, links)), ends)
     connection.execute("CREATE MACRO type(relation) AS label(relation)")
 
 
 def _copy(
-    connection: ladybug.Connection,
-    table: str,
-    types: Sequence[Type],
-    rows: Sequence[Sequence[Any]],
-    options: str = "",
+    connection: ladybug.Connection, table: str, cells: str, rows: Sequence[Any], options: str = ""
 ) -> None:
-    fields = [f"c{index}" for index in range(len(types))]
-    cells = ", ".join(f"CAST(row.{c} AS {kind})" for c, kind in zip(fields, types, strict=True))
+    statement = f"COPY `{table}` FROM (UNWIND $rows AS row RETURN {cells}) {options}"
     for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = [dict(zip(fields, row, strict=True)) for row in rows[start : start + _ROWS_AT_ONCE]]
-        statement = f"COPY `{table}` FROM (UNWIND $rows AS row RETURN {cells}) {options}"
-        connection.execute(statement, {"rows": some})
+        connection.execute(statement, {"rows": rows[start : start + _ROWS_AT_ONCE]})
 
 
 def _narrowed(table: Table) -> Table:
