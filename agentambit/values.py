@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from itertools import chain, compress, repeat
-from operator import is_
+import sys
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from agentambit.errors import InvalidInput
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
+_LONG = 4096
 _MAX_INT_BITS = 14_000  # Python refuses to print or parse longer integers
 
 Json = msgspec.Raw
@@ -43,25 +44,36 @@ def encode(value: object) -> Json:
 
 def _is_exact(value: object, text: bytes) -> bool:
     """Whether the text means just what the value does. False may only mean "look closer"."""
-    if len(text) <= 2 * MAX_DEPTH or text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
+    if len(text) <= 2 * MAX_DEPTH or (len(text) < _LONG and _containers_in(text) <= MAX_DEPTH):
         return bool(decode(text) == value)
-    # Decoding many containers is slow, so go through them a level at a time, inside builtins.
+    if not 0 < sys.get_int_max_str_digits() <= sys.int_info.default_max_str_digits:
+        return False  # it may hold an integer that no other process could read
+    # Decoding long text or many containers is slow, so go a level at a time, inside builtins.
     level: list[Any] = [value]
     for _ in range(MAX_DEPTH + 1):
-        kinds = list(map(type, level))
-        found = set(kinds)
-        if not found <= _BUILT_IN:
+        kinds = set(map(type, level))
+        if not kinds <= _BUILT_IN:
             return False
         dicts, lists, tuples, floats = (
-            list(compress(level, map(is_, kinds, repeat(kind)))) if kind in found else []
-            for kind in (dict, list, tuple, float)
+            _those(kind, level, kinds) for kind in (dict, list, tuple, float)
         )
-        if not all(map(math.isfinite, floats)) or {*map(type, _flat(dicts))} - {str}:
+        if not all(map(math.isfinite, floats)) or {*map(type, set().union(*dicts))} - {str}:
             return False
         if not (dicts or lists or tuples):
             return True
         level = [*_flat(lists), *_flat(tuples), *_flat(map(dict.values, dicts))]
     return False
+
+
+def _containers_in(text: bytes) -> int:
+    """At most."""
+    return text.count(b"[") + text.count(b"{")
+
+
+def _those(kind: type, items: list[Any], kinds: set[type]) -> list[Any]:
+    if kind not in kinds:
+        return []
+    return items if len(kinds) == 1 else [item for item in items if type(item) is kind]
 
 
 def _plain(value: object, position: tuple[str | int, ...]) -> Any:

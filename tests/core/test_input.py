@@ -45,6 +45,10 @@ def test_what_is_not_json_is_refused_by_position_and_the_good_version_stays(warr
         ([[]] * 200 + [{"a": (float("nan"),)}], "value[200]['a'][0] is nan"),
         ([[]] * 200 + [{1: 2}], "value[200] has the key 1"),
         ([[]] * 200 + [{1}], "value[200] is of type set"),
+        ({"long": "x" * 5000, "n": 10**5000}, "value['n'] is too long an integer"),
+        ({"long": "x" * 5000, "raw": b"x"}, "value['raw'] is of type bytes"),
+        ({"long": "x" * 5000, "deep": nested(100)}, "nested more than 100 deep"),
+        ([0.5] * 2000 + [float("inf")], "value[2000] is inf"),
         ("x" * 16 * 1024 * 1024, "the limit is 16 MiB"),
     ]:
         with pytest.raises(InvalidInput, match=re.escape(message)):
