@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from agentambit.engine import expiry
 from agentambit.engine.context import Context, Records, event
+from agentambit.engine.judging import Judged
 from agentambit.errors import InvalidInput
 from agentambit.model import (
     Address,
@@ -26,7 +27,7 @@ from agentambit.model import (
     Violation,
 )
 from agentambit.names import check_name
-from agentambit.policy import contention, lifecycle
+from agentambit.policy import contention, disclosure, lifecycle
 from agentambit.policy.scope import Standing
 from agentambit.requests import (
     Approvals,
@@ -36,9 +37,10 @@ from agentambit.requests import (
     OwnApprovals,
     RequestApproval,
     Write,
+    Written,
 )
 from agentambit.stores import Batch, Change
-from agentambit.values import Json, quote
+from agentambit.values import Json, quote, same
 
 NAMESPACE = "_approvals"
 
@@ -74,6 +76,48 @@ def hold(batch: Batch, cause: Violation, writes: Sequence[HeldWrite], stored: Re
     for record in stored.values():
         if record is not None:
             batch.changes.append(Change(replace(record, pending=(*record.pending, cause.id))))
+
+
+def retried(
+    context: Context, judged: Sequence[Judged], stored: Records, now: datetime
+) -> tuple[Batch, tuple[Written, ...]] | None:
+    """If a commit would be held and already waits, answer with the approval that it has."""
+    if {each.verdict.outcome for each in judged} & contention.REFUSALS != {Outcome.HELD}:
+        return None
+    for approval_id in {name for record in stored.values() if record for name in record.pending}:
+        record = context.store.load(address_of(approval_id))
+        waiting = held_in(record).writes if record and record.head.value else ()
+        if len(waiting) != len(judged) or not all(map(_asks_again, judged, waiting)):
+            continue
+        if cause := context.store.violation(approval_id):
+            batch, answers = Batch(), []
+            for each in judged:
+                who, address = each.step.who, each.step.address
+                found = lifecycle.visible(who.rule, stored[address], now)
+                number = found.head.version if found else None
+                batch.events.append(
+                    event(who, each.step.op, Outcome.HELD, address.key, now, number)
+                )
+                shown = disclosure.redacted(who, cause) if address.path == cause.path else None
+                answers.append(Written(Outcome.HELD, number or 0, violation=shown))
+            return batch, tuple(answers)
+    return None
+
+
+def _asks_again(judged: Judged, held: HeldWrite) -> bool:
+    """The session and branch play no part, since a retry may run in new ones."""
+    write, attempt = judged.step.write, judged.verdict.attempt
+    return (
+        judged.step.address == held.address
+        and _asker(attempt) == _asker(held.attempt)
+        and (write.kind, write.ttl_sec, write.keep_ttl, write.annotations)
+        == (held.attempt.kind, held.ttl_sec, held.keep_ttl, held.annotations)
+        and same(attempt.value, held.attempt.value)
+    )
+
+
+def _asker(who: Identity) -> tuple[str | None, ...]:
+    return who.agent_id, who.project_id, who.user_id
 
 
 def request(context: Context, asked: RequestApproval) -> Approval:
@@ -136,8 +180,7 @@ def _asked_by(
     elif namespace is not None:
         caller = context.standing(namespace, caller).caller
         asker = context.standing(namespace, Caller(*approval.ids)).caller
-    ids = (caller.agent_id, caller.project_id, caller.user_id)
-    return ids == (asker.agent_id, asker.project_id, asker.user_id)
+    return _asker(caller) == _asker(asker)
 
 
 def listing(context: Context, asked: Approvals) -> tuple[Approval, ...]:
