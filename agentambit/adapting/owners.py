@@ -7,12 +7,15 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from agentambit import values
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.recent import Recent
 from agentambit.agent import Agent
 from agentambit.entry import Entry
 from agentambit.errors import Damaged, VersionConflict
-from agentambit.names import Scope, digest
+from agentambit.model import Kind
+from agentambit.names import Scope, digest, split_path
+from agentambit.requests import Write
 
 _NOTE = "Ambit keeps the owner of a record here."
 _NAMESPACE_DIGITS = 4
@@ -32,6 +35,29 @@ class Owner(NamedTuple):
     tag: str
     inherited: bool = False
     """The default scope has only read this older record, so `adopt` may still assign it."""
+
+
+def tag_written(write: Write) -> str | None:
+    """The scope that a write speaks for, or None if `Owners` would never make it."""
+    if write.kind is not Kind.SET or not write.annotations or values.decode(write.value) != _NOTE:
+        return None
+    noted_for, is_removal, _ = split_path(write.path)[1].partition("-")
+    match values.decode(write.annotations):
+        case {"removed": int(), **rest} if is_removal and not rest:
+            return noted_for
+        case {"tag": str(tag), "inherited": bool(), **rest} if not is_removal and not rest:
+            return None if write.expected_version is None else tag
+    return None
+
+
+def gives_way(claim: Entry, tag: str, take_over: bool) -> bool:
+    """Whether a stored claim may be replaced by this scope's."""
+    facts = claim.annotations
+    return bool(facts.get("inherited", True)) and (take_over or facts.get("tag", tag) == tag)
+
+
+def _removal_key(name: str, tag: str) -> str:
+    return f"{tag}-{digest(name)}"
 
 
 class Owners:
@@ -70,9 +96,7 @@ class Owners:
         while (owner := self._final.get(name)) is None:
             entry = next(iter(self._peek(agent, [key])), None)
             owner = self._owner(name, entry) if entry else None
-            if owner and (owner == wanted or not owner.inherited):
-                break
-            if owner and owner.tag != wanted.tag and not take_over:
+            if entry and owner and (owner == wanted or not gives_way(entry, wanted.tag, take_over)):
                 break
             with suppress(VersionConflict):
                 self._write(agent, key, wanted._asdict(), entry.version if entry else 0)
@@ -81,10 +105,10 @@ class Owners:
 
     def note_removal(self, agent: Agent, name: str, tag: str, version: int) -> None:
         """Remember that a delete has reached the wrapped store."""
-        self._write(agent, digest(name, tag), {"removed": version}, None)
+        self._write(agent, _removal_key(name, tag), {"removed": version}, None)
 
     def removal(self, agent: Agent, name: str, tag: str) -> int | None:
-        entries = self._peek(agent, [digest(name, tag)])
+        entries = self._peek(agent, [_removal_key(name, tag)])
         return entries[0].annotations.get("removed") if entries else None
 
     def _owner(self, name: str, entry: Entry) -> Owner | None:

@@ -12,7 +12,7 @@ from agentambit import Agent, Entry, InvalidInput
 from agentambit.names import MAX_ID, scope_ids
 from agentambit.rooms.keys import NAMESPACE, Card, Keys, SeatInfo, Watch, card_of
 from agentambit.rooms.members import Attention
-from agentambit.rooms.messages import Message, MessageKind, check_author, speech
+from agentambit.rooms.messages import MAX_TEXT, Item, Message, MessageKind, check_author, speech
 from agentambit.rooms.state import State
 
 
@@ -69,7 +69,17 @@ class Door:
         """Report an event. It wakes seats as speech does, and nobody is owed a summary."""
         return self._post(MessageKind.EVENT, text, to, after)
 
+    def would_post(self, item: object, after: int | None) -> bool:
+        """Whether `say` or `post` appends exactly this item. Raises as they would."""
+        match item:
+            case {"kind": "said" | "event" as kind, "text": str(text)} if len(text) <= MAX_TEXT:
+                return item == self._item(MessageKind(kind), text, item.get("to"), after)
+        return False
+
     def _post(self, kind: MessageKind, text: str, to: str | None, after: int | None) -> int:
+        return self._keys.append(self._agent, self._item(kind, text, to, after), after)
+
+    def _item(self, kind: MessageKind, text: str, to: str | None, after: int | None) -> Item:
         author = self._agent.agent_id
         check_author(author)
         seats = self._card().seats
@@ -81,7 +91,7 @@ class Door:
         addressable = {seat.name for seat in seats if seat.attention is not Attention.NONE}
         if isinstance(to, str) and to not in addressable:
             addressable |= self._people(to)
-        return self._keys.append(self._agent, speech(kind, text, to, addressable), after)
+        return speech(kind, text, to, addressable)
 
     def _people(self, wanted: str) -> set[str]:
         state = self._state if wanted in self._state.people else self._replayed()

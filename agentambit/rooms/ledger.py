@@ -70,6 +70,8 @@ class Ledger:
                 raise InvalidInput(
                     f"namespace {NAMESPACE!r} is scoped by {by}, so its members cannot share a room"
                 )
+        if rule.model_tools:  # it was declared by hand, and a tool could write over the record
+            await self.call(lambda: self._workspace.declare(NAMESPACE, model_tools=False))
 
     async def admit(self, name: str, user_id: str | None = None) -> Agent:
         """Members read the room's copy of the record, so the policy is asked as they enter."""

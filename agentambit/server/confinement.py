@@ -17,6 +17,7 @@ from agentambit.errors import InvalidInput, suggestion
 from agentambit.model import Violation
 from agentambit.names import OWNERS
 from agentambit.requests import Answer, Caller, Mode, Request
+from agentambit.server import bookkeeping
 from agentambit.server.failures import Forbidden
 from agentambit.tokens import Token
 from agentambit.values import quote
@@ -54,8 +55,10 @@ class Confined:
     def run(self, request: Request[Answer]) -> Answer:
         answer: Any
         if isinstance(request, ask.AgentRequest | ask.Commit | ask.Now):
+            pinned = wire.rewritten(request, self._pinning)
             try:
-                answer = self._runner.run(wire.rewritten(request, self._pinning))
+                bookkeeping.check(self._runner, self._token, pinned)
+                answer = self._runner.run(pinned)
             except InvalidInput as error:
                 self._suggest_own_namespaces(request, error)
                 raise
@@ -118,7 +121,9 @@ class Confined:
         if len(rules) >= MAX_NAMESPACES:
             return "among so many others"
         options = parse.rule_options(request.options)
-        if request.namespace.endswith(OWNERS) and options == OWNERS_OPTIONS:
+        if request.namespace.endswith(OWNERS):
+            if options != OWNERS_OPTIONS:
+                return "with these options"
             served = rules.get(request.namespace.removesuffix(OWNERS))
             return None if served and self._belongs_to(served) else "for another's namespace"
         for name, value in ({"policy": None, "scope_by": None} | options).items():
