@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
@@ -28,7 +28,7 @@ from agentambit.identity import acting, fresh_session
 from agentambit.model import Approval, Outcome, Status, Violation
 from agentambit.names import new_id, split_path
 from agentambit.requests import Answer, Caller, Request
-from agentambit.spool import Spool, Spooled
+from agentambit.spool import Spool, Spooled, clock_lead, redated
 from agentambit.workspace import Location, Workspace, is_url
 
 P = ParamSpec("P")
@@ -114,9 +114,12 @@ class _Link:
             raise
 
     def _replay(self, runner: Runner) -> None:
+        workspace = Workspace(runner)
+        lead = cache(lambda: clock_lead(workspace.now))
+
         def send(request: Request[Any]) -> object:
             if isinstance(request, ask.Commit):  # a handle's commit raises if it is refused
-                return Workspace(runner).commit(request.writes, request.id)
+                return workspace.commit(redated(request.writes, lead()), request.id)
             return runner.run(request)
 
         spools = [Spool(each, self._token) for each in self._destinations]

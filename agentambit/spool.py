@@ -6,9 +6,9 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -20,7 +20,7 @@ from agentambit.errors import Blocked, Damaged, InvalidInput, VersionConflict
 from agentambit.locks import FileLock
 from agentambit.model import Identity
 from agentambit.names import digest
-from agentambit.requests import CloseSession, Commit, RequestApproval
+from agentambit.requests import CloseSession, Commit, RequestApproval, Write
 
 log = logging.getLogger("agentambit")
 Spooled = Commit | RequestApproval | CloseSession
@@ -47,6 +47,17 @@ def discard_spooled(
                     if not dry_run:
                         file.unlink()
     return count
+
+
+def clock_lead(their_time: Callable[[], datetime]) -> timedelta:
+    """How far a workspace's clock is ahead of this host's, at the least. Negative if behind."""
+    before, theirs, after = datetime.now(UTC), their_time(), datetime.now(UTC)
+    return theirs - min(max(theirs, before), after)
+
+
+def redated(writes: Sequence[Write], lead: timedelta) -> list[Write]:
+    """Spooled writes by the workspace's clock, which judges whether they are stale or expired."""
+    return [replace(w, spooled_at=w.spooled_at and w.spooled_at + lead) for w in writes]
 
 
 def _origins(request: Spooled) -> list[tuple[str, Identity]]:

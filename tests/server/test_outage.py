@@ -1,5 +1,7 @@
 """The SDK against a server that stops and starts again."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from agentambit import InvalidInput, Unavailable, Workspace, tokens
@@ -65,3 +67,23 @@ def test_a_refused_token_raises_and_spools_nothing(served, tmp_path):
         with pytest.raises(InvalidInput, match="token"):
             ambit.set("market/a", 1)
     assert list(tmp_path.glob("spool/*/*.json")) == []
+
+
+@pytest.mark.parametrize("hours", [-3, 3])
+def test_a_spooled_write_is_dated_by_the_servers_clock(team, hours):
+    def clock():
+        return datetime.now(UTC) + timedelta(hours=hours)
+
+    token = tokens.create(team, "warren")
+    team.declare("market", contention_window_sec=0)
+    with Workspace.open(team.location, clock) as skewed:
+        with serving(skewed) as served:
+            skewed.agent("qin").set("market/older", "qin's")
+        ambit = sdk(served.url, token)
+        for key in ("older", "newer"):
+            assert not ambit.set(f"market/{key}", "spooled", ttl_sec=3600)
+        with Workspace.open(team.location, lambda: clock() + timedelta(minutes=1)) as later:
+            later.agent("qin").set("market/newer", "qin's")
+        with serving(skewed, port_of(served)):
+            assert sdk(served.url, token).get("market/older") == "spooled"
+    assert [(found.key, found.reason) for found in team.violations()] == [("newer", "stale")]
