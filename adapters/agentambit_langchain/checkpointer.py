@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 import copy
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -18,8 +19,16 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
 )
 
-from agentambit import Agent, InvalidInput
-from agentambit.adapting import Adoption, Binding, IdSource, WorkspaceLike, off_loop
+from agentambit import InvalidInput
+from agentambit.adapting import (
+    Adoption,
+    Binding,
+    IdSource,
+    WorkspaceLike,
+    is_off_loop,
+    off_loop,
+    on_loop,
+)
 from agentambit.evidence.erasure import attach
 from agentambit_langchain import keys
 from agentambit_langchain.threads import Threads, thread_of
@@ -28,7 +37,7 @@ from agentambit_langchain.threads import Threads, thread_of
 class AmbitCheckpointer(BaseCheckpointSaver[Any]):
     """Checkpoints stay in the wrapped saver. Using another's thread always raises `Blocked`.
 
-    Reads are checked after they are made, so a thread that is claimed meanwhile is not returned.
+    Reads are checked again once made, so a thread that is claimed meanwhile is not returned.
     """
 
     def __init__(
@@ -64,7 +73,7 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         owner = self.binding.app_of(*self.binding.adopter(project_id, user_id))
         threads = self._threads.unassigned(owner, self._all_threads())
         for thread in () if dry_run else threads:
-            self._threads.claim(owner, thread)
+            self._threads.claim(owner, thread, self._delete)
         return Adoption(threads, [])
 
     def purge(self) -> int:
@@ -81,43 +90,58 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
     # The checks
 
     def _read(self, config: RunnableConfig) -> None:
-        self._threads.read(self._threads.caller(config), str(thread_of(config)))
+        self._threads.read(self._threads.caller(config), str(thread_of(config)), self._delete)
+
+    def _check(self, config: RunnableConfig) -> None:
+        self._threads.check(self._threads.caller(config), str(thread_of(config)))
+
+    def _delete(self, thread: str) -> None:
+        if is_off_loop():
+            on_loop(self.wraps.adelete_thread(thread))
+        else:
+            self.wraps.delete_thread(thread)
 
     def _write(self, config: RunnableConfig) -> None:
-        self._threads.claim(self._threads.caller(config), str(thread_of(config)))
+        self._threads.claim(self._threads.caller(config), str(thread_of(config)), self._delete)
 
     def _change(self, threads: Collection[object], reading: Collection[object] = ()) -> None:
         agent = self._threads.caller(None)
         for thread in (*reading, *threads):
             self._threads.check(agent, str(thread))
+        for thread in reading:
+            self._threads.read(agent, str(thread), self._delete)
         for thread in threads:
-            self._threads.claim(agent, str(thread))
+            self._threads.claim(agent, str(thread), self._delete)
 
     def _change_runs(self, run_ids: Sequence[str]) -> None:
         self._change({thread for run in run_ids for thread in self._all_threads(run_id=run)})
 
-    def _lister(self, config: RunnableConfig | None) -> Agent:
-        agent = self._threads.caller(config)
-        if (thread := thread_of(config)) is not None:
-            self._threads.read(agent, thread)
-        return agent
+    def _lister(self, config: RunnableConfig | None) -> Callable[[CheckpointTuple], bool]:
+        """The test of whether a listing may include a checkpoint."""
+        agent, thread = self._threads.caller(config), thread_of(config)
+        if thread is None:
+            may_list = cache(partial(self._threads.may_list, agent))
+            return lambda saved: may_list(str(thread_of(saved.config)))
 
-    def _lists(self, agent: Agent, config: RunnableConfig | None, saved: CheckpointTuple) -> bool:
-        if (thread := thread_of(config)) is None:
-            return self._threads.may_list(agent, str(thread_of(saved.config)))
-        self._threads.check(agent, thread)
-        return True
+        def still_own(_: CheckpointTuple) -> bool:
+            self._threads.check(agent, thread)
+            return True
+
+        self._threads.read(agent, thread, self._delete)
+        return still_own
 
     # Reading
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        saved = self.wraps.get_tuple(config)
         self._read(config)
+        saved = self.wraps.get_tuple(config)
+        self._check(config)
         return saved
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        saved = await self.wraps.aget_tuple(config)
         await off_loop(self._read, config)
+        saved = await self.wraps.aget_tuple(config)
+        await off_loop(self._check, config)
         return saved
 
     def list(
@@ -128,9 +152,9 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        agent, most = self._lister(config), None if thread_of(config) is None else limit
+        lists, most = self._lister(config), None if thread_of(config) is None else limit
         saved = self.wraps.list(config, filter=filter, before=before, limit=most)
-        return islice((each for each in saved if self._lists(agent, config, each)), limit)
+        return islice((each for each in saved if lists(each)), limit)
 
     async def alist(
         self,
@@ -140,36 +164,40 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        agent = await off_loop(self._lister, config)
+        lists = await off_loop(self._lister, config)
         most, given = None if thread_of(config) is None else limit, 0
         # Read to the end even past the limit: a saver may hold its lock until then.
         async for each in self.wraps.alist(config, filter=filter, before=before, limit=most):
-            if given != limit and await off_loop(self._lists, agent, config, each):
+            if given != limit and await off_loop(lists, each):
                 given += 1
                 yield each
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        transcript = self.wraps.get_transcript(config=config, ref=ref)
         self._read(config)
+        transcript = self.wraps.get_transcript(config=config, ref=ref)
+        self._check(config)
         return transcript
 
     async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        transcript = await self.wraps.aget_transcript(config=config, ref=ref)
         await off_loop(self._read, config)
+        transcript = await self.wraps.aget_transcript(config=config, ref=ref)
+        await off_loop(self._check, config)
         return transcript
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        history = self.wraps.get_delta_channel_history(config=config, channels=channels)
         self._read(config)
+        history = self.wraps.get_delta_channel_history(config=config, channels=channels)
+        self._check(config)
         return history
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        history = await self.wraps.aget_delta_channel_history(config=config, channels=channels)
         await off_loop(self._read, config)
+        history = await self.wraps.aget_delta_channel_history(config=config, channels=channels)
+        await off_loop(self._check, config)
         return history
 
     # Writing

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import datetime, timedelta
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
-from agentambit import Agent
+from agentambit import Agent, Entry
 from agentambit.adapting import DEFAULT, Binding, Owner, Owners, Recent, refuse_foreign, tag_of
 from agentambit.adapting.owners import is_tag_in
-from agentambit.names import MAX_ID, digest, scope_ids
+from agentambit.names import MAX_ID, digest, scope_ids, split_path
+
+Delete = Callable[[str], object]
+_RETENTION_SLACK = 0.01
+"""A thread's entry is renewed daily, or once this much of its retention has passed."""
 
 
 def thread_of(config: RunnableConfig | None) -> str | None:
@@ -32,13 +36,16 @@ def _current(config: RunnableConfig | None) -> Iterator[None]:
 
 
 class Threads:
-    """`Owners` decides. An entry in the owner's scope shows it to operators, and can be erased."""
+    """`Owners` decides. An entry in the owner's scope shows it to operators, and can be erased.
+
+    A thread that has an owner and no entry has ended, and is deleted before it is used again.
+    """
 
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
         self._owners = Owners(binding)
-        self._recorded: Recent[str, date] = Recent()
-        self._recording = threading.Lock()
+        self._recorded: Recent[str, datetime] = Recent()
+        self._locks = [threading.Lock() for _ in range(64)]
 
     def caller(self, config: RunnableConfig | None) -> Agent:
         name = (config or {}).get("metadata", {}).get("lc_agent_name")
@@ -59,33 +66,53 @@ class Threads:
             scope = self._owners.scope_of(self._binding.namespace, owner.tag)
             refuse_foreign(agent, self._path(thread), scope)
 
-    def check(self, agent: Agent, thread: str) -> None:
+    def check(self, agent: Agent, thread: str) -> Owner | None:
         """Raise if the thread is another's."""
         self._tag(agent)  # refuses an outsider even when the thread is new
-        self._require(agent, thread, self._owners.of(agent, [thread]).get(thread))
+        owner = self._owners.of(agent, [thread]).get(thread)
+        self._require(agent, thread, owner)
+        return owner
 
-    def read(self, agent: Agent, thread: str) -> None:
-        """As `check`, and audited."""
-        self.check(agent, thread)
-        agent.read(self._path(thread), own_scope_only=True)
+    def read(self, agent: Agent, thread: str, delete: Delete) -> None:
+        """As `check`, and audited. Call it before looking at the thread's checkpoints."""
+        with self._lock(thread):
+            self._entry(agent, thread, delete)
 
-    def claim(self, agent: Agent, thread: str) -> None:
+    def claim(self, agent: Agent, thread: str, delete: Delete) -> None:
         """Raise unless the thread is the caller's, or becomes so now."""
-        self._require(agent, thread, self._owners.claim(agent, thread, Owner(self._tag(agent))))
-        # Written once a day, so that `retention_days` counts from the thread's last use.
-        today = self._binding.workspace.now().date()
-        if self._recorded.get(thread) == today:
-            return
-        with self._recording:  # a run saves from several threads at once
-            entry = agent.read(self._path(thread), own_scope_only=True)
-            if entry is None or entry.written_at.date() != today:
+        namespace, now = self._binding.namespace, self._binding.workspace.now()
+        days = self._binding.standing(agent, namespace)[1].retention_days
+        due = now - timedelta(days=min(1, days * _RETENTION_SLACK) if days else 1)
+        with self._lock(thread):  # a run saves from several threads at once
+            if (self._recorded.get(thread) or due) > due:
+                self.check(agent, thread)
+                return
+            entry = self._entry(agent, thread, delete)
+            renewed = entry.written_at if entry else due
+            if renewed <= due:  # before the claim, or the thread would count as ended
                 agent.update(self._path(thread), lambda _: {"thread": thread})
-        self._recorded.put(thread, today)
+            owner = self._owners.claim(agent, thread, Owner(self._tag(agent)))
+            if owner.tag != self._tag(agent):
+                agent.expire(namespace, [split_path(self._path(thread))[1]])
+            self._require(agent, thread, owner)
+            self._recorded.put(thread, now if renewed <= due else renewed)
+
+    def _lock(self, thread: str) -> threading.Lock:
+        return self._locks[hash(thread) % len(self._locks)]
+
+    def _entry(self, agent: Agent, thread: str, delete: Delete) -> Entry | None:
+        owner = self.check(agent, thread)  # first, since an entry is written before its claim
+        entry = agent.read(self._path(thread), own_scope_only=True)
+        if owner and not entry:
+            self._recorded.pop(thread)
+            delete(thread)
+        return entry
 
     def may_list(self, agent: Agent, thread: str) -> bool:
         """In a listing of all threads, an older one without an owner is the default scope's."""
         if owner := self._owners.of(agent, [thread]).get(thread):
-            return owner.tag == self._tag(agent)
+            is_own = owner.tag == self._tag(agent)
+            return is_own and agent.read(self._path(thread), own_scope_only=True) is not None
         scope = self._binding.standing(agent, self._binding.namespace)[0]
         return set(scope_ids(scope).values()) <= {None, DEFAULT}
 

@@ -9,7 +9,9 @@ from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 from langgraph.store.memory import InMemoryStore
 
-from agentambit import Blocked, InvalidInput, acting_as
+from agentambit import Blocked, InvalidInput, Workspace, acting_as
+from agentambit.model import Subject
+from agentambit.requests import Erase
 from agentambit_langchain import AmbitCheckpointer, guard
 from tests.langchain.support import THESIS, agent, graph_of, thread, writer, writers
 
@@ -141,6 +143,53 @@ def test_erasing_a_user_deletes_their_threads(file_ws):
             say(saver, "hello", user)
     assert file_ws.erase(user_id="u1").wrapped == 1
     assert set(saver.wraps.storage) == {"u2"}
+
+
+def erase_elsewhere(ws, **subject):
+    """As the command line does it, where no checkpointer is attached."""
+    ws.runner.run(Erase(Subject(**subject), "officer"))
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_thread_erased_by_another_process_is_never_read_again(file_ws, restarted):
+    saver = AmbitCheckpointer(InMemorySaver(), file_ws, user_id="u1")
+    for name in ("continued", "looked at", "listed", "updated"):
+        say(saver, "secret", name)
+    saved = saver.get_tuple(thread("updated"))
+    erase_elsewhere(file_ws, user_id="u1")
+    if restarted:
+        saver = AmbitCheckpointer(saver.wraps, file_ws, user_id="u1")
+    assert list(saver.list(None)) == list(saver.list(thread("listed"))) == []
+    assert chat(saver).get_state(thread("looked at")).values == {}
+    saver.put_writes(saved.config, [("said", ["late"])], "task")
+    assert saver.get_tuple(thread("updated")) is None
+    assert say(saver, "hello", "continued") == ["hello"]
+    assert say(saver, "again", "continued") == ["hello", "again"]
+    assert "secret" not in repr(saver.wraps.blobs)
+
+
+async def test_so_too_with_a_saver_that_is_only_async(file_ws):
+    class Async(InMemorySaver):
+        delete_thread = None
+
+        async def adelete_thread(self, thread_id):
+            InMemorySaver.delete_thread(self, thread_id)
+
+    graph = chat(AmbitCheckpointer(Async(), file_ws, user_id="u1"))
+    await graph.ainvoke({"said": ["secret"]}, thread("t"))
+    erase_elsewhere(file_ws, user_id="u1")
+    assert await graph.ainvoke({"said": ["hello"]}, thread("t")) == {"said": ["hello"]}
+
+
+@pytest.mark.parametrize("days", [0.25, 1, 30])
+def test_retention_counts_from_a_threads_last_use(tmp_path, clock, days):
+    with Workspace.init(tmp_path / "ws", clock=clock) as ws:
+        saver = AmbitCheckpointer(InMemorySaver(), ws)
+        ws.declare(saver.binding.namespace, retention_days=days)
+        for count, idle in enumerate([0.3, 0.95, 0.95, 1.01], 1):
+            assert len(say(saver, "hello")) == count
+            clock.advance(days=idle * days)
+        assert say(saver, "anew") == ["anew"]
 
 
 def test_guard_retrofits_the_root_and_so_its_subgraphs(file_ws):
