@@ -76,6 +76,7 @@ def point(folder: Path, workspace: Path) -> bool:
 def _write_new(file: Path, text: str) -> bool:
     if file.exists():
         return False
+    parse.refuse_near_miss(file.parent)
     with disk.as_unavailable():
         disk.make_durably(file.parent)
         # Linking fails if the name is taken, so one racing process wins, with a whole file.

@@ -63,7 +63,9 @@ def fields(
     if node is None or is_null(node):
         return {}
     if not isinstance(node, yaml.MappingNode) or depth > 5:
-        raise fault(node, f"{what} must hold `name: value` lines")
+        is_list = isinstance(node, yaml.SequenceNode)
+        how = "with no dash before them" if is_list else "with a space after each colon"
+        raise fault(node, f"{what} must hold `name: value` lines, {how}")
     merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
     own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
     for name, value in node.value:

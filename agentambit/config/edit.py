@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,9 +17,10 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString, ScalarString
 from ruamel.yaml.tokens import CommentToken
 
 from agentambit import yamltext
+from agentambit.config.slips import NOT_NAMES
 from agentambit.errors import InvalidInput
 
-_NEEDS_NO_QUOTES = re.compile(r"(?!(?i:none|false)$)\w[\w .@-]*")
+_NEEDS_NO_QUOTES = re.compile(rf"(?!(?i:{'|'.join(NOT_NAMES)})$)\w[\w .@-]*")
 
 
 class _Typed(ScalarString):
@@ -49,7 +51,7 @@ def with_options(text: bytes, section: Sequence[str], options: Mapping[str, Any]
     editor = YAML()
     editor.Constructor, editor.Representer = _Constructor, _Representer
     editor.preserve_quotes = True
-    editor.width = 4096
+    editor.width = sys.maxsize
     editor.indent(mapping=2, sequence=4, offset=2)
     source = text.replace(b"\r\n", b"\n")
     if yamltext.is_null(yamltext.compose(source)):
@@ -60,7 +62,7 @@ def with_options(text: bytes, section: Sequence[str], options: Mapping[str, Any]
         raise InvalidInput("ambit.yaml is written in a way that needs editing by hand") from None
     for name in section:
         if place.get(name) is None:
-            place[name] = CommentedMap()
+            place[_written(name)] = CommentedMap()
         place.fa.set_block_style()
         place = place[name]
     for name, value in options.items():

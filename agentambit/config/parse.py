@@ -14,13 +14,24 @@ from msgspec import inspect as types
 from msgspec.structs import replace
 
 from agentambit import disk, yamltext
-from agentambit.config import FILE_NAME, ISOLATION_OPTIONS, Config, Dimension, Peer, Policy, Rule
+from agentambit.config import (
+    FILE_NAME,
+    ISOLATION_OPTIONS,
+    Config,
+    Dimension,
+    Peer,
+    Policy,
+    Rule,
+    slips,
+)
 from agentambit.errors import InvalidInput, Unavailable, suggestion
 from agentambit.names import RESERVED, check_name
 
 MAX_BYTES = 4 * 1024 * 1024
+_WHOLE_FILE = "the file"
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_MISTYPED = re.compile("^-|[;“”‘’\u00a0\u200b，]")
+_MISNAMED = ("ambit.yml", "ambit.yaml.txt", "ambit.yml.txt", "Ambit.yaml")
+_ADDRESS = re.compile(r"[a-z][a-z0-9+]+:|(localhost|[\w-]+(\.[\w-]+)+):\d+")
 
 
 class _Fault(InvalidInput):
@@ -28,8 +39,22 @@ class _Fault(InvalidInput):
 
 
 def nearest(folder: Path) -> Path | None:
-    """The closest folder at or above this one that has an `ambit.yaml`."""
-    return next((at for at in (folder, *folder.parents) if (at / FILE_NAME).is_file()), None)
+    """The closest folder at or above this one that has an `ambit.yaml`, or was meant to."""
+    names = FILE_NAME, *_MISNAMED
+    folders = folder, *folder.parents
+    return next((at for at in folders if any((at / name).is_file() for name in names)), None)
+
+
+def refuse_near_miss(folder: Path) -> None:
+    """For a folder with no `ambit.yaml`. A new one would silently stand in for what was meant."""
+    for name in _MISNAMED:
+        if (folder / name).is_file():
+            raise Unavailable(f"{folder / name} is not read: rename it to {FILE_NAME}")
+    if any(_ADDRESS.fullmatch(at.name) and not at.exists() for at in (folder, *folder.parents)):
+        raise Unavailable(  # without the address, which may hold a password
+            "a workspace is a folder, or a server's URL that starts with http:// or https://; "
+            "for a database, run `ambit init --backend`"
+        )
 
 
 def locate(path: Path) -> tuple[Path, Config]:
@@ -56,6 +81,7 @@ def read(file: Path) -> bytes:
         with file.open("rb") as stream:
             return stream.read(MAX_BYTES + 1)
     except (FileNotFoundError, NotADirectoryError):
+        refuse_near_miss(file.parent)
         raise Unavailable(f"no workspace at {file.parent}: run `ambit init`") from None
     except OSError as error:
         raise Unavailable(f"cannot read {file}: {error.strerror}") from None
@@ -69,7 +95,7 @@ def parse(text: bytes, source: str = FILE_NAME) -> Config:
     if len(text) > MAX_BYTES:
         raise InvalidInput(f"{source} is larger than the limit of 4 MiB")
     try:
-        config: Config = _struct(_shape(Config), yamltext.compose(text), "the file")
+        config: Config = _struct(_shape(Config), yamltext.compose(text), _WHOLE_FILE)
     except InvalidInput as error:
         raise InvalidInput(f"{source}, {error}") from None
     storage = config.storage
@@ -132,8 +158,15 @@ def _required(shape: types.Type) -> types.Type:
 
 def _check_known(name: str, known: Mapping[str, object], what: str) -> None:
     if name not in known:
+        if what == _WHOLE_FILE:
+            _check_placed(name)
         hint = suggestion(name, known)
         raise _Fault(f"unknown option {name!r} in {what}{hint}; choose from {', '.join(known)}")
+
+
+def _check_placed(name: str) -> None:
+    if name in _field_shapes(_shape(Rule)):
+        raise _Fault(f"`{name}` is an option of a namespace: indent it under one")
 
 
 def _struct(
@@ -171,16 +204,17 @@ def _is_time_zone(name: str) -> bool:
 def _section_or_option(shape: types.Type, name: str, title: yaml.Node, node: yaml.Node) -> Any:
     if isinstance(shape, types.StructType):
         if shape.cls is Peer and isinstance(node, yaml.ScalarNode) and not yamltext.is_null(node):
+            if advice := slips.in_value("workspace", node):
+                raise yamltext.fault(title, f"`{name}` {advice}")
             return Peer(node.value)
         return _struct(shape, node, f"`{name}`", title)
     if isinstance(shape, types.DictType):
         named = yamltext.fields(node, f"`{name}`")
-        if name == "namespaces":
-            for each, (each_title, _) in named.items():
-                try:
-                    check_namespace(each)
-                except InvalidInput as error:
-                    raise yamltext.fault(each_title, str(error)) from None
+        for at in named.values():
+            try:
+                _check_title(name, *at)
+            except InvalidInput as error:
+                raise yamltext.fault(at[0], str(error)) from None
         return {each: _section_or_option(shape.value_type, each, *at) for each, at in named.items()}
     if yamltext.is_null(node):
         # A blank list or action may be a half-finished edit; the default could be weaker.
@@ -190,25 +224,23 @@ def _section_or_option(shape: types.Type, name: str, title: yaml.Node, node: yam
     items = node.value if isinstance(node, yaml.SequenceNode) else [node]
     if not all(isinstance(item, yaml.ScalarNode) for item in items):
         raise _Fault(f"`{name}` takes a plain value, not a nested block")
-    texts = [item.value for item in items]
-    if isinstance(shape, types.VarTupleType) or name.startswith("default_"):
-        _check_typing(name, node, items)
-    return _option(shape, texts if isinstance(node, yaml.SequenceNode) else texts[0], name)
-
-
-def _check_typing(name: str, node: yaml.Node, items: list[Any]) -> None:
-    """Refuse unquoted names that are more likely a slip of the keyboard than meant."""
+    in_list = isinstance(node, yaml.SequenceNode)
+    is_name = isinstance(shape, types.VarTupleType) or name.startswith("default_")
     for item in items:
-        if not item.style and _MISTYPED.search(item.value):
-            raise _Fault(
-                f"`{name}` holds {item.value!r:.60}: separate names with commas, put a space "
-                "after a list's dash, and use straight quotes around a name that is really so"
-            )
-        if name != "agents" and not item.style and item.value.lower() in ("none", "false"):
-            raise _Fault(f"`{name}` would be the name {item.value!r}: for none, remove the line")
-        spaced = " " in item.value and "," not in item.value
-        if name == "agents" and spaced and not item.style and item is node:
-            raise _Fault("`agents` could be one name or several: write [one name] or [a, b]")
+        advice = slips.in_name(name, item, in_list) if is_name else None
+        if advice := advice or slips.in_value(name, item):
+            raise _Fault(f"`{name}` {advice}")
+    texts = [item.value for item in items]
+    return _option(shape, texts if in_list else texts[0], name)
+
+
+def _check_title(section: str, title: yaml.Node, node: yaml.Node) -> None:
+    if advice := slips.in_title(title):
+        raise InvalidInput(f"{title.value!r:.60} {advice}")
+    if section == "namespaces":
+        check_namespace(title.value)
+        if not isinstance(node, yaml.MappingNode):
+            _check_placed(title.value)
 
 
 def _option(shape: types.Type, value: object, name: str) -> Any:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from agentambit import Blocked, InvalidInput, Unavailable, Workspace, rulebook
+from agentambit.adapting.binding import open_workspace
 from agentambit.config.parse import parse
 from agentambit.requests import Mode
 
@@ -117,6 +118,27 @@ def test_empty_sections(text):
         ("namespaces:", "namespace:", "line 6: unknown option 'namespace'"),
         ("300", "\n      " + "- " * 100_000, "nested too deeply"),
         ("[warren, qin, tony]", "warren qin", "line 10: `agents` could be one name or several"),
+        ("[warren, qin, tony]", "[\n      warren\n      qin]", "line 10: `agents` runs on"),
+        ("[warren, qin, tony]", "\n      - warren\n        - qin", "line 10: `agents` runs on"),
+        ("[warren, qin, tony]", "\n      - warren, qin", "line 10: `agents` holds 'warren, qin'"),
+        ("[warren, qin, tony]", "|\n      warren\n      qin", "line 10: `agents` holds a line"),
+        ("[warren, qin, tony]", "warren, qin // desk", "line 10: `agents` holds 'warren, qin //"),
+        ("[warren, qin, tony]", "anyone", "line 10: `agents` would be the name 'anyone'"),
+        ("[warren, qin, tony]", "[warren, ~]", "line 10: `agents` would be the name '~'"),
+        ("scope_by: agent", "default_user: not set", "line 15: `default_user` would be the name"),
+        ("scope_by: agent", 'default_user: "${USER}"', "line 15: `default_user` holds a variable"),
+        ("scope_by: agent", "default_user: !ENV USER", "line 15: `default_user` has the tag !ENV"),
+        ("data_dir: .ambit", "dsn: ${DATABASE_URL}", "remove the line and set AMBIT_DSN"),
+        ("data_dir: .ambit", "data_dir: /home/$USER/a", "line 3: `data_dir` holds a variable"),
+        ("data_dir: .ambit", "data_dir: '%APPDATA%/a'", "line 3: `data_dir` holds a variable"),
+        ("data_dir: .ambit", r'data_dir: "data\ambit"', "line 3: `data_dir` has a backslash"),
+        ("data_dir: .ambit", r"data_dir: C:\ambit", "line 3: `data_dir` is a Windows path"),
+        ("data_dir: .ambit", "data_dir: “data”", "line 3: `data_dir` holds a curly quote"),
+        ("violations:", "federation: {east: $EAST}\nviolations:", "`east` holds a variable"),
+        ("  market-state:", "  market-state\u200b:", "line 8: 'market-state\\u200b' holds a"),
+        ("90", "1.000", "line 4: `retention_days` could be 1 or 1000"),
+        ("    on_bleed", "  on_bleed", "line 17: `on_bleed` is an option of a namespace"),
+        ("    on_bleed", "on_bleed", "line 17: `on_bleed` is an option of a namespace"),
     ],
     ids=lambda text: text[:30],
 )
@@ -259,3 +281,35 @@ def test_no_default_user_is_never_read_as_one_user_for_everyone(word):
     text = f"namespaces:\n  own:\n    policy: isolated\n    default_user: {word}\n"
     with pytest.raises(InvalidInput, match=r"line 4.*remove the line"):
         parse(text.encode())
+
+
+def test_names_that_look_like_slips_can_be_declared(config_file):
+    names = ("anyone", "Not set", "~", "Lee, A.", "a // b", *(f"agent no {n}" for n in range(500)))
+    with Workspace.open(config_file) as ws:
+        ws.declare("“odd”", policy="shared", agents=names)
+    assert parse(config_file.read_bytes()).rule("“odd”").agents == names
+
+
+@pytest.mark.parametrize("name", ["ambit.yml", "ambit.yaml.txt"])
+def test_a_misnamed_policy_is_neither_passed_over_nor_replaced(config_file, monkeypatch, name):
+    app = config_file.parent / "app"
+    app.mkdir()
+    (app / name).write_text(FULL)
+    monkeypatch.chdir(app)
+    for attempt in (Workspace.open, lambda: Workspace.init(app), lambda: open_workspace(None)):
+        with pytest.raises(Unavailable, match=f"{name} is not read: rename it"):
+            attempt()
+    assert [each.name for each in app.iterdir()] == [name]
+
+
+@pytest.mark.parametrize(
+    "address", ["postgresql://ambit:hunter2@localhost/agents", "sqlite:///a.db", "127.0.0.1:7420"]
+)
+def test_an_address_never_becomes_a_folder(tmp_path, monkeypatch, address):
+    (empty := tmp_path / "empty").mkdir()
+    monkeypatch.chdir(empty)
+    for attempt in (Workspace.open, Workspace.init, open_workspace):
+        with pytest.raises(Unavailable, match="a workspace is a folder, or a server") as refusal:
+            attempt(address)
+        assert "hunter2" not in str(refusal.value)
+    assert list(empty.iterdir()) == []
