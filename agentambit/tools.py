@@ -20,6 +20,7 @@ from agentambit.config import Rule
 from agentambit.entry import Entry, Receipt
 from agentambit.errors import AmbitError, Blocked, InvalidInput, Unavailable, VersionConflict
 from agentambit.model import Outcome, ViolationType
+from agentambit.names import split_path
 from agentambit.values import encode, quote
 
 _MAX_LISTED = 200
@@ -44,6 +45,7 @@ class Toolbox(NamedTuple):
         rules, (namespace, slash, _) = self.rules(), path.partition("/")
         is_whole = slash and (namespace in rules or namespace == self.namespace)
         if self.namespace is not None and not is_whole:
+            self._refuse_near_miss(path)
             namespace, path = self.namespace, f"{self.namespace}/{path}"
         if namespace == self.namespace and namespace not in rules:
             self.provide(namespace)
@@ -53,6 +55,21 @@ class Toolbox(NamedTuple):
                 f"the namespace {quote(namespace, 80)} is closed to these tools: use another path"
             )
         return path
+
+    def _refuse_near_miss(self, path: str) -> None:
+        """`/Market/btc` would go to the host's namespace, and so escape the policy of `market`."""
+        start, slash, key = path.lstrip("/ ").partition("/")
+        for name in self.offered() if slash else ():
+            if name.casefold() == start.strip().casefold():
+                raise InvalidInput(f"write that path as {quote(f'{name}/{key}', 1300)}")
+
+    def offered(self) -> list[str]:
+        """The namespaces that this agent's model may use."""
+        return [
+            name
+            for name, rule in self.rules().items()
+            if rule.model_tools and (rule.agents is None or self.agent.agent_id in rule.agents)
+        ]
 
     def is_own(self, path: str) -> bool:
         """Whether a path is in the host's namespace, where each end user starts out empty."""
@@ -131,6 +148,13 @@ def outcome_of(receipt: Receipt, path: str) -> str:
     return f"{text}\n{'DISPUTED' if clashed else 'WARNING'}: {describe.line(receipt.violation)}."
 
 
+def ever_held(agent: Agent, path: str) -> bool:
+    """Ask before resolving: a mistyped path would make a new entry and leave the dispute open."""
+    namespace, key = split_path(path)
+    page = agent.entries(namespace, keys=[key], peek=True)
+    return bool(page or page.withheld or page.damaged or agent.history(path, own_scope_only=True))
+
+
 def _version_line(entry: Entry) -> str:
     what = "deleted it" if entry.deleted else f"wrote {quote(encode(entry.value), 500)}"
     when = f"{entry.written_at:%Y-%m-%d %H:%M:%S} UTC"
@@ -167,16 +191,17 @@ def ambit_list(
 ) -> str:
     """List the paths of the memories that you can read."""
     rules = box.rules()
+    others = "" if path else ", ".join(quote(n) for n in box.offered() if n != box.namespace)
     if not path and box.namespace is None:
-        names = (quote(name) for name, rule in rules.items() if rule.model_tools)
-        return f"Name a namespace to list: {', '.join(names)}"
+        return f"Name a namespace to list: {others}"
     whole = f"{path}/" if path in rules or (box.namespace is None and "/" not in path) else path
     namespace, _, prefix = box.path(whole).partition("/")
     keys = box.agent.keys(namespace, prefix)
     lines = [quote(f"{namespace}/{key}", 1300) for key in keys[:_MAX_LISTED]]
     if len(keys) > _MAX_LISTED:
         lines.append(f"({len(keys) - _MAX_LISTED} more: give a longer path to narrow the list)")
-    return "\n".join(lines) or "Nothing is stored there."
+    text = "\n".join(lines) or "Nothing is stored there."
+    return f"{text}\n(other namespaces that you can list: {others})" if others else text
 
 
 def ambit_history(box: Toolbox, path: Path) -> str:
@@ -197,6 +222,8 @@ def ambit_resolve(
     reason: Annotated[str, Meta(description="Why this value is the right one.")] = "",
 ) -> str:
     """Settle a disagreement about a memory by storing the value that should stand."""
+    if not ever_held(box.agent, box.path(path)):
+        raise InvalidInput(f"nothing is stored at {quote(path)}, so there is nothing to settle")
     return outcome_of(box.agent.resolve(box.path(path), value, reason), path)
 
 

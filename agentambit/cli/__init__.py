@@ -11,7 +11,7 @@ import click
 
 from agentambit import __version__
 from agentambit.cli.exits import reporting_failures
-from agentambit.cli.options import workspace_options
+from agentambit.cli.options import refuse_repeats, workspace_options
 from agentambit.errors import InvalidInput, suggestion
 
 START, MEMORY, OVERSEE = "Start here", "Read and write", "Oversee"
@@ -71,6 +71,14 @@ class _Ambit(click.Group):
         with reporting_failures():  # or click would turn a closed pipe into "not found"
             super().invoke(ctx)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and not ctx.resilient_parsing:
+            refuse_repeats(command, rest)
+        return name, command, rest
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -78,7 +86,7 @@ class _Ambit(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
                 return None
-            hint = suggestion(cmd_name, COMMANDS) or "; see `ambit --help`"
+            hint = suggestion(cmd_name, COMMANDS, 0.6) or "; see `ambit --help`"
             raise InvalidInput(f"there is no command {cmd_name!r:.60}{hint}")
         module, _, function = COMMANDS[cmd_name][0].partition(":")
         command: click.Command = getattr(import_module(f"{__name__}.{module}"), function)

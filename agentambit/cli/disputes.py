@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 
 import click
@@ -19,7 +20,7 @@ from agentambit.cli.options import (
     workspace_options,
 )
 from agentambit.cli.output import blocks, json_array, say_value, tell
-from agentambit.names import split_path
+from agentambit.names import scope_ids, split_path
 from agentambit.values import encode, quote
 
 
@@ -35,7 +36,15 @@ def disputes(namespace: str | None, as_json: bool) -> None:
         return
     blocks(map(_block, entries), "No open disputes.")
     if entries:
-        tell("", "Settle one with `ambit resolve PATH VALUE --operator --reason WHY`.")
+        tell("", f"To settle the last one: {_settling(entries[-1])}")
+
+
+def _settling(entry: Entry) -> str:
+    """With the ids of its scope, without which the command would write to another."""
+    words = ["ambit", "resolve", entry.path, "VALUE", "--operator"]
+    for by, name in scope_ids(entry.scope).items():
+        words += [f"--{by}", name] if name else []
+    return shlex.join([*words, "--reason", "WHY"])
 
 
 def _block(entry: Entry) -> Iterator[str]:

@@ -21,6 +21,7 @@ from agentambit.cli.options import (
 )
 from agentambit.cli.output import json_array, json_text, say, say_value, table, tell
 from agentambit.names import split_path
+from agentambit.tools import ever_held
 
 _PAGE = 200
 # A value may start with a dash, so `-5` and `-hello` must not be taken for options.
@@ -64,7 +65,10 @@ def resolve(
 ) -> None:
     """Settle the dispute at PATH with VALUE. A VALUE of - reads standard input."""
     agent = _agent_for(path, operator)
-    receipt = agent.resolve(path, _value(value, is_json), reason, expected_version)
+    chosen = _value(value, is_json)
+    if not ever_held(agent, path):
+        fail(Exit.NOT_FOUND, f"{_nothing_at(path)}: `ambit disputes` shows each path and scope")
+    receipt = agent.resolve(path, chosen, reason, expected_version)
     _report("Resolved", path, receipt)
     if receipt.readers:
         say("These read a losing claim, and may need to be run again:")

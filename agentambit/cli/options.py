@@ -82,6 +82,21 @@ def comma_separated(
     return tuple(words)
 
 
+def refuse_repeats(command: click.Command, args: list[str]) -> None:
+    """Click keeps an option's last value, so `erase --user a --user b` would spare a.
+
+    The workspace and who is acting may be overridden, as their variables may.
+    """
+    ctx = click.Context(command, resilient_parsing=True, **command.context_settings)
+    _, rest, typed = command.make_parser(ctx).parse_args(list(args))
+    for option in dict.fromkeys(typed):
+        takes_one = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if takes_one and option.expose_value and typed.count(option) > 1:
+            raise InvalidInput(f"{option.opts[0]} takes one value, and was given more than once")
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(ctx, rest[0])):
+        refuse_repeats(inner, rest[1:])
+
+
 def open_workspace() -> Workspace:
     """The workspace that the options name. It closes when the command ends."""
     workspace = Workspace.open(given("workspace"), token=given("token"))
@@ -130,5 +145,5 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime
 
 def time_option(flag: str = "--since") -> _Decorator[_Command]:
     """Add `--since` or `--until`, passed as a datetime."""
-    text = "7 (days), 7d, 24h or 30m ago, or an ISO date (UTC unless it says otherwise)."
+    text = "7 (days), 7d, 24h or 30m ago, or an ISO time or date (its midnight; UTC by default)."
     return click.option(flag, metavar="WHEN", callback=_moment, help=text)

@@ -197,6 +197,9 @@ def _answer(
     namespace, slash, rest = (question.matching.key or "").partition("/")
     if slash and not question.matching.namespaces and namespace in ws.config.namespaces:
         tell(f"--key is not a path: did you mean --namespace {namespace} --key {rest}?")
+    for name in _IDS:
+        if "," in (filters[name] or ""):
+            tell(f"--{name.removesuffix('_id')} takes one id, so its comma is part of that id.")
     members = {"": ws}
     silent: dict[str, str] = {}
     rows: Rows

@@ -182,3 +182,39 @@ def test_an_agents_token_is_enough_for_its_own_commands(ambit, team):
         ambit("delete market/k --agent qin", env=env)
         assert ambit("audit", status=2, env=env).stdout == ""
         assert ambit.json(f"--token={server.operator_token} audit --op delete", env=env)
+
+
+def test_the_suggested_command_settles_a_dispute_in_its_own_scope(ambit, team):
+    team.declare("desk", policy="isolated", scope_by=["project", "user"], default_user="default")
+    for agent in ("warren", "qin"):
+        team.agent(agent, project_id="big co", user_id="u;1").set("desk/it's", agent)
+    elsewhere = ambit("resolve", "desk/it's", "x", "--operator", "--project", "big co", status=1)
+    assert "ambit disputes" in elsewhere.stderr
+    assert len(team.scopes("desk")) == 1
+    ambit(ambit("disputes").stderr.partition(": ambit ")[2])
+    assert team.disputes() == []
+
+
+def test_resolve_can_restore_a_deleted_value(ambit, team):
+    team.agent("warren").set("market/k", "a")
+    team.agent("qin").delete("market/k")
+    ambit("resolve market/k a --operator")
+    assert team.agent("tony").get("market/k") == "a"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "erase --user a --user b --yes",
+        "audit --agent warren --agent=qin",
+        "namespace set market --on-contention block --on-contention log",
+    ],
+)
+def test_a_repeated_option_does_not_silently_lose_a_value(ambit, team, line):
+    assert "takes one value" in ambit(line, status=2).stderr
+
+
+def test_a_value_that_looks_like_an_option_is_no_repeat(ambit, team):
+    ambit("set market/k --ttl-sec 60 --agent warren --agent qin -- --ttl-sec")
+    entry = team.agent("tony").read("market/k")
+    assert (entry.value, entry.agent_id) == ("--ttl-sec", "qin")

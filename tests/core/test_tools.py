@@ -28,9 +28,9 @@ def test_a_dispute_reaches_the_writer_and_the_reader_and_can_be_resolved(call):
     assert (
         call("qin", "ambit_get", path="thesis").text == '{"view":1}\n(version 3, written by "tony")'
     )
-    assert [call("qin", "ambit_list", path=path).text for path in ("", "th", "memory")] == [
+    assert [call("qin", "ambit_list", path=path).text for path in ("th", "memory")] == [
         '"memory/thesis"'
-    ] * 3
+    ] * 2
 
 
 def test_a_refusal_is_an_error_with_what_was_missed(call):
@@ -69,5 +69,33 @@ def test_no_tool_reaches_a_closed_namespace(call, file_ws, namespace):
 def test_a_closed_namespace_is_not_offered_and_a_host_can_open_one_path(call, file_ws):
     file_ws.declare("state", policy="shared", model_tools=False)
     assert call("qin", "ambit_list", namespace=None).text.endswith(': "memory", "flags"')
+    file_ws.agent("app").set_many({"state/k": 0, "state/k2": 0})
     assert not call("qin", "ambit_resolve", opened=["state/k"], path="state/k", value=1).is_error
     assert call("qin", "ambit_resolve", opened=["state/k"], path="state/k2", value=1).is_error
+
+
+def test_a_model_can_find_the_namespaces_that_it_may_use(call, file_ws):
+    file_ws.declare("state", policy="shared", model_tools=False)
+    file_ws.declare("board", policy="shared", agents=["warren"])
+    call("qin", "ambit_set", path="thesis", value=1)
+    others = "(other namespaces that you can list: "
+    assert call("qin", "ambit_list").text == f'"memory/thesis"\n{others}"flags")'
+    assert call("warren", "ambit_list").text.endswith(f'{others}"flags", "board")')
+
+
+@pytest.mark.parametrize("path", ["/flags/deploy", "Flags/deploy", " flags /deploy"])
+def test_a_path_that_nearly_names_a_namespace_does_not_escape_its_policy(call, file_ws, path):
+    refused = call("qin", "ambit_set", path=path, value="stop")
+    assert refused.is_error and '"flags/deploy"' in refused.text
+    assert file_ws.audit() == []
+    assert not call("qin", "ambit_set", path=f"memory/{path}", value="mine").is_error
+
+
+def test_resolving_a_mistyped_path_does_not_pass_for_success(call, file_ws):
+    file_ws.declare("memory", on_contested_read="block")
+    call("warren", "ambit_set", path="thesis", value="Bullish")
+    call("qin", "ambit_set", path="thesis", value="Neutral")
+    assert call("tony", "ambit_resolve", path="thesi", value="Hold").is_error
+    assert call("tony", "ambit_list", path="memory").text == '"memory/thesis"'
+    assert not call("tony", "ambit_resolve", path="thesis", value="Hold").is_error
+    assert file_ws.disputes() == []
