@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from crewai.memory.types import MemoryRecord
 
-from agentambit import Blocked, Entry, Outcome, ViolationType, describe
+from agentambit import Blocked, Entry, InvalidInput, Outcome, ViolationType, describe
 from agentambit.adapting import APP, EXTERNAL, Recent
 from agentambit.names import digest
 from agentambit.requests import Caller
@@ -27,6 +28,9 @@ _NO_AGENT = frozenset({APP, EXTERNAL})
 
 class Pairing:
     def __init__(self, similarity: float, judge: Judge | None) -> None:
+        # Either would be taken for a conflict on every pair.
+        if judge is not None and (not callable(judge) or inspect.iscoroutinefunction(judge)):
+            raise InvalidInput("judge takes a plain function of two texts that returns a bool")
         self._similarity, self._judge = similarity, judge
         self._consulted: Recent[tuple[Caller, str], int] = Recent(100_000)
 

@@ -28,6 +28,8 @@ def guard(
 
     Guard the root graph: its store and checkpointer replace those of its subgraphs.
     """
+    if not isinstance(graph, Pregel):
+        raise InvalidInput(f"guard takes a compiled graph, not {type(graph).__name__}")
     store, saver = graph.store, graph.checkpointer
     if store is None and not isinstance(saver, BaseCheckpointSaver):
         raise InvalidInput("this graph has no store or checkpointer to guard: guard the root graph")

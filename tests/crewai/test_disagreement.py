@@ -217,3 +217,12 @@ def test_saves_with_no_read_between_them_still_meet(storage):
     assert storage.workspace.operator().read(f"crewai/{mine.id}").version == 1
     assert len(storage.workspace.violations()) == 1
     assert storage.count() == 4
+
+
+def test_a_judge_that_could_never_say_no_is_refused(file_ws):
+    async def judge(earlier, new):
+        return False
+
+    for unusable in (judge, "gpt-4o"):
+        with pytest.raises(InvalidInput, match="judge takes a plain function"):
+            AmbitStorage(file_ws, judge=unusable)

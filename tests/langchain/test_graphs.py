@@ -12,8 +12,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Send, interrupt
 
-from agentambit import Blocked, Workspace, acting_as
-from agentambit_langchain import AmbitStore, collect_notices
+from agentambit import Blocked, InvalidInput, Workspace, acting_as
+from agentambit_langchain import AmbitStore, collect_notices, guard
 from tests.langchain.support import (
     PATH,
     THESIS,
@@ -231,3 +231,8 @@ def test_a_disputed_item_is_a_stock_item_and_can_be_checkpointed(store, caplog):
     assert list(kept.value) == ["view"]
     assert "DISPUTED: agents disagree" in caplog.text
     assert {record.name for record in caplog.records} == {"agentambit"}
+
+
+def test_guarding_a_graph_that_is_not_compiled_says_so(file_ws):
+    with pytest.raises(InvalidInput, match="compiled graph, not StateGraph"):
+        guard(StateGraph(State), file_ws)
