@@ -36,7 +36,7 @@ def over_stdio(*arguments):
 async def over_http(url, token, query=""):
     headers = {"Authorization": f"Bearer {token}"}
     async with (
-        httpx.AsyncClient(headers=headers, trust_env=False, verify=False) as client,
+        httpx.AsyncClient(headers=headers, trust_env=False, verify=False, timeout=60) as client,
         _host(streamable_http_client(f"{url}/mcp{query}", http_client=client)) as host,
     ):
         yield host

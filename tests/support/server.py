@@ -31,7 +31,9 @@ class Served(NamedTuple):
         """An HTTP client with the operator's token, another, or none if given an empty one."""
         token = self.operator_token if token is None else token
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        return httpx.Client(base_url=self.url, headers=headers, trust_env=False, verify=False)
+        return httpx.Client(
+            base_url=self.url, headers=headers, trust_env=False, verify=False, timeout=60
+        )
 
 
 @contextlib.contextmanager
