@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import gzip
 import os
 import zlib
@@ -158,9 +159,13 @@ def _reading(path: Path) -> Iterator[BufferedIOBase]:
 
 def _policy(stream: BufferedIOBase, path: Path) -> Config:
     try:
-        header = msgspec.json.decode(stream.readline(4 * parse.MAX_BYTES), type=_Header)
+        line = stream.readline(4 * parse.MAX_BYTES).removeprefix(codecs.BOM_UTF8)
+        header = msgspec.json.decode(line, type=_Header)
     except (gzip.BadGzipFile, msgspec.MsgspecError, UnicodeError):
-        raise InvalidInput(f"{path} is not a backup that `ambit export` wrote") from None
+        raise InvalidInput(
+            f"{path} is not a backup that `ambit export` wrote: "
+            "it must be gzip or UTF-8 JSON lines, not zip or UTF-16"
+        ) from None
     if header.ambit_backup > FORMAT:
         raise InvalidInput(
             f"{path} has format {header.ambit_backup}, and this agentambit reads up to {FORMAT}: "
@@ -172,7 +177,7 @@ def _policy(stream: BufferedIOBase, path: Path) -> Config:
 def _items(stream: BufferedIOBase, tally: Tally) -> Iterator[Item]:
     for line in stream:
         if line.startswith(_END):
-            if line == _end(tally) and not stream.read(1):
+            if line.rstrip() == _end(tally).rstrip() and not any(map(bytes.strip, stream)):
                 return
             break
         item = _decode_item(line)

@@ -193,10 +193,14 @@ def test_a_backup_restores_on_another_store(folder, backend, clock, tmp_path, ds
     assert_whole(new, NEXT[backend])
 
 
-def test_a_backup_that_was_unpacked_imports_too(full, tmp_path, file_ws):
+@pytest.mark.parametrize(
+    "saved",
+    [bytes, bytes.rstrip, lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n") + b"\r\n"],
+)
+def test_a_backup_that_was_unpacked_imports_too(full, tmp_path, file_ws, saved):
     backup = tmp_path / "backup.jsonl.gz"
     exported = transfer.export(full, backup)
-    backup.write_bytes(gzip.decompress(backup.read_bytes()))
+    backup.write_bytes(saved(gzip.decompress(backup.read_bytes())))
     assert transfer.import_(file_ws.location, backup) == exported
 
 
