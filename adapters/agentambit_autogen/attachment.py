@@ -137,14 +137,16 @@ class _Attachment:
         self.seat_members()
         holders = {_Hooks.of(member.runner).holds for member in self._members}
         if self._conversation is None or holders | {self._conversation.owner} != {owner}:
-            await self._switch(owner, used_by_others=bool(holders - {None, owner}))
+            await self._switch(owner, must_forget=bool(holders - {None, owner}))
+        elif await off_loop(self.checkpoints.have_ended):
+            await self._switch(owner, must_forget=True)
         assert self._conversation is not None
         for place, runner, _ in self._members:
             turn = self._conversation.turn
             branch = "/".join(place[:-1]) or None  # nested teams may repeat a name
             vars(runner)[ASSIGNED] = turn._replace(agent_id=runner.name, branch=branch)
 
-    async def _switch(self, owner: _Owner, used_by_others: bool) -> None:
+    async def _switch(self, owner: _Owner, must_forget: bool) -> None:
         session = owner.session_id or fresh_session(self._name)
         caller = self._binding.handle(session_id=session)
         root = self._members[0].runner
@@ -158,7 +160,7 @@ class _Attachment:
             for member, state in stored:
                 check_shape(member.runner.name, state, await member.runner.save_state())
             self._hold(_Owner("", "", None))  # until loaded, what they hold is nobody's
-            if stored or used_by_others:
+            if stored or must_forget:
                 await forget(self._members)
             for member, state in stored:
                 await member.runner.load_state(state)

@@ -114,7 +114,15 @@ class Checkpoints:
             if found.get(place, {}).get("checkpoint") == known[0]
         }
 
+    def have_ended(self) -> bool:
+        """Whether the conversation that was saved has since been erased, reset or has expired."""
+        if () not in self._stored:
+            return False
+        page = self._lead.entries(self._namespace, keys=[self._key(())], peek=True)
+        return not (page.entries or page.withheld)
+
     def erase(self, everyone: list[Member]) -> None:
+        self._stored = {}
         self._commit(
             [self._author(m.place).stage(self._path(m.place), kind=Kind.DELETE) for m in everyone]
         )

@@ -152,6 +152,13 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
             partial(guard.adopt, project_id, user_id, only=chosen, dry_run=dry_run)
         )
 
+    def purge(self) -> int:
+        """Remove the wrapped memory's copies of what was erased, deleted or superseded.
+
+        Returns how many. `ws.erase(...)` calls this. It blocks, and takes an operator's access.
+        """
+        return self._wrapped.purge() if self._wrapped else 0
+
     async def _run(self, work: Callable[[], T], token: CancellationToken | None = None) -> T:
         if token is not None and token.is_cancelled():
             raise asyncio.CancelledError

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -20,6 +22,7 @@ from agentambit.adapting import (
     Binding,
     Guard,
     Hit,
+    Owners,
     Row,
     Shelf,
     Slot,
@@ -28,14 +31,18 @@ from agentambit.adapting import (
     outage,
     tag_of,
 )
+from agentambit.adapting.owners import is_tag_in
+from agentambit.evidence.erasure import attach
 from agentambit.names import digest
-from agentambit.values import encode
+from agentambit.values import encode, same
 from agentambit_autogen.contents import from_value, shown, to_value
+from agentambit_autogen.removal import CHROMA, kinds_of, removable, remove
 
 T = TypeVar("T")
 Query = str | MemoryContent
 _PATH, _TAG, _VERSION = "ambit_path", "ambit_tag", "ambit_version"
 _LIMITS = ("limit", "top_k", "k")
+_purging = threading.Lock()
 
 
 class Wrapped(Shelf):
@@ -45,6 +52,8 @@ class Wrapped(Shelf):
         self.memory = memory
         self.guard = Guard(binding, self)
         self._binding = binding
+        self.location = binding.workspace.location
+        attach(self)
 
     async def run(self, work: Callable[[], T]) -> T:
         """Run blocking work that uses the guard."""
@@ -90,6 +99,35 @@ class Wrapped(Shelf):
         """Adopt the older records that this scope can read."""
         rows = [row for row in self.rows() if not row.slot.tag]
         self.guard.search(agent, lambda _: rows, len(rows))
+
+    def purge(self) -> int:
+        """Remove the records that no search can return any more, if the memory allows it."""
+        with _purging:
+            # Records before entries: a copy is made only once its entry is there.
+            held = removable(self.memory)
+            hidden = [row.native for row in self._hidden(self._as_rows(held, None))] if held else []
+            if hidden:
+                remove(self.memory, hidden)
+        return len(hidden)
+
+    def _hidden(self, rows: list[Row]) -> Iterator[Row]:
+        workspace, namespace = self._binding.workspace, self._binding.namespace
+        older = [self.address(row.slot.path) for row in rows if not row.slot.tag]
+        owners = Owners(self._binding).of(workspace.operator(), older)
+        by_tag = defaultdict(list)
+        for row in rows:
+            owner = owners.get(self.address(row.slot.path))
+            tag = row.slot.tag or (owner.tag if owner else "")
+            if is_tag_in(namespace, tag):
+                by_tag[tag].append(row)
+        for scope in workspace.scopes(namespace):
+            if own := by_tag.pop(tag_of(namespace, scope), None):
+                keys = {self.address(row.slot.path) for row in own}
+                page = workspace.operator(scope=scope).entries(namespace, keys=keys, peek=True)
+                live = {entry.path: entry for entry in page}
+                yield from (row for row in own if not _is_copy(row, live.get(row.slot.path)))
+        for without_entries in by_tag.values():
+            yield from without_entries
 
     def put(self, slot: Slot, entry: Entry) -> None:
         marks = {_PATH: slot.path, _TAG: slot.tag, _VERSION: entry.version}
@@ -138,6 +176,14 @@ class Wrapped(Shelf):
         return rows
 
 
+def _is_copy(row: Row, entry: Entry | None) -> bool:
+    if entry is None:
+        return False
+    if row.slot.tag:
+        return bool(row.native.metadata[_VERSION] == entry.version)
+    return same(encode(row.value), encode(entry.value))
+
+
 def _lasting(found: MemoryContent) -> MemoryContent:
     """Without the metadata that changes from one query to the next, or that is not JSON."""
     kept = {}
@@ -155,10 +201,10 @@ class _Search:
     def __init__(self, memory: Any, listing: bool = False) -> None:
         self._memory = memory
         self._listing = listing
-        self._kinds = {cls.__name__ for cls in type(memory).__mro__}  # importing needs their extras
+        self._kinds = kinds_of(memory)
         self.limit: int | None = None
         self.argument: str | None = None
-        if "ChromaDBVectorMemory" in self._kinds:
+        if CHROMA in self._kinds:
             self.limit = memory._config.k
         elif "Mem0Memory" in self._kinds:
             self.argument, self.limit = "limit", memory.limit
@@ -172,7 +218,7 @@ class _Search:
         self, query: Query, count: int | None, options: dict[str, Any]
     ) -> list[MemoryContent]:
         memory = self._memory
-        if "ChromaDBVectorMemory" in self._kinds:
+        if CHROMA in self._kinds:
             memory._ensure_initialized()
             memory = copy.copy(memory)
             wider = {"k": count} | ({"score_threshold": None} if self._listing else {})

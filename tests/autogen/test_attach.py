@@ -407,3 +407,14 @@ async def test_a_long_conversation_outlasts_a_rival_and_the_loss_of_its_records(
     await first.run(task="last")
     resumed = await heard(file_ws, session_id="s1")
     assert resumed.count("<") == 10 and "right" in resumed and "left" not in resumed
+
+
+@pytest.mark.parametrize("session", ["s1", None])
+async def test_a_live_team_forgets_a_conversation_that_was_erased(file_ws, session):
+    attached, model = await desk(file_ws, user_id="u1", session_id=session)
+    await attached.run(task="secret plan")
+    file_ws.erase(user_id="u1")
+    await attached.run(task="hello")
+    await attached.run(task="again")
+    assert "hello" in model.prompt and "secret" not in model.prompt
+    assert "secret" not in repr(file_ws.agent("pia", user_id="u1").entries(STATE).entries)

@@ -200,3 +200,28 @@ async def test_an_agent_works_through_a_server_with_its_own_token(file_ws):
     [ours] = [m.content for m in pia.model.seen[-1] if getattr(m, "source", "") == "ambit"]
     assert ours.splitlines()[1:] == [f'- "{MEMORY}/k" by "pia": "green tea"']
     assert "Saved" in pia.model.prompt
+
+
+async def test_an_erased_memory_reaches_nobody_even_where_its_copy_has_to_stay(file_ws):
+    index = WordMemory()
+    await index.add(text("older secret"))
+    memory = AmbitMemory(workspace=file_ws, wraps=index)
+    await memory.add(text("newer secret"))
+    assert len(await recalled(memory, "secret")) == 2
+    file_ws.erase(project_id="default")
+    for each in (memory, AmbitMemory(workspace=file_ws, wraps=index)):
+        assert (await each.adopt("alpha")).adopted == []
+        assert await recalled(each, "secret") == []
+
+
+async def test_erasing_removes_the_copies_from_a_memory_that_allows_it(file_ws):
+    index = ListMemory(memory_contents=[text("adopted"), text("unassigned")])
+    memory = AmbitMemory(workspace=file_ws, wraps=index)
+    await memory.adopt("alpha", only=lambda content: content.content == "adopted")
+    await fill(memory, "alpha", "alpha's")
+    with acting_as(project_id="beta"):
+        for note in ("draft", "final"):
+            await memory.add(text(note), key="plan")
+    assert memory.purge() == 1
+    assert file_ws.erase(project_id="alpha").wrapped == 2
+    assert [each.content for each in index.content] == ["unassigned", "final"]
