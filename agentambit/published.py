@@ -109,7 +109,8 @@ def render(config: Config) -> bytes:
         "storage": {k: v for k, v in _changed(storage, {}).items() if k in INHERITED},
         "namespaces": {name: options_of(rule, storage) for name, rule in config.namespaces.items()},
     }
-    return yaml.safe_dump(document, sort_keys=False, width=1 << 20).encode()
+    # Quoted, since a bare name such as `none` or `a;b` is refused as a typing slip.
+    return yaml.safe_dump(document, sort_keys=False, width=1 << 20, default_style='"').encode()
 
 
 def options_of(rule: Rule, storage: Storage) -> dict[str, Any]:
