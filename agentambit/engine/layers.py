@@ -128,8 +128,7 @@ def changes(context: Context, request: Changes) -> Changed:
     if not who.member:
         return Changed((), "", context.refuse_outsider(who, Op.LIST))
     store, second = context.store, f"{monotonic():.0f}"
-    stamp, _, rest = (request.after or "").partition(" ")
-    moved_at, _, after = rest.partition(" ")
+    stamp, moved_at, after = _parts_of(request.after)
     # The place in the audit is there to fall back on, so it need only move on now and then.
     end = after if moved_at == second or not stamp else store.audit_end()
     changed, stamp = store.changed_since(stamp)
@@ -145,6 +144,15 @@ def changes(context: Context, request: Changes) -> Changed:
             for change in store.events(wanted, after):
                 keys.update((change.versions or {}) if change.key is None else {change.key: None})
     return Changed(tuple(keys), f"{stamp} {second} {end}")
+
+
+def _parts_of(cursor: str | None) -> list[str]:
+    """The store's stamp, the second in which the place in the audit last moved, and that place."""
+    if cursor is None:
+        return ["", "", ""]
+    if not isinstance(cursor, str) or len(parts := cursor.split(" ")) != 3:
+        raise InvalidInput(f"{cursor!r:.60} is not a cursor that `changes` returned")
+    return parts
 
 
 def annotate(context: Context, request: Annotate) -> Touched:

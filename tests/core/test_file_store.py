@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from agentambit import Damaged, Unavailable, Workspace
 from agentambit.model import Address, Record, Version
+from agentambit.stores import files
 from agentambit.stores.files import documents
 from agentambit.values import decode, encode
 from tests.support.clock import START
@@ -257,6 +259,41 @@ def test_the_index_of_holders_is_rebuilt_and_kept_short(ws, data):
     shutil.rmtree(data / "index")
     ws.agent("tony").get("own/plan")
     assert [violation.parties[0].agent_id for violation in ws.violations()] == ["Warren", "Warren"]
+
+
+def test_the_index_of_holders_is_right_where_file_times_are_whole_seconds(ws, data, monkeypatch):
+    def utime(path, ns, real=os.utime):
+        real(path, (second, second))
+
+    second = int(time.time()) + 60
+    monkeypatch.setattr(os, "utime", utime)
+    monkeypatch.setattr(files, "WORTH_COMPACTING", 0)
+    ann, bob, cyd, reader = map(ws.agent, ["ann", "bob", "cyd", "reader"])
+    for writer in (ann, bob, bob):
+        writer.set("own/plan", 1)
+    bob.delete("own/plan")
+    reader.get("own/plan")  # shortens the index, which then regains its size with another line
+    for writer in (cyd, bob):
+        writer.set("own/plan", 1)
+    assert "bob" in (data / "index/own/plan.txt").read_text().splitlines()[-1]
+
+
+def test_a_file_system_that_reads_in_pieces_loses_no_version(ws, monkeypatch):
+    monkeypatch.setattr(os, "read", lambda fd, count, real=os.read: real(fd, min(count, 200)))
+    warren = ws.agent("warren")
+    for number in range(6):
+        warren.set(PATH, number)
+    assert sorted(each.value for each in warren.history(PATH)) == list(range(6))
+
+
+@pytest.mark.parametrize("removed", ["journal", "state"])
+def test_writes_stop_once_a_file_that_processes_share_is_removed(ws, data, monkeypatch, removed):
+    ws.agent("warren").set(PATH, 1)
+    (data / "run" / removed).unlink()
+    monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + 2)
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="removed"):
+            ws.agent("warren").set(PATH, 2)
 
 
 def test_a_clone_is_a_whole_workspace_without_locks_or_journals(ws, tmp_path):

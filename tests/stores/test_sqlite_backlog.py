@@ -1,17 +1,22 @@
 """SQLite's recent writes are filed later, and nobody can tell."""
 
 import contextlib
+import os
 import random
+import signal
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from msgspec.structs import replace
 
-from agentambit import Damaged
+from agentambit import Damaged, disk
+from agentambit.locks import FileLock
 from agentambit.stores import Batch
 from agentambit.stores.sql.upkeep import Upkeep
-from tests.support.stores import START, address, change, commit, event, events, increment
+from tests.faults.children import run_in_child, wait_until
+from tests.support.stores import START, address, change, commit, event, events, increment, opened
 
 
 @pytest.fixture
@@ -57,7 +62,6 @@ def test_filing_changes_no_answer(store, reopen, seed):
         number = stored.head.version + 1 if stored else 1
         commit(store, change(where, number, [second, 2**80, "\0é"], second), events=[event()])
     assert unfiled(store)
-    store._heads.forget()
     before = answers(store, scopes)
     store.audit_end()
     assert (unfiled(store), answers(reopen(), scopes)) == (0, before)
@@ -84,12 +88,63 @@ def test_a_write_whose_process_died_comes_before_later_reads(folder, store, reop
     assert [each.key for each in events(later)] == ["written", "read"]
 
 
+def test_a_place_that_rests_on_lost_reads_is_made_safe(folder, store, reopen, monkeypatch):
+    """Or after a second power cut, new reads would be filed before the write."""
+    store.audit(event("lost in a power cut"))
+    increment(store, address("written"))
+    (folder / ".ambit/ambit.db-reads").write_bytes(b"")
+    synced = []
+    monkeypatch.setattr(disk, "sync_data", lambda fd: synced.append(os.fstat(fd).st_ino))
+    reopen()
+    assert synced == [(folder / ".ambit/ambit.db-wal").stat().st_ino]
+
+
 def test_a_snapshot_has_the_event_of_every_write_in_it(store, reopen):
     other = reopen()
     increment(other, address())
     with store.snapshot():
         increment(other, address())
         assert (store.load(address()).head.version, len(events(store))) == (1, 1)
+
+
+def test_a_fork_does_not_deadlock_with_a_snapshot_that_waits_for_the_lock(folder):
+    def take_a_snapshot(store):
+        with store.snapshot():
+            pass
+
+    def work():
+        signal.alarm(20)
+        store, lock = opened(folder), FileLock(folder / ".ambit/ambit.db-write.lock", 1)
+        with ThreadPoolExecutor(1) as pool:
+            lock.claim()
+            snapshot = pool.submit(take_a_snapshot, store)
+            wait_until(lambda: any(each.name == "ambit-lock" for each in threading.enumerate()))
+            run_in_child(lambda: None)
+            lock.close()
+            snapshot.result()
+
+    run_in_child(work)
+
+
+def test_scrubbing_leaves_no_trace_of_recent_writes(folder, store):
+    for number in (1, 2):
+        commit(store, change(address(), number, "secret"), events=[event()])
+    assert unfiled(store) == 2
+    commit(store, replace(change(address(), 3, ""), reset=True), events=[event()])
+    store.scrub()
+    assert [file for file in folder.rglob("*.db*") if b"secret" in file.read_bytes()] == []
+
+
+def test_a_write_that_cannot_be_encoded_spoils_no_other_in_its_group(store):
+    def decide_last(_):
+        failing.append(pool.submit(commit, store, change(address("b")), events=[event("\ud800")]))
+        wait_until(lambda: store._queue._waiting)
+        return Batch([change(address())], [event()]), None
+
+    failing = []
+    with ThreadPoolExecutor(1) as pool:
+        store.transact([address()], decide_last)
+    assert (bool(failing[0].exception()), len(events(store))) == (True, 1)
 
 
 def test_listing_recent_writes_does_not_wait_for_a_writer(store, reopen):
@@ -108,10 +163,11 @@ def test_listing_recent_writes_does_not_wait_for_a_writer(store, reopen):
     assert (found, job.result()) == ([address()], True)
 
 
-def test_a_damaged_recent_row_stops_no_other_write(folder, store):
+@pytest.mark.parametrize("body", ['{"addr', '{"haed": 1}'])
+def test_a_damaged_recent_row_stops_no_other_write(folder, store, body):
     increment(store, address("a"))
     with contextlib.closing(sqlite3.connect(folder / ".ambit/ambit.db")) as database, database:
-        database.execute("""UPDATE ambit_recent SET body = '{"addr'""")
+        database.execute("UPDATE ambit_recent SET body = ?", [body])
     assert [increment(store, address("b")) for _ in range(40)][-1] == 40
     with pytest.raises(Damaged, match="team/a"):
         store.load(address("a"))
@@ -126,9 +182,14 @@ def test_a_page_costs_no_more_in_a_large_scope(store):
         for newest in (False, True):
             next(store.scan("team", "", "", newest, None, 10))
         next(store.walk("team")), next(store.scopes("team")), store.namespaces()
+        store.rows("SELECT * FROM ambit_audit ORDER BY position DESC LIMIT 10")
         return len(taken)
 
-    commit(store, *(change(address(f"k{n:04}")) for n in range(100)))
+    def fill(numbers):
+        changes = (change(address(f"k{n:04}")) for n in numbers)
+        commit(store, *changes, events=[event() for _ in numbers])
+
+    fill(range(100))
     small = steps()
-    commit(store, *(change(address(f"k{n:04}")) for n in range(100, 5000)))
+    fill(range(100, 5000))
     assert steps() < 1.5 * small

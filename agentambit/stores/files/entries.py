@@ -32,7 +32,10 @@ def _read_with_time(path: str) -> tuple[bytes, int]:
     fd = os.open(path, os.O_RDONLY | disk.BINARY)
     try:
         status = os.fstat(fd)
-        return os.read(fd, status.st_size), status.st_mtime_ns
+        text = os.read(fd, size := status.st_size)
+        while len(text) < size and (more := os.read(fd, size - len(text))):
+            text += more
+        return text, status.st_mtime_ns
     except OSError as error:
         error.filename = path
         raise

@@ -50,6 +50,8 @@ def _last_line(path: str) -> tuple[int, bytes]:
         status = os.stat(path)
     except FileNotFoundError:
         return _NO_LINE
+    if status.st_mtime_ns % 10**9 == 0:  # whole seconds do not tell one write from the next
+        return next(_backwards(path), _NO_LINE)
     return _last_line_as_of(path, status.st_mtime_ns, status.st_size)
 
 

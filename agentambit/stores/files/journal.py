@@ -66,8 +66,7 @@ class Journal:
         self._durable = durable
         self._file = disk.Descriptor(self._path)
         self._fd = self._file.fd
-        self._itself = self._path, os.fstat(self._fd).st_ino
-        self._neighbour = state.path, state.inode
+        self._inode = os.fstat(self._fd).st_ino
         self._next_look = 0.0
         self._folder_synced = False
         self._last: tuple[object, list[Address]] = None, []
@@ -76,16 +75,15 @@ class Journal:
     def is_in_place(self) -> bool:
         """False once the data folder has been removed or replaced under a running process."""
         # Once asked for a file's time, Linux records the next change to it, which slows the sync.
-        path, inode = (
-            self._itself if (now := time.monotonic()) > self._next_look else self._neighbour
-        )
+        # So the file beside the journal mostly stands in for it.
         try:
-            in_place = os.stat(path).st_ino == inode
+            if (now := time.monotonic()) > self._next_look:
+                if os.stat(self._path).st_ino != self._inode:
+                    return False
+                self._next_look = now + 1
+            return os.stat(self._state.path).st_ino == self._state.inode
         except FileNotFoundError:
             return False
-        if in_place and now > self._next_look:
-            self._next_look = now + 1
-        return in_place
 
     def commit(
         self, changed: list[Address], edits: list[Edit], events: list[tuple[bytes, bytes]]
@@ -185,15 +183,12 @@ class Journal:
     ) -> tuple[list[Address] | None, tuple[int, int]]:
         """What later commits changed, or None if a checkpoint has dropped that knowledge."""
         now = epoch, end = self._state.journal
-        if now == position:
-            return [], now
         if (last := self._last)[0] == (position, now):
             return last[1], now
         if epoch != position[0] or end < position[1]:
             return None, now
-        changed = [
-            each for frame in self._frames(position[1], end, epoch) for each in frame.changed
-        ]
+        frames = self._frames(position[1], end, epoch) if end > position[1] else ()
+        changed = [each for frame in frames for each in frame.changed]
         return changed if self._state.journal[0] == epoch else None, now
 
     def recover(self) -> None:
@@ -233,6 +228,8 @@ class Journal:
             for path in (*files, *self._folders_of(files)):
                 disk.sync_path(path)
         phase, self._state.phase = self._state.phase, self._state.phase or Phase.JOURNALLING
+        # The epoch goes first, or `changed_since` could take the emptied journal for no changes.
+        self._state.journal = int.from_bytes(os.urandom(8)), 0
         if size:
             if keep_space and size <= 2 * _CHECKPOINT_BYTES:
                 os.lseek(self._fd, 0, os.SEEK_SET)
@@ -241,7 +238,6 @@ class Journal:
                 os.ftruncate(self._fd, 0)
             if self._durable:
                 disk.sync_data(self._fd)
-        self._state.journal = int.from_bytes(os.urandom(8)), 0
         self._state.phase = phase
 
     def _folders_of(self, files: set[str]) -> set[str]:

@@ -44,7 +44,7 @@ class PostgresStore(SqlStore):
         )
         try:
             self._create()
-            check_format(session, "the database")
+            check_format(session.rows, "the database")
         except BaseException:
             self._pool.close()
             raise

@@ -64,8 +64,8 @@ def foreign_cursor(cursor: object) -> InvalidInput:
     return InvalidInput(f"{cursor!r:.60} is not a cursor of this workspace's audit")
 
 
-def check_format(database: Database, name: str) -> None:
-    found = database.rows("SELECT CAST(format AS TEXT) FROM ambit_store")
+def check_format(rows: Callable[[str], Sequence[Row]], name: str) -> None:
+    found = rows("SELECT CAST(format AS TEXT) FROM ambit_store")
     if len(found) != 1 or not found[0][0].isdigit():
         raise Damaged(f"{name} is damaged: ambit_store should hold one row, with its format")
     if (number := int(found[0][0])) > FORMAT:

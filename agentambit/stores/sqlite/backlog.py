@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from sqlite3 import Cursor
 
-from agentambit.model import Event, Record
+from agentambit.stores import Batch
 from agentambit.stores.sql import rows as codec
+from agentambit.stores.sql.rows import Row
 from agentambit.stores.sqlite import schema
 from agentambit.stores.sqlite.inbox import Inbox
 
@@ -19,13 +20,17 @@ _MOST_ROWS = 32
 _LARGEST_BYTES = 4000
 
 
-def fits(record: Record) -> bool:
-    small = len(record.head.value) + len(record.annotations) <= _LARGEST_BYTES
-    return small and not record.earlier_claims
+def row_for(batch: Batch, inbox: Inbox) -> Row | None:
+    """The row of `ambit_recent` that stands for the whole batch, if one can."""
+    if (plain := codec.plain_write(batch)) is None:
+        return None
+    record, event = plain
+    if record.earlier_claims or len(record.head.value) + len(record.annotations) > _LARGEST_BYTES:
+        return None
+    return inbox.end(), record.head.version, *codec.event_row(event), *codec.record_row(record)
 
 
-def add(cursor: Cursor, inbox: Inbox, record: Record, event: Event) -> None:
-    row = inbox.end(), record.head.version, *codec.event_row(event), *codec.record_row(record)
+def add(cursor: Cursor, inbox: Inbox, row: Row) -> None:
     if (cursor.execute(schema.ADD_RECENT, row).lastrowid or 0) >= _MOST_ROWS:
         file(cursor, inbox)
 

@@ -91,6 +91,8 @@ class Connection:
 
     def missing_room(self) -> int:
         """How far the log has yet to grow. Until it has, each sync takes twice as long."""
+        if self._storage.durability is not Durability.POWER:
+            return 0
         with self.turn:
             return max(0, _LOG_BYTES - os.fstat((self._log or self._open_log()).fd).st_size)
 

@@ -27,6 +27,8 @@ class Heads:
             disk.write_all(file.fd, bytes(len(_CHANGING)))
         self._shared = mmap.mmap(file.fd, len(_CHANGING))
         self._cache: Cache[Address, Record] = Cache()
+        self._own = os.urandom(4).hex()
+        """Starts its stamps. One from before a power cut could match a token that went back."""
         self.after_fork()
         forks.watch(self)
 
@@ -57,11 +59,12 @@ class Heads:
         token, (before, changes, after) = self._shared[:], self._last
         if token == _CHANGING:
             return None, ""
-        if stamp == token.hex():
-            return (), stamp
-        if changes is None or (stamp, token) != (before.hex(), after):
-            return None, token.hex()
-        return [change.record.address for change in changes], token.hex()
+        present = self._own + token.hex()
+        if stamp == present:
+            return (), present
+        if changes is None or (stamp, token) != (self._own + before.hex(), after):
+            return None, present
+        return [change.record.address for change in changes], present
 
     # The rest is for the holder of the write lock.
 

@@ -10,7 +10,8 @@ from agentambit.stores.sql.views import FILED_VERSIONS, views
 _STATE = "written_at, expires_at, has_value, disputed, retired, body"
 _ADDRESS = "namespace, scope, key"
 _RECORD = f"{_ADDRESS}, {_STATE}"
-_HEAD = "iif(json_valid(recent.body), recent.body -> '$.head', '')"  # damage must not stop filing
+_HEAD = "coalesce(iif(json_valid(recent.body), recent.body -> '$.head', NULL), '')"
+"""Empty for a damaged row, which must not stop the filing."""
 _REPLACING = """SELECT 1 FROM ambit_recent
     WHERE +key = own.key AND +scope = own.scope AND +namespace = own.namespace"""
 """The plus signs stop SQLite from indexing so few rows, which takes longer than reading them."""
@@ -62,6 +63,7 @@ _RECORD_ID = f"(SELECT id FROM ambit_records WHERE {_HERE})"
 _OR_UPDATE = f"""ON CONFLICT ({_ADDRESS}) DO UPDATE
     SET ({_STATE}) = (excluded.{_STATE.replace(", ", ", excluded.")})"""
 
+EXISTS = "SELECT 1 FROM sqlite_master WHERE name = 'ambit_store'"
 FENCE = "SELECT fence FROM ambit_store"
 SET_FENCE = "UPDATE ambit_store SET fence = ?1"
 TAKEN = "SELECT inbox_start, inbox_taken FROM ambit_store"
@@ -84,7 +86,7 @@ OF_REQUEST = """
 ADD_RECENT = f"""
     INSERT INTO ambit_recent (reads_before, version, request, event, {_RECORD})
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
-ANY_RECENT = "SELECT 1 FROM ambit_recent LIMIT 1"
+MOST_READS_BEFORE = "SELECT max(reads_before) FROM ambit_recent"
 RECENT_EVENTS = "SELECT reads_before, request, event FROM ambit_recent ORDER BY position"
 FILE_RECENT = (
     f"""INSERT INTO ambit_records ({_RECORD})
@@ -122,7 +124,8 @@ def statements() -> Iterator[str]:
     yield from _TABLES.split(";")
     versions = f"""(SELECT * FROM {FILED_VERSIONS}
         UNION ALL SELECT {_ADDRESS}, {_HEAD} FROM ambit_recent AS recent)"""
+    # With columns of unlike types, SQLite would sort every event to find the last few.
     events = """(SELECT position, body FROM ambit_events
-        UNION ALL SELECT NULL, event FROM ambit_recent)"""
+        UNION ALL SELECT CAST(NULL AS INTEGER), event FROM ambit_recent)"""
     yield from views(_column, "ambit_current", versions, events)
     yield "COMMIT"
