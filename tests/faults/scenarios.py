@@ -112,6 +112,8 @@ class _PowerCuts:
                 for _ in range(calls):
                     time_now += timedelta(days=random.choice([0, 0, 0, 0, 1, -1]))
                     worker.anything(random)
+                    if random.random() < 0.15:
+                        self._steps.keep_up()
         self._steps.before, self._dead = record, False
 
     @contextlib.contextmanager

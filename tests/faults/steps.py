@@ -13,6 +13,7 @@ from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_void_p
 from typing import NamedTuple
 
 from agentambit.stores.sql import upkeep
+from agentambit.stores.sqlite import backlog, connection
 
 
 class Step(NamedTuple):
@@ -37,15 +38,23 @@ class Steps:
         os.open, os.write = self._creating(os.open), self._writing(os.write)
         os.fsync = os.fdatasync = self._announced("sync", lambda _: None)
         self._sqlite = _SqliteFiles(self._announce)
-        upkeep.Timer.start = lambda _: None  # its work is then done on closing, at a known step
+        self._due = []
+        upkeep.Timer.start = lambda timer: self._due.append(timer)
+        # So that a short run files a full backlog, and outgrows the room made in the log.
+        backlog._MOST_ROWS, connection._LOG_BYTES = 3, 150_000
+
+    def keep_up(self):
+        """Do the work that stores have put off. Otherwise it waits until they close."""
+        while self._due:
+            self._due.pop().function()
 
     def include_postgres(self):
         from agentambit.stores.postgres.pool import Connection
 
-        def result(connection, patient, real=Connection._result):
-            self._announce("send", connection)
-            answer = real(connection, patient)
-            self._announce("answer", connection)
+        def result(link, patient, real=Connection._result):
+            self._announce("send", link)
+            answer = real(link, patient)
+            self._announce("answer", link)
             return answer
 
         Connection._result = result

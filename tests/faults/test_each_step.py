@@ -5,6 +5,7 @@ import errno
 import itertools
 import os
 import socket
+from functools import partial
 
 import pytest
 
@@ -96,6 +97,30 @@ def test_a_crash_at_each_step_of_a_commit_and_of_closing(new_folder, backend, su
     assert each_step(new_folder, attempt) > 1
 
 
+def write_alone(worker, steps):
+    """On SQLite, the third write files the backlog, and the upkeep files the fourth."""
+    calls = [partial(worker.write, "sol"), worker.read, partial(worker.write, "ada")]
+    return [*calls, calls[0], calls[2], steps.keep_up]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_a_crash_at_each_step_of_single_writes(new_folder):
+    def victim(folder, number):
+        steps = Steps()
+        worker = Worker(Workspace.open(folder), ledger_of(folder), f"lane{number}")
+        steps.before = Fault(number, crash)
+        for call in write_alone(worker, steps):
+            call()
+        return True
+
+    def attempt(folder, number):
+        finished = run_in_child(lambda: victim(folder, number))
+        reopen_and_check(folder)
+        return finished
+
+    assert each_step(new_folder, attempt) > 8
+
+
 @on_disk
 def test_a_crash_at_each_step_of_recovery(new_folder, backend):
     def crash_before_the_sync(folder, number):
@@ -174,3 +199,30 @@ def test_a_process_carries_on_after_a_failure_at_each_step(new_folder, backend, 
 
     survivable = () if fault is cut_the_connection else (Unavailable, KeyboardInterrupt)
     assert each_step(new_folder, lambda *place: run_in_child(lambda: attempt(*place))) > 3
+
+
+@pytest.mark.parametrize(
+    ("backend", "fault"),
+    [
+        pytest.param("sqlite", fill_the_disk, id="sqlite-full"),
+        pytest.param("sqlite", fail_once(OSError(errno.EIO, "I/O error")), id="sqlite-io"),
+        pytest.param("postgres", cut_the_connection, id="postgres-cut"),
+    ],
+)
+def test_single_writes_carry_on_after_a_failure_at_each_step(new_folder, backend, fault):
+    def attempt(folder, number):
+        steps = steps_of(backend)
+        with Workspace.open(folder) as ws:
+            worker = Worker(ws, ledger_of(folder), f"lane{number}")
+            worker.write()  # a first write also leaves a trace on the disk
+            steps.before = injected = Fault(number, fault(steps))
+            for call in write_alone(worker, steps):
+                with contextlib.suppress(*survivable):
+                    call()
+            steps.before = None
+            worker.write("sol")
+            assert_whole(ws, ledger_of(folder).notes())
+        return not injected.struck
+
+    survivable = () if fault is cut_the_connection else (Unavailable,)
+    assert each_step(new_folder, lambda *place: run_in_child(lambda: attempt(*place))) > 8

@@ -1,6 +1,7 @@
 import multiprocessing
 import shutil
 import threading
+from functools import partial
 
 import pytest
 
@@ -89,6 +90,20 @@ def test_a_read_is_audited_once_whichever_of_its_copies_a_power_cut_keeps(folder
                 ws.audit()
 
     assert scenarios.cut_power(folder, seed=0, calls=0, share=1, work=work) > 3
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_power_cuts_among_single_writes_and_their_filing(folder):
+    def work():
+        with Workspace.open(folder) as ws:
+            worker = Worker(ws, ledger_of(folder))
+            sol, ada = (partial(worker.write, agent) for agent in workload.ALONE)
+            read, follow, keep_up = worker.read, worker.follow, ws.runner.context.store._keep_up
+            for call in (sol, follow, read, ada, keep_up, sol, read, ada, sol, read, sol, follow):
+                call()
+            worker.seal()
+
+    assert scenarios.cut_power(folder, seed=0, calls=0, share=0.3, work=work) > 10
 
 
 @pytest.mark.parametrize("backend", ["file"])

@@ -5,11 +5,13 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from agentambit import Unavailable, Workspace
+from agentambit import Kind, Unavailable, Workspace
 from agentambit.names import new_id
 
 _write = os.write  # taken before any fault replaces it
 _SIZES = (10, 3000, 40_000)  # the largest moves to the history file at the next write
+ALONE = ("sol", "ada")
+"""One sets and one appends, each to a key of its own. Stores have a shorter path for that."""
 
 
 def create(folder, backend, dsn=None):
@@ -35,15 +37,18 @@ class Ledger:
         return [json.loads(line) for line in self.path.read_text().split("\n") if line[-1:] == "]"]
 
 
-def _paths(lane):
+def _paths(lane, agent="warren"):
+    if agent in ALONE:
+        return [f"own/{lane}-{agent}"]
     return [f"team/{lane}-left", f"team/{lane}-right", f"own/{lane}"]
 
 
 def _commit(ws, lane, agent, token, size):
     writer, value = ws.agent(agent, token, "alpha"), [token, "x" * size]
-    if agent == "warren":
-        return writer.set_many(dict.fromkeys(_paths(lane), value))
-    return ws.commit([writer.stage(path, value) for path in _paths(lane)], request_id=token)
+    paths, kind = _paths(lane, agent), Kind.APPEND if agent == "ada" else Kind.SET
+    if agent in ("warren", "sol"):
+        return writer.set_many(dict.fromkeys(paths, value))
+    return ws.commit([writer.stage(path, value, kind) for path in paths], request_id=token)
 
 
 class Worker:
@@ -53,7 +58,7 @@ class Worker:
         self._ws, self._ledger, self._lane = ws, ledger, lane
 
     def write(self, agent="warren", size=10):
-        """Three keys at once. After the other agent's write, that is contention."""
+        """Warren and Qin write three keys at once. After the other's write, that is contention."""
         token = new_id()
         try:
             receipts = _commit(self._ws, self._lane, agent, token, size)
@@ -69,6 +74,10 @@ class Worker:
         self._ws.agent("tony", token).read(_paths(self._lane)[0])
         self._ledger.note("read", token)
 
+    def follow(self):
+        for last in self._ws.audit()[-1:]:
+            self._ledger.note("followed", last.id, last.cursor)
+
     def seal(self):
         if seal := self._ws.seal():
             self._ledger.note("sealed", seal.digest)
@@ -82,14 +91,16 @@ class Worker:
 
     def anything(self, random):
         def write():
-            self.write(random.choice(["warren", "qin"]), random.choices(_SIZES, [6, 3, 1])[0])
+            agent = random.choice(["warren", "qin", *ALONE, *ALONE])
+            self.write(agent, random.choices(_SIZES, [6, 3, 1])[0])
 
-        random.choices([write, self.read, self.seal, self.archive], [10, 6, 1, 1])[0]()
+        calls = [write, self.read, self.follow, self.seal, self.archive]
+        random.choices(calls, [14, 6, 1, 1, 1])[0]()
 
 
 def assert_whole(ws, notes, *, reads_survive=True):
     """Everything acknowledged is there once, nothing is half done, and work can go on."""
-    told = {kind: [] for kind in ("wrote", "refused", "read", "sealed", "kept")}
+    told = {kind: [] for kind in ("wrote", "refused", "read", "followed", "sealed", "kept")}
     for kind, *details in notes:
         assert kind != "failed", details
         told[kind].append(details)
@@ -101,10 +112,14 @@ def assert_whole(ws, notes, *, reads_survive=True):
     if reads_survive:
         readers = {each.session_id for each in events if each.op == "read"}
         assert {token for (token,) in told["read"]} <= readers, "a read's event is lost"
+    if reads_survive or ws.config.storage.backend == "sqlite":
+        cursors = {each.id: each.cursor for each in events}
+        assert all(cursors.get(name, at) == at for name, at in told["followed"]), "an event moved"
     verified = ws.verify(against=told["sealed"][-1][0] if told["sealed"] else None)
     assert verified, verified.problem
     assert ws.check().problems == ()
-    for token, lane, agent, version, _ in [each for each in told["wrote"] if each[3] == "qin"][-2:]:
+    with_id = [each for each in told["wrote"] if each[2] in ("qin", "ada")]
+    for token, lane, agent, version, _ in with_id[-3:]:
         assert _commit(ws, lane, agent, token, 0)[0].version == version, "a request ran twice"
 
 
@@ -133,9 +148,9 @@ def _assert_versions(ws, events, told):
     for lane in {path[5:].rpartition("-")[0] for path in writers if path.startswith("team/")}:
         left, right, own = (writers.get(path) for path in _paths(lane))
         assert left == right == own, "a write of several keys is half applied"
-        assert len(set(left)) == len(left), "a write landed twice"
-    for token, lane, _, version, _ in told["wrote"]:
-        path = _paths(lane)[0]
+    assert all(len(set(each)) == len(each) for each in writers.values()), "a write landed twice"
+    for token, lane, agent, version, _ in told["wrote"]:
+        path = _paths(lane, agent)[0]
         assert (path, version, token) in versions, "an acknowledged write is lost"
         assert json.loads(bytes(stored[path][version - 1].value))[0] == token
     assert all(f"own/{token}" in writers for (token,) in told["kept"]), "an entry is lost"
