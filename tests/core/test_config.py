@@ -7,6 +7,7 @@ import pytest
 from agentambit import Blocked, InvalidInput, Unavailable, Workspace, rulebook
 from agentambit.adapting.binding import open_workspace
 from agentambit.config.parse import parse
+from agentambit.published import render
 from agentambit.requests import Mode
 
 FULL = """\
@@ -313,3 +314,8 @@ def test_an_address_never_becomes_a_folder(tmp_path, monkeypatch, address):
             attempt(address)
         assert "hunter2" not in str(refusal.value)
     assert list(empty.iterdir()) == []
+
+
+def test_a_policy_that_ambit_writes_out_reads_back():
+    config = parse(b'namespaces: {m: {policy: shared, agents: ["Lee, A.", "a;b", "none", "-x"]}}')
+    assert parse(render(config)) == config
