@@ -63,7 +63,8 @@ def commit(context: Context, request: Commit) -> Answers:
         judged[:] = judge(context, steps, stored, now)
         for each in judged:
             if each.verdict.outcome in REFUSALS:
-                return _refuse(context, judged, stored, request_id, now)
+                again = approvals.retried(context, judged, stored, now)
+                return again or _refuse(context, judged, stored, request_id, now)
         return _land(context, judged, stored, request_id, now)
 
     answers = context.transact(addresses, decide)
