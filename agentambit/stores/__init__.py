@@ -173,6 +173,12 @@ def data_dir(root: Path, config: Config) -> Path:
     return root / disk.expand(config.storage.data_dir)
 
 
+def database_path(root: Path, config: Config) -> Path:
+    """Where the SQLite store is, or would be."""
+    named = config.storage.db_path
+    return (root / disk.expand(named) if named else data_dir(root, config) / "ambit.db").resolve()
+
+
 unclosed: WeakSet[Store] = WeakSet()
 """Stores with files to tidy, which a script that never calls `close` would leave behind."""
 

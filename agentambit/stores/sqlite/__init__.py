@@ -14,7 +14,7 @@ from agentambit import disk
 from agentambit.config import Config
 from agentambit.errors import Unavailable
 from agentambit.model import Address, Event, Problem, Record
-from agentambit.stores import Batch, Decide, T, data_dir, unclosed
+from agentambit.stores import Batch, Decide, T, data_dir, database_path, unclosed
 from agentambit.stores.commits import CommitQueue
 from agentambit.stores.sql import SqlStore
 from agentambit.stores.sql import rows as codec
@@ -45,8 +45,7 @@ class SqliteStore(SqlStore):
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise Unavailable(f"this Python has SQLite {sqlite3.sqlite_version}; Ambit needs 3.38")
         data, storage = data_dir(root, config), config.storage
-        named = storage.db_path
-        self._path = path = (root / disk.expand(named) if named else data / "ambit.db").resolve()
+        self._path = path = database_path(root, config)
         with disk.as_unavailable():
             disk.prepare_data_dir(data, storage.permissions)
             if not path.parent.is_dir():
