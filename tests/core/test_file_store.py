@@ -218,6 +218,30 @@ def test_damage_is_never_taken_for_missing_and_spares_other_entries(ws, file, te
     assert file.read_text() == text
 
 
+@pytest.mark.parametrize(
+    "typed", ["no", "On", "0x1F", "1_000", "0b1", "007", "+4412", "!urgent thing", "[a, off]"]
+)
+def test_a_value_that_yaml_would_convert_has_to_be_quoted(ws, file, typed):
+    file.write_text(BY_HAND.replace('"Bullish — momentum confirmed"', typed))
+    with pytest.raises(Damaged, match=r"line 4: .*quotes"):
+        ws.agent("warren").get(PATH)
+
+
+def test_plain_numbers_and_booleans_need_no_quotes(ws, file):
+    typed = "[True, false, 0, -12, .5, 3., 1.5e+3]"
+    file.write_text(BY_HAND.replace('"Bullish — momentum confirmed"', typed))
+    assert repr(ws.agent("warren").get(PATH)) == "[True, False, 0, -12, 0.5, 3.0, 1500.0]"
+
+
+@pytest.mark.parametrize("ending", [".yml", ".yaml.txt"])
+def test_check_names_an_entry_file_with_the_wrong_ending(ws, file, ending):
+    ws.agent("warren").set(f"market-state/key{ending}", 1)
+    file.with_suffix(ending).write_text(BY_HAND)
+    assert [each.what for each in ws.check().problems] == [
+        "is not read: rename it to btc-thesis.yaml"
+    ]
+
+
 def test_old_versions_move_beside_the_entry_so_that_it_stays_small(ws, file):
     warren = ws.agent("warren")
     for number in range(1, 301):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -49,12 +49,14 @@ def children(folder: str) -> Iterator[os.DirEntry[str]]:
         return
 
 
-def entry_files(folder: str, nested: bool = True) -> Iterator[str]:
+def entry_files(
+    folder: str, nested: bool = True, wanted: Callable[[str], object] = is_entry
+) -> Iterator[str]:
     for child in children(folder):
-        if is_entry(child.name) and child.is_file():
+        if wanted(child.name) and child.is_file():
             yield f"{folder}/{child.name}"
         elif nested and child.is_dir(follow_symlinks=False):
-            yield from entry_files(f"{folder}/{child.name}")
+            yield from entry_files(f"{folder}/{child.name}", wanted=wanted)
 
 
 class Layout:

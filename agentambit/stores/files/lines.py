@@ -28,6 +28,7 @@ _TEXT_FIELDS = """
     checksum id type action at role path event_type summary status timestamp"""
 _KNOWN_FIELDS = _JSON_FIELDS | _LIST_FIELDS | frozenset(_TEXT_FIELDS.split())
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)?(\.\d*)?([eE][-+]?\d+)?")
 
 _encode = msgspec.json.Encoder().encode
 _WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][\w./=-]*", re.ASCII)
@@ -174,8 +175,12 @@ def _json(node: yaml.Node, budget: list[int]) -> Any:
     kind = node.tag.rpartition(":")[2]
     if kind in ("str", "timestamp", "value", "merge"):
         return node.value
-    if kind in ("int", "float") and (":" in node.value or re.fullmatch(r"[-+]?0\d+", node.value)):
-        raise yamltext.fault(node, f"{node.value} could be text or a number: put it in quotes")
+    if node.tag.startswith("!"):
+        raise yamltext.fault(node, "text that starts with ! needs quotes")
+    if kind in ("int", "float") and not _PLAIN_NUMBER.fullmatch(node.value):
+        raise yamltext.fault(node, f"{node.value:.40} could be text or a number: put it in quotes")
+    if kind == "bool" and node.value.lower() not in ("true", "false"):
+        raise yamltext.fault(node, f"put {node.value:.40} in quotes, or write true or false")
     try:
         return yaml.constructor.SafeConstructor().construct_object(node)
     except (yaml.YAMLError, ValueError, KeyError):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterator
 
 from agentambit.errors import Damaged
@@ -11,6 +13,8 @@ from agentambit.stores import Unreadable
 from agentambit.stores.files import documents
 from agentambit.stores.files.entries import EntryFiles, read_file
 from agentambit.stores.files.layout import HASHED, Layout, children, entry_files, is_entry
+
+_MISNAMED = re.compile(r"\.(yml|ya?ml\.txt)\Z")
 
 
 class Survey:
@@ -68,6 +72,9 @@ class Survey:
             text = (read_file(path) or b"").replace(b"\r\n", b"\n")
             if not documents.intact(text) and isinstance(self._files.found_at(path), Record):
                 yield Problem(path, "was written or edited outside Ambit", damage=False)
+        for path in entry_files(layout.entries, wanted=_MISNAMED.search):
+            proper = _MISNAMED.sub(".yaml", os.path.basename(path))
+            yield Problem(path, f"is not read: rename it to {proper}", damage=False)
         for tree, parse in (
             (layout.violations, documents.parse_violation),
             (layout.archive, documents.parse_archived),
