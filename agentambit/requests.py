@@ -444,13 +444,14 @@ class Erased(Struct):
     approvals: int = 0
     spooled: int = 0
     wrapped: int = 0
+    old_stores: int = 0
+    """How many of the stores that migrations left held some of the values."""
     unreadable: list[str] = []
-    """Damaged entries, which could not be examined."""
+    """Damaged entries and old stores, which could not be examined."""
 
     def __bool__(self) -> bool:
-        return bool(
-            self.entries or self.archived or self.violations or self.approvals or self.spooled
-        )
+        counts = self.archived, self.violations, self.approvals, self.spooled, self.old_stores
+        return bool(self.entries) or any(counts)
 
 
 class Erase(Request[Erased]):

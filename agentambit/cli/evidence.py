@@ -89,7 +89,7 @@ def erase(
         with working("Looking"):
             planned = run(dry_run=True)
         _show(planned, "Would erase")
-        if not planned:
+        if not (planned or planned.unreadable):
             fail(Exit.NOT_FOUND, "there is nothing to erase")
         tell("This cannot be undone. Erase them? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -98,7 +98,10 @@ def erase(
         erased = run()
     _show(erased, "Erased")
     if erased.unreadable:
-        fail(Exit.UNAVAILABLE, "damaged entries could not be examined: repair or remove them")
+        fail(
+            Exit.UNAVAILABLE,
+            "some data could not be examined: repair or remove it, then erase again",
+        )
 
 
 def _show(erased: Erased, verb: str) -> None:
@@ -116,4 +119,6 @@ def _show(erased: Erased, verb: str) -> None:
         say(f"  {entry.address.path}{scope}: {counted(entry.versions, 'version')}{rest}")
     if len(erased.entries) > _MOST_LISTED:
         say(f"  and {len(erased.entries) - _MOST_LISTED:,} more")
-    say(*(f"DAMAGED: {where}" for where in erased.unreadable))
+    if erased.old_stores:
+        say(f"  and from {counted(erased.old_stores, 'store')} that a migration left")
+    say(*(f"NOT EXAMINED: {where}" for where in erased.unreadable))

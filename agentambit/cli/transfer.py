@@ -43,7 +43,7 @@ def migrate(
     say(
         f"Copied and verified {_summary(counts)}",
         f"The workspace now uses {to}. Restart running agents and servers.",
-        "The old store is kept, fenced. `ambit erase` does not reach it, so delete it in time.",
+        "The old store is kept, fenced, until you delete it.",
     )
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from agentambit.engine import approvals
+from agentambit.engine import approvals, old_stores
 from agentambit.engine.context import STATE_RULE, Context, Records, event
 from agentambit.engine.expiry import in_batches
 from agentambit.errors import Damaged
@@ -20,6 +20,18 @@ from agentambit.stores import Batch, Change, Unreadable
 
 def erase(context: Context, request: Erase) -> Erased:
     """Each step commits by itself, so one that is interrupted is finished by running it again."""
+    erased = _erase_store(context, request)
+
+    def erase_old(old: Context) -> None:
+        found = _erase_store(old, request)
+        erased.old_stores += bool(found)
+        erased.unreadable += found.unreadable
+
+    erased.unreadable.extend(old_stores.visit(context, erase_old))
+    return erased
+
+
+def _erase_store(context: Context, request: Erase) -> Erased:
     erased = Erased()
     # Approvals go first: one granted meanwhile would put a value back.
     _erase_approvals(context, request, erased)

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from agentambit import disk
 from agentambit.config import Backend, Config, Rule, parse
 from agentambit.config.edit import with_options
+from agentambit.engine import old_stores
 from agentambit.errors import AmbitError, InvalidInput, Unavailable
 from agentambit.locks import FileLock
 from agentambit.published import INHERITED, PolicyKeeper, options_of, render
@@ -47,6 +48,8 @@ def migrate(
         _switched(site, settings)  # a file that cannot be edited is found out before any fence
         with closing(open_store(site.root, config, migrating=True)) as target:
             _claim(target, config.storage.backend, overwrite)
+            for either in (site.config, config):  # which one is left depends on how this ends
+                old_stores.note(site.root, either)
             counts = _move(site, target, settings, progress)
             if target.namespaces():
                 traces.leave(site.data, config.storage)
@@ -56,6 +59,7 @@ def migrate(
                 f"is an old copy: open the workspace again, with `backend: {to}` in ambit.yaml"
             )
             target.unfence()
+            old_stores.forget(site.root, config)
         return counts
 
 

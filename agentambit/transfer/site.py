@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from agentambit import disk
 from agentambit.config import Config, parse
+from agentambit.engine.old_stores import TRANSFER_LOCK
 from agentambit.errors import InvalidInput, Unavailable
 from agentambit.locks import FileLock
 from agentambit.published import PolicyKeeper
@@ -43,7 +44,7 @@ class Site(NamedTuple):
     def alone(self) -> Iterator[None]:
         """No other transfer runs from this folder meanwhile."""
         run = disk.prepare_data_dir(self.data, self.config.storage.permissions)
-        with disk.as_unavailable(), closing(FileLock(run / "transfer.lock", 0)) as lock:
+        with disk.as_unavailable(), closing(FileLock(run / TRANSFER_LOCK, 0)) as lock:
             if not lock.claim():
                 raise Unavailable("a migration or an import of this workspace is still running")
             yield
