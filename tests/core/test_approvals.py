@@ -92,3 +92,29 @@ def test_a_held_delete_and_the_log_items_beside_it_land_together(ws, held):
     writes += [tony.stage("flags/log", item, Kind.APPEND) for item in "ab"]
     ws.decide(tony.commit(writes)[0].approval_id, approve=True, by="lead")
     assert (tony.get(PATH), [item.value for item in tony.items("flags/log")]) == (None, ["a", "b"])
+
+
+def test_a_retried_write_waits_under_its_first_approval(ws, held):
+    heard = []
+    ws.on_violation(heard.append)
+    assert ws.agent("qin").set(PATH, "stop").approval_id == held.approval_id
+    assert (len(ws.approvals()), len(ws.violations()), heard) == (1, 1, [])
+    assert [event.outcome for event in ws.audit(agent_id="qin")] == ["held", "held"]
+    ws.decide(held.approval_id, approve=False, by="lead")
+    assert ws.agent("tony").read(PATH).pending == ()
+    assert ws.agent("qin").set(PATH, "stop").approval_id not in (None, held.approval_id)
+
+
+def test_a_write_that_differs_in_any_way_needs_its_own_approval(ws, held):
+    qin = ws.agent("qin")
+    attempts = [
+        lambda: qin.set(PATH, "wait"),
+        lambda: qin.set(PATH, "stop", ttl_sec=5),
+        lambda: qin.delete(PATH),
+        lambda: qin.set_many({"flags/reason": "tests fail", PATH: "stop"})[0],
+        lambda: ws.agent("tony").set(PATH, "stop"),
+        lambda: ws.agent("qin", user_id="u2").set(PATH, "stop"),
+    ]
+    first = [attempt().approval_id for attempt in attempts]
+    assert len({held.approval_id, *first}) == 7
+    assert [attempt().approval_id for attempt in attempts] == first
