@@ -418,3 +418,13 @@ async def test_a_live_team_forgets_a_conversation_that_was_erased(file_ws, sessi
     await attached.run(task="again")
     assert "hello" in model.prompt and "secret" not in model.prompt
     assert "secret" not in repr(file_ws.agent("pia", user_id="u1").entries(STATE).entries)
+
+
+async def test_state_is_closed_to_tools_even_in_a_namespace_declared_by_hand(file_ws):
+    file_ws.declare(STATE, policy="isolated", scope_by="project", on_contention="block")
+    ids = {"project_id": "alpha", "session_id": "s1"}
+    await heard(file_ws, "secret plan", **ids)
+    tools = AmbitMemory(workspace=file_ws, project_id="alpha").tools()
+    spy = agent("spy", call("ambit_get", path=f"{STATE}/desk/s1/qin"), tools=tools)
+    said = str((await spy.run(task="look")).messages[-1].content)
+    assert "is closed" in said and "secret" not in said
