@@ -105,10 +105,11 @@ def retried(
 
 
 def _asks_again(judged: Judged, held: HeldWrite) -> bool:
-    """The session and branch play no part, since a retry may run in new ones."""
+    """A retry may run in a new session or branch. An equal append is one more item."""
     write, attempt = judged.step.write, judged.verdict.attempt
     return (
-        judged.step.address == held.address
+        write.kind is not Kind.APPEND
+        and judged.step.address == held.address
         and _asker(attempt) == _asker(held.attempt)
         and (write.kind, write.ttl_sec, write.keep_ttl, write.annotations)
         == (held.attempt.kind, held.ttl_sec, held.keep_ttl, held.annotations)

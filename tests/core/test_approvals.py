@@ -118,3 +118,10 @@ def test_a_write_that_differs_in_any_way_needs_its_own_approval(ws, held):
     first = [attempt().approval_id for attempt in attempts]
     assert len({held.approval_id, *first}) == 7
     assert [attempt().approval_id for attempt in attempts] == first
+
+
+def test_an_equal_append_is_one_more_item_and_no_retry(ws):
+    ws.declare("chat", policy="shared", on_contention="hold", require_read=True)
+    ws.agent("warren").append("chat/log", "hello")
+    qin = ws.agent("qin")
+    assert len({qin.append("chat/log", "yes").approval_id for _ in range(2)}) == 2
