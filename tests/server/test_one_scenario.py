@@ -143,6 +143,8 @@ async def test_the_same_outcomes_and_record(fully_served, interface):
         ("contention", "blocked", "qin", "flags/go"),
         ("contention", "held", "qin", "orders/size"),
     ]
-    assert [(e.agent_id, e.op, f"{e.namespace}/{e.key}") for e in team.audit()] == [
+    # The command and the tool look for a key before they resolve it, which is audited as a listing.
+    audit = [event for event in team.audit() if event.op != "list"]
+    assert [(e.agent_id, e.op, f"{e.namespace}/{e.key}") for e in audit] == [
         (who, "read" if verb == "get" else "write", path) for who, verb, path, *_ in STORY
     ]
