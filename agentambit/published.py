@@ -68,7 +68,7 @@ class PublishedRulebook(Rulebook):
         try:
             with self._editing() as text:
                 if namespace not in parse.parse(text, str(self.file)).namespaces:
-                    options = options_of(config.namespaces[namespace], config.storage)
+                    options = options_of(namespace, config.namespaces[namespace], config.storage)
                 disk.replace_durably(self.file, self._edited(text, namespace, options, Mode.MERGE))
         except AmbitError as error:
             log.warning("%r is in force, but %s was not updated: %s", namespace, self.file, error)
@@ -107,15 +107,15 @@ def render(config: Config) -> bytes:
     storage = config.storage
     document = {
         "storage": {k: v for k, v in _changed(storage, {}).items() if k in INHERITED},
-        "namespaces": {name: options_of(rule, storage) for name, rule in config.namespaces.items()},
+        "namespaces": {n: options_of(n, rule, storage) for n, rule in config.namespaces.items()},
     }
     # Quoted, since a bare name such as `none` or `a;b` is refused as a typing slip.
     return yaml.safe_dump(document, sort_keys=False, width=1 << 20, default_style='"').encode()
 
 
-def options_of(rule: Rule, storage: Storage) -> dict[str, Any]:
+def options_of(namespace: str, rule: Rule, storage: Storage) -> dict[str, Any]:
     """The fewest options that declare a rule in a file with this `storage`."""
-    return parse.rule_options(_changed(rule, {n: getattr(storage, n) for n in INHERITED}))
+    return parse.rule_options(_changed(rule, parse.inherited(namespace, storage)))
 
 
 def _changed(struct: Struct, inherited: Mapping[str, object]) -> dict[str, Any]:

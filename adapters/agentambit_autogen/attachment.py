@@ -46,8 +46,6 @@ async def attach(
     binding = await off_loop(
         Binding, namespace, workspace, project_id, user_id, short_lived=True, model_tools=False
     )
-    if namespace == NAMESPACE:  # or one agent's tools could read the others' conversations
-        await off_loop(binding.close_to_models)
     hooks = _Hooks.of(team_or_agent)
     if hooks.own and hooks.own.busy:
         raise InvalidInput(f"{name!r} is running, and cannot be attached again until it stops")

@@ -93,7 +93,7 @@ class Routes:
     def _is_declared(self, name: str) -> bool:
         """A label may be a model's choice, so it cannot name what is closed to models."""
         rule = self._binding.rules().get(name)
-        return rule is not None and rule.model_tools
+        return bool(rule and rule.model_tools)
 
     def _is_kept_whole(self, namespace: str, labels: Labels) -> bool:
         """Whether keys that start with these labels have no first label left out."""

@@ -197,12 +197,6 @@ class Binding:
             self._rules = 0, {}
         return namespace
 
-    def close_to_models(self) -> None:
-        """Set `model_tools: false` on a namespace that was declared by hand without it."""
-        rule = self.rules().get(self._namespace)
-        if rule and rule.model_tools and self.is_operator:
-            self.workspace.declare(self._namespace, model_tools=False)
-
     def rules(self) -> Mapping[str, Rule]:
         """The policy in force. A server is asked for it at most once a second."""
         if not self._remote:

@@ -94,7 +94,7 @@ class Rule(Struct, frozen=True, cache_hash=True):
     on_spill: OnSpill | None = None
     retention_days: Days | None = None
     on_expire: OnExpire | None = None
-    model_tools: bool = True
+    model_tools: bool | None = None
 
     @property
     def dimensions(self) -> tuple[Dimension, ...]:
@@ -105,6 +105,11 @@ class Rule(Struct, frozen=True, cache_hash=True):
         return tuple(by for by in Dimension if by in self.scope_by or by in implied)
 
 
+STATE_NAMESPACES = frozenset({
+    "adk-state", "adk-state-app", "autogen-state", "crewai", "crewai-flows",
+    "langchain-chat", "langchain-kv", "langgraph-threads",
+})  # fmt: skip
+"""Adapters keep conversations here, so `model_tools` is off by default whoever declares them."""
 ISOLATION_OPTIONS = ("scope_by", "across_projects", "on_bleed", "on_spill")
 
 
@@ -155,7 +160,7 @@ class Illuminator(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    """One `ambit.yaml`. Each rule already holds the lifecycle it inherits from `storage`."""
+    """One `ambit.yaml`. Each rule already holds what it inherits."""
 
     workspace: str | None = None
     storage: Storage = Storage()

@@ -17,11 +17,13 @@ from agentambit import disk, yamltext
 from agentambit.config import (
     FILE_NAME,
     ISOLATION_OPTIONS,
+    STATE_NAMESPACES,
     Config,
     Dimension,
     Peer,
     Policy,
     Rule,
+    Storage,
     slips,
 )
 from agentambit.errors import InvalidInput, Unavailable, suggestion
@@ -98,16 +100,22 @@ def parse(text: bytes, source: str = FILE_NAME) -> Config:
         config: Config = _struct(_shape(Config), yamltext.compose(text), _WHOLE_FILE)
     except InvalidInput as error:
         raise InvalidInput(f"{source}, {error}") from None
-    storage = config.storage
-    rules = {
-        name: replace(
-            rule,
-            retention_days=rule.retention_days or storage.retention_days,
-            on_expire=rule.on_expire or storage.on_expire,
-        )
-        for name, rule in config.namespaces.items()
-    }
+    rules = {}
+    for name, rule in config.namespaces.items():
+        unset = {
+            k: v for k, v in inherited(name, config.storage).items() if getattr(rule, k) is None
+        }
+        rules[name] = replace(rule, **unset)
     return replace(config, namespaces=rules)
+
+
+def inherited(namespace: str, storage: Storage) -> dict[str, Any]:
+    """The options whose defaults depend on the namespace's name or on `storage`."""
+    return {
+        "retention_days": storage.retention_days,
+        "on_expire": storage.on_expire,
+        "model_tools": namespace not in STATE_NAMESPACES,
+    }
 
 
 def check_namespace(name: str) -> None:

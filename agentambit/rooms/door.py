@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import cast
 
 from msgspec import Struct
 
@@ -73,7 +74,8 @@ class Door:
         """Whether `say` or `post` appends exactly this item. Raises as they would."""
         match item:
             case {"kind": "said" | "event" as kind, "text": str(text)} if len(text) <= MAX_TEXT:
-                return item == self._item(MessageKind(kind), text, item.get("to"), after)
+                to = cast("Item", item).get("to")
+                return item == self._item(MessageKind(kind), text, to, after)
         return False
 
     def _post(self, kind: MessageKind, text: str, to: str | None, after: int | None) -> int:

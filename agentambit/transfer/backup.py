@@ -142,7 +142,7 @@ def _declare(site: Site, policy: Config) -> None:
     rulebook = open_rulebook(site.file, site.config, site.store)
     for name, rule in policy.namespaces.items():
         if name not in own.namespaces:
-            rulebook.declare(name, options_of(rule, own.storage), Mode.IF_ABSENT)
+            rulebook.declare(name, options_of(name, rule, own.storage), Mode.IF_ABSENT)
 
 
 @contextmanager

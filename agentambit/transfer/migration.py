@@ -137,7 +137,7 @@ def _with_rules(text: bytes, policy: Config) -> bytes:
     written = parse.parse(text).namespaces
     for name, rule in policy.namespaces.items():
         if written.get(name) != rule:
-            options = dict.fromkeys(Rule.__struct_fields__) | options_of(rule, policy.storage)
+            options = dict.fromkeys(Rule.__struct_fields__) | options_of(name, rule, policy.storage)
             text = with_options(text, ["namespaces", name], options)
     return text
 
