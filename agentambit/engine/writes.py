@@ -238,6 +238,8 @@ def _repeat(
     now: datetime,
 ) -> Answers:
     """Rebuild a commit's first outcome from its audit events."""
+    # Their ids count up. Recovery from a power cut can put a lost event back after the others.
+    events = sorted(events, key=lambda each: (len(each.id), each.id))
     if [(e.namespace, e.key) for e in events] != [(s.address[0], s.address.key) for s in steps]:
         raise InvalidInput("this request id was already used for other writes")
     answers = []

@@ -74,7 +74,7 @@ def killed_after(ws, work):
 
     def child():
         workspace = Workspace.open(ws.location)
-        work(workspace.agent("warren"))
+        work(workspace.agent("warren", "run"))
         os.kill(os.getpid(), signal.SIGKILL)
 
     process = multiprocessing.get_context("fork").Process(target=child)
@@ -364,6 +364,19 @@ def test_the_journal_restores_files_that_a_power_cut_left_empty(ws, data, file):
         assert [event.version for event in reopened.audit()] == list(range(1, 31))
         assert [entry.value for entry in reopened.agent("qin").items(PATH)] == list(range(30))
         assert reopened.check().problems == ()
+
+
+def test_a_request_applies_once_though_a_power_cut_left_a_hole_among_its_events(ws, data):
+    def commit(warren):
+        writes = [warren.stage(f"market-state/{key}", 1) for key in "aab"]
+        return [receipt.version for receipt in warren.commit(writes, request_id="once")]
+
+    killed_after(ws, commit)
+    [day] = data.glob("audit/*")
+    text = day.read_bytes()
+    day.write_bytes(bytes(50) + text[50:])
+    with Workspace.open(ws.location) as recovered:
+        assert (commit(recovered.agent("warren", "run")), len(recovered.audit())) == ([1, 2, 1], 3)
 
 
 def test_a_newer_format_is_refused(ws, data):

@@ -99,6 +99,14 @@ def test_a_place_that_rests_on_lost_reads_is_made_safe(folder, store, reopen, mo
     assert synced == [(folder / ".ambit/ambit.db-wal").stat().st_ino]
 
 
+def test_a_request_is_known_to_all_before_and_after_its_filing(store, reopen):
+    other, written = reopen(), event(request="once")
+    commit(store, change(address()), events=[written])
+    assert (unfiled(store), other.request_events("once")) == (1, [written])
+    store.audit_end()
+    assert (unfiled(store), other.request_events("once")) == (0, [written])
+
+
 def test_a_snapshot_has_the_event_of_every_write_in_it(store, reopen):
     other = reopen()
     increment(other, address())
