@@ -16,7 +16,7 @@ from importlib import import_module
 from benchmarks.harness import Bench, Row
 
 SECTIONS = {
-    "peers": ("reads_and_writes", "threads", "processes", "command_line"),
+    "peers": ("reads_and_writes", "adapter", "threads", "processes", "command_line"),
     "frameworks": ("search", "chat", "crew"),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),

@@ -27,10 +27,10 @@ _WRITERS = 4
 _THREADS = 8
 
 
-def _handle(agent: Agent) -> tuple[Work, Work]:
+def _handle(agent: Agent, folder: str = "n") -> tuple[Work, Work]:
     return (
-        lambda n: agent.set(f"n/k{n % KEYS}", value(n)),
-        lambda n: agent.get(f"n/k{n % KEYS}"),
+        lambda n: agent.set(f"{folder}/k{n % KEYS}", value(n)),
+        lambda n: agent.get(f"{folder}/k{n % KEYS}"),
     )
 
 
@@ -88,6 +88,21 @@ def reads_and_writes(bench: Bench) -> Iterator[Row]:
         yield Row(f"AmbitStore.get, {store}", f"{name}.get", r[f"{store} adapter"], r[peer])
     yield Row("Write, SQLite", "InMemoryStore.put", w["sqlite"], w["memory"])
     yield Row("Audited read, SQLite", "InMemoryStore.get", r["sqlite"], r["memory"])
+
+
+def adapter(bench: Bench) -> Iterator[Row]:
+    """What `AmbitStore` adds to a handle that works in the same scope of the same namespace."""
+    for store in STORES:
+        ws = bench.workspace(store)
+        adapted = _store(AmbitStore(workspace=ws))
+        adapted[0](0)  # declares the namespace
+        direct = _handle(ws.agent("warren"), "langgraph/other")
+        for number in range(KEYS):
+            adapted[0](number), direct[0](number)
+        for name, ours, theirs in zip(("put", "get"), adapted, direct, strict=True):
+            took = race({"ours": ours, "theirs": theirs}, bench.scaled(100), 20)
+            added = max(took["ours"] - took["theirs"], 1e-6)
+            yield Row(f"AmbitStore.{name} adds, {store}", "a budget", added, 30e-6, 1, 1)
 
 
 def threads(bench: Bench) -> Iterator[Row]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from agentambit.errors import Unavailable
 from agentambit.model import Address, Event, Record
@@ -21,7 +23,7 @@ _REMEMBERED = timedelta(hours=1)
 _Statement = tuple[Any, ...]
 
 
-class Head(NamedTuple):
+class Head(Struct, eq=False, gc=False):
     revision: str
     record: Record | None
 
@@ -63,30 +65,32 @@ class Committer:
     def transact(self, addresses: Sequence[Address], decide: Decide[T]) -> T:
         ids: dict[Address, str] = {}
         heads: dict[str, Head] = {}
+        stored: dict[Address, Record | None] = {}
         for address in addresses:
             name = ids[address] = record_id(address)
-            heads[name] = self.heads.get(name) or _ABSENT
-        order = sorted(heads)
-        if _ABSENT in heads.values() and (len(order) > 1 or not self._expect_new):
-            heads = self._load(ids)
-        for _ in range(2):
+            head = heads[name] = self.heads.get(name) or _ABSENT
+            stored[address] = head.record
+        outdated = _ABSENT in heads.values() and (len(ids) > 1 or not self._expect_new)
+        for is_retry in (False, True):
+            if outdated or is_retry:
+                heads = self._load(ids)
+                stored = {at: heads[name].record for at, name in ids.items()}
             try:
-                batch, answer = decide({at: heads[name].record for at, name in ids.items()})
+                batch, answer = decide(stored)
             except Unavailable:
                 raise
             except Exception:
                 break  # it may have been misled by a guess
             plain = codec.plain_write(batch)
-            if plain and len(order) == 1 and plain[0].address in ids and not plain[1].request:
-                landed = self._send_plain(order[0], heads[order[0]], *plain)
+            if plain and len(ids) == 1 and plain[0].address in ids and not plain[1].request:
+                landed = self._send_plain(name, heads[name], *plain)
             else:
-                commit = _Commit(self._now(), order, batch)
+                commit = _Commit(self._now(), sorted(heads), batch)
                 if landed := self._send((schema.COMMIT, *commit.values(heads))):
                     commit.note_in(self.heads)
             if landed:
                 return answer
-            heads = self._load(ids)
-        return self._under_locks(ids, order, decide)
+        return self._under_locks(ids, sorted(heads), decide)
 
     def _send_plain(self, name: str, head: Head, record: Record, event: Event) -> bool:
         row, revision = codec.record_row(record), new_id()

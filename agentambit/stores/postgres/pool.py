@@ -106,7 +106,7 @@ class Connection:
         except psycopg.Error as error:
             raise self._lost(error) from None
         if not result.nfields:  # a statement that returns nothing: a row if it changed any
-            return [()] * min(result.command_tuples or 0, 1)
+            return [()] if result.command_tuples else []
         value, columns = result.get_value, range(result.nfields)
         return [tuple(map(value, repeat(row), columns)) for row in range(result.ntuples)]
 
@@ -224,7 +224,7 @@ class Pool:
 
     def take(self) -> Connection:
         try:
-            self._permits.get(timeout=self._storage.lock_timeout_sec + _GRACE_SEC)
+            self._permits.get(True, self._storage.lock_timeout_sec + _GRACE_SEC)
         except Empty:
             raise Unavailable(f"all {SIZE} connections to PostgreSQL stayed busy") from None
         try:
