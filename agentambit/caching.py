@@ -7,6 +7,8 @@ from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 Compute = TypeVar("Compute", bound=Callable[..., Any])
+MOST_KEYS = 100_000
+"""How many keys a process remembers anything about."""
 
 
 def cached_per(policy: Callable[[], object], compute: Compute) -> Compute:
@@ -17,7 +19,7 @@ def cached_per(policy: Callable[[], object], compute: Compute) -> Compute:
         nonlocal known
         seen, look_up = known
         if seen is not (current := policy()):
-            known = _, look_up = current, lru_cache(maxsize=16_384)(compute)
+            known = _, look_up = current, lru_cache(maxsize=MOST_KEYS)(compute)
         return look_up(*arguments)
 
     return cast("Compute", cached)

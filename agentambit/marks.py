@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agentambit import forks
+from agentambit.caching import MOST_KEYS
 from agentambit.model import Address, Version
 from agentambit.names import Scope
 from agentambit.requests import Caller
@@ -17,7 +18,6 @@ from agentambit.values import Json
 if TYPE_CHECKING:
     from agentambit.policy.copies import Remembered
 
-CAPACITY = 100_000
 FINGERPRINT_CAPACITY = 500_000
 _HANDLE_COST = 20
 _MOST_SOURCES = 10
@@ -26,7 +26,7 @@ _MOST_SOURCES = 10
 class Marks:
     """The newest marks of all of a workspace's handles. An evicted one counts as never read."""
 
-    def __init__(self, capacity: int = CAPACITY) -> None:
+    def __init__(self, capacity: int = MOST_KEYS) -> None:
         self._capacity = capacity
         self._versions: OrderedDict[tuple[Caller, str], int] = OrderedDict()
         self.get = self._versions.get

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from agentambit.caching import MOST_KEYS
 from agentambit.model import Address, Archived
 from agentambit.names import Scope, digest, scope_ids
 
@@ -69,7 +70,7 @@ class Layout:
         self.index = f"{data}/index"
         self.audit = f"{data}/audit"
         self.fence = f"{data}/fence"
-        self.entry = lru_cache(maxsize=16_384)(self._entry)
+        self.entry = lru_cache(maxsize=MOST_KEYS)(self._entry)
         self.holders = lru_cache(maxsize=16_384)(self._holders)
         self.run = f"{data}/run"
 
