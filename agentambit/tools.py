@@ -68,7 +68,7 @@ class Toolbox(NamedTuple):
         return [
             name
             for name, rule in self.rules().items()
-            if rule.model_tools and (rule.agents is None or self.agent.agent_id in rule.agents)
+            if rule.model_tools and rule.admits(self.agent.agent_id)
         ]
 
     def is_own(self, path: str) -> bool:

@@ -127,7 +127,7 @@ class Routes:
 
 def _admits(rule: Rule | None, agent: Agent) -> bool:
     """A wide search passes over the namespaces that would refuse it, and raises no alarm."""
-    if rule is None or not (rule.agents is None or agent.agent_id in rule.agents):
+    if rule is None or not rule.admits(agent.agent_id):
         return False
     lacking = {
         Dimension.PROJECT: not (agent.project_id or rule.default_project),

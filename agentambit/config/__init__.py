@@ -96,6 +96,10 @@ class Rule(Struct, frozen=True, cache_hash=True):
     on_expire: OnExpire | None = None
     model_tools: bool | None = None
 
+    def admits(self, agent_id: str) -> bool:
+        """Whether that agent is a member."""
+        return self.agents is None or agent_id in self.agents
+
     @property
     def dimensions(self) -> tuple[Dimension, ...]:
         """The ids that tell this namespace's scopes apart."""

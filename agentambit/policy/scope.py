@@ -31,7 +31,7 @@ def standing(namespace: str, rule: Rule, caller: Caller) -> Standing:
         project_id=caller.project_id or rule.default_project,
         user_id=caller.user_id or rule.default_user,
     )
-    member = caller.operator or rule.agents is None or caller.agent_id in rule.agents
+    member = caller.operator or rule.admits(caller.agent_id)
     if caller.operator and caller.scope is not None and rule.dimensions:
         check_scope(namespace, rule, caller.scope)
         return Standing(namespace, rule, caller, member, caller.scope)

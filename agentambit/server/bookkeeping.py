@@ -58,7 +58,7 @@ def _is_own_fact(runner: Runner, token: Token, write: Write, key: str) -> bool:
     namespace, caller = split_path(write.path)[0], write.caller
     rules = runner.run(ask.Describe()).namespaces
     served = rules.get(namespace.removesuffix(OWNERS))
-    if served is None or (served.agents is not None and caller.agent_id not in served.agents):
+    if served is None or not served.admits(caller.agent_id):
         return False
     tag = owners.tag_written(write)
     if tag is None or tag not in _own_tags(runner, caller, tag):

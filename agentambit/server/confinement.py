@@ -100,7 +100,7 @@ class Confined:
         return Config(namespaces={name: rule for name, rule in rules if self._belongs_to(rule)})
 
     def _belongs_to(self, rule: Rule) -> bool:
-        return rule.agents is None or self._token.name in rule.agents
+        return rule.admits(self._token.name)
 
     def _declare(self, request: ask.Declare) -> Rule:
         if request.mode is not Mode.IF_ABSENT:
