@@ -110,15 +110,11 @@ def _asks_again(judged: Judged, held: HeldWrite) -> bool:
     return (
         write.kind is not Kind.APPEND
         and judged.step.address == held.address
-        and _asker(attempt) == _asker(held.attempt)
+        and disclosure.same_but_for_session(attempt, held.attempt)
         and (write.kind, write.ttl_sec, write.keep_ttl, write.annotations)
         == (held.attempt.kind, held.ttl_sec, held.keep_ttl, held.annotations)
         and same(attempt.value, held.attempt.value)
     )
-
-
-def _asker(who: Identity) -> tuple[str | None, ...]:
-    return who.agent_id, who.project_id, who.user_id
 
 
 def request(context: Context, asked: RequestApproval) -> Approval:
@@ -181,7 +177,7 @@ def _asked_by(
     elif namespace is not None:
         caller = context.standing(namespace, caller).caller
         asker = context.standing(namespace, Caller(*approval.ids)).caller
-    return _asker(caller) == _asker(asker)
+    return disclosure.same_but_for_session(caller, asker)
 
 
 def listing(context: Context, asked: Approvals) -> tuple[Approval, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from agentambit.model import Party, Violation, ViolationType
+from agentambit.model import Identity, Party, Violation, ViolationType
 from agentambit.policy.reading import hides_disputes
 from agentambit.policy.scope import Standing
 from agentambit.values import NOTHING
@@ -15,7 +15,7 @@ def concerns(standing: Standing, violation: Violation) -> bool:
     if violation.type is ViolationType.SPILL:
         # It is recorded where others can look, and even its key may be the private text.
         actor = violation.actor
-        return _in_own_scope(standing, actor) and _same_but_for_session(standing, actor)
+        return _in_own_scope(standing, actor) and same_but_for_session(standing.caller, actor)
     return any(
         party.agent_id == standing.caller.agent_id and _in_own_scope(standing, party)
         for party in violation.parties
@@ -37,14 +37,14 @@ def _in_own_scope(standing: Standing, party: Party) -> bool:
     if party.ids == standing.caller.ids:
         return True
     return party.scope == standing.scope and (
-        standing.member or _same_but_for_session(standing, party)
+        standing.member or same_but_for_session(standing.caller, party)
     )
 
 
-def _same_but_for_session(standing: Standing, party: Party) -> bool:
-    caller = standing.caller
-    ids = caller.agent_id, caller.project_id, caller.user_id
-    return ids == (party.agent_id, party.project_id, party.user_id)
+def same_but_for_session(one: Identity, other: Identity) -> bool:
+    """The same agent, for the same project and user."""
+    ids = one.agent_id, one.project_id, one.user_id
+    return ids == (other.agent_id, other.project_id, other.user_id)
 
 
 def _redacted(standing: Standing, party: Party) -> Party:
