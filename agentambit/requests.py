@@ -15,6 +15,7 @@ from msgspec import Struct, field
 from agentambit.config import Config, OnSpill, Rule
 from agentambit.errors import InvalidInput
 from agentambit.model import (
+    ID_NAMES,
     Address,
     Approval,
     Event,
@@ -49,7 +50,7 @@ class Caller(Identity, frozen=True, cache_hash=True, forbid_unknown_fields=True)
 
     def __post_init__(self) -> None:
         check_name("agent_id", self.agent_id)
-        for name in ("session_id", "project_id", "user_id", "branch"):
+        for name in ID_NAMES[1:]:
             if (value := getattr(self, name)) is not None:
                 check_name(name, value)
 
