@@ -12,9 +12,9 @@ from agentambit.adapting.notices import (
     tell_withheld,
 )
 from agentambit.adapting.owners import Owner, Owners, tag_of
-from agentambit.adapting.recent import Recent
 from agentambit.adapting.shelf import Row, Shelf, Slot, outage
 from agentambit.adapting.threads import is_off_loop, off_loop, on_loop
+from agentambit.caching import Recent
 
 __all__ = [
     "APP",

@@ -13,8 +13,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from agentambit import disk
-from agentambit.adapting.recent import Recent
 from agentambit.agent import Agent
+from agentambit.caching import Recent
 from agentambit.config import Rule
 from agentambit.config.parse import check_namespace
 from agentambit.errors import InvalidInput, Unavailable

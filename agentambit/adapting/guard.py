@@ -14,9 +14,9 @@ from agentambit.adapting.bleeds import STRONG, SimilarityBleeds
 from agentambit.adapting.mirror import FOUND, Mirror, NotCopied, Seat, behind, not_copied
 from agentambit.adapting.notices import tell_withheld
 from agentambit.adapting.owners import Owner, Owners, is_tag_in, tag_of
-from agentambit.adapting.recent import Recent
 from agentambit.adapting.shelf import Row, Shelf, Slot
 from agentambit.agent import Agent
+from agentambit.caching import Recent
 from agentambit.describe import counted
 from agentambit.entry import Entry, Receipt
 from agentambit.evidence.erasure import attach

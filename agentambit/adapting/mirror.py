@@ -15,9 +15,9 @@ from typing import NamedTuple
 from agentambit import forks, values
 from agentambit.adapting.binding import APP, DEFAULT, Binding
 from agentambit.adapting.owners import Owner, Owners, tag_of
-from agentambit.adapting.recent import Recent
 from agentambit.adapting.shelf import Row, Shelf, Slot
 from agentambit.agent import Agent
+from agentambit.caching import Recent
 from agentambit.entry import Entry
 from agentambit.errors import Unavailable, VersionConflict
 from agentambit.model import Kind

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from agentambit import values
 from agentambit.adapting.binding import Binding
-from agentambit.adapting.recent import Recent
 from agentambit.agent import Agent
+from agentambit.caching import Recent
 from agentambit.entry import Entry
 from agentambit.errors import Damaged, VersionConflict
 from agentambit.model import Kind

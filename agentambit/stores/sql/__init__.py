@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from sys import maxunicode
 
+from agentambit.caching import Recent
 from agentambit.errors import Damaged
 from agentambit.model import Address, Archived, Event, Filter, Problem, Record, Version, Violation
 from agentambit.names import Scope
 from agentambit.stores import Unreadable
-from agentambit.stores.cache import Cache
 from agentambit.stores.sql import rows as codec
 from agentambit.stores.sql.audit import Audit, needle
 from agentambit.stores.sql.database import PAGE, SMALL_BODY, Database, page_sizes, position_of
 from agentambit.stores.sql.rows import Row, micros
 
-_HINT_WEIGHT = 100_000  # so that the cache holds about 1,600
 _EARLIEST = -(2**62)
 _Last = tuple[int, str] | None
 _Paging = tuple[str, Callable[[_Last], "_Query"]]
@@ -31,7 +30,7 @@ class SqlStore(ABC):
         self._rows = database.rows
         self._dialect = dialect = database.dialect
         self._current = dialect.records
-        self._many: Cache[tuple[object, ...], bool] = Cache()
+        self._many: Recent[tuple[object, ...], bool] = Recent(1600)
         self._audit = Audit(database)
         self._small_body = SMALL_BODY.format(size=dialect.size)
         self._in_scope = f"namespace = ?1 AND {dialect.place} = {dialect.place_of('?2')}"
@@ -135,7 +134,7 @@ class SqlStore(ABC):
             return False
         sql = f"SELECT 1 FROM ambit_records WHERE {query.sql} LIMIT 1 OFFSET {PAGE}"
         if many := bool(self._rows(sql, *query.values)):
-            self._many.put(query.values, True, _HINT_WEIGHT)
+            self._many.put(query.values, True)
         return not many
 
     def walk(
