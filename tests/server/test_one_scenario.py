@@ -144,7 +144,9 @@ async def test_the_same_outcomes_and_record(fully_served, interface):
         ("contention", "held", "qin", "orders/size"),
     ]
     # The command and the tool look for a key before they resolve it, which is audited as a listing.
-    audit = [event for event in team.audit() if event.op != "list"]
-    assert [(e.agent_id, e.op, f"{e.namespace}/{e.key}") for e in audit] == [
-        (who, "read" if verb == "get" else "write", path) for who, verb, path, *_ in STORY
-    ]
+    expected = []
+    for who, verb, path, *_ in STORY:
+        if verb == "resolve" and interface in (local_command, remote_command, mcp):
+            expected.append((who, "list", "market/None"))
+        expected.append((who, "read" if verb == "get" else "write", path))
+    assert [(e.agent_id, e.op, f"{e.namespace}/{e.key}") for e in team.audit()] == expected
