@@ -301,6 +301,7 @@ def test_the_cache_is_bounded(storage, monkeypatch):
         save(storage, "bot", f"NAME is {user}", user_id=user)
         assert len(found(storage, "NAME", user_id=user)) == 1
     assert sum(cache.bytes for cache in storage._caches._caches.values()) <= 30_000
+    assert [scope.rpartition("user=")[2] for scope in storage._caches._caches] == ["18", "19"]
     assert contents(storage, user_id="0") == ["NAME is 0"]
 
 
