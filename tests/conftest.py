@@ -18,6 +18,8 @@ os.environ.update(
     CREWAI_TESTING="true",
     CREWAI_TRACING_ENABLED="false",
     LANGSMITH_TRACING="false",
+    MEM0_TELEMETRY="False",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
     OTEL_SDK_DISABLED="true",
 )
 

@@ -40,6 +40,9 @@ from agentambit.adapting.toolsets import BoundTool, Toolset
 from agentambit.adapting.wrapping.guard import Guard, Hit, Staged
 from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot, outage
 from agentambit.client.identity import Acting, acting, carry_acting, fresh_session
+from agentambit.documents import OPTIONS as DOCUMENT_OPTIONS
+from agentambit.documents import Documents, normalised
+from agentambit.meaning import ChatJudge, JudgeLike
 from agentambit.model import Position, Source
 from agentambit.model.names import APP, DEFAULT, EXTERNAL
 from agentambit.model.positions import RunOrder, order_of
@@ -48,6 +51,7 @@ from agentambit.model.requests import Write
 __all__ = [
     "APP",
     "DEFAULT",
+    "DOCUMENT_OPTIONS",
     "EXTERNAL",
     "STRONG",
     "Acting",
@@ -56,7 +60,9 @@ __all__ = [
     "BoundTool",
     "Cache",
     "CallInfo",
+    "ChatJudge",
     "Conversations",
+    "Documents",
     "Guard",
     "Heirs",
     "Hit",
@@ -64,6 +70,7 @@ __all__ = [
     "Ids",
     "InheritedBinding",
     "Internals",
+    "JudgeLike",
     "Memory",
     "Owner",
     "Owners",
@@ -95,6 +102,7 @@ __all__ = [
     "is_off_loop",
     "joined",
     "level",
+    "normalised",
     "off_loop",
     "on_loop",
     "order_of",

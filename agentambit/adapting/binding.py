@@ -18,6 +18,7 @@ from agentambit.client.identity import Acting, acting, fresh_session
 from agentambit.client.workspace import Workspace, is_url
 from agentambit.config.parse import check_namespace
 from agentambit.errors import InvalidInput
+from agentambit.meaning import JudgeLike
 from agentambit.model.config import DEFAULT_OPTIONS, NamespaceKind, Rule
 from agentambit.model.names import APP, DEFAULT, EXTERNAL, Scope, scope_ids
 from agentambit.model.requests import Caller, Mode
@@ -49,6 +50,7 @@ class Binding:
         wraps: Whether it wraps a store of the app's. If so, no workspace is ever created.
         short_lived: Set for a part that is made anew for each request. Such parts remember
             together whether they have served a named project or user.
+        judge: Finds contradictions between statements, which turns `compare: meaning` on.
         **options: Changes to the default options of the namespace, such as `kind="state"`.
 
     Raises:
@@ -68,6 +70,7 @@ class Binding:
         notices: PendingNotices | None = None,
         wraps: bool = False,
         short_lived: bool = False,
+        judge: JudgeLike | None = None,
         **options: Any,
     ) -> None:
         check_namespace(namespace)
@@ -84,7 +87,7 @@ class Binding:
             "project", project_id, inherited[0], self._served
         )
         self._user: IdPrecedence = IdPrecedence("user", user_id, inherited[1], self._served)
-        self._namespace = namespace
+        self._namespace, self._judge = namespace, judge
         self._current_call = current_call
         self._options = DEFAULT_OPTIONS | options
         self.notices = notices or PendingNotices(self._recipient, self.workspace.location)

@@ -14,6 +14,7 @@ from agentambit.adapting.wrapping.mirror import MIRRORED
 from agentambit.adapting.wrapping.shelf import Row, Shelf
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry, Receipt
+from agentambit.documents import Documents
 from agentambit.errors import InvalidInput, VersionConflict
 from agentambit.model import Kind
 from agentambit.model.names import APP
@@ -39,6 +40,15 @@ class Memory:
         if not isinstance(key, str):
             raise InvalidInput(f"a key must be a string, not {type(key).__name__}")
         return f"{namespace or self.binding.namespace}/{key}"
+
+    def documents(self, agent: Agent | None = None) -> Documents:
+        """The files of `agent`. The binding is to have been made with `DOCUMENT_OPTIONS`."""
+        handle = agent or self.binding.handle()
+        return Documents(
+            handle,
+            self.binding.namespace,
+            lambda writes: self.commit([(handle, w) for w in writes]),
+        )
 
     # Reading
 

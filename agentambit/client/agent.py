@@ -656,6 +656,16 @@ class Agent:
         """
         _raise_if_blocked(self._run(ask.AssertScope(self.caller, namespace)).violation)
 
+    def provide(self, namespace: str, **options: Any) -> None:
+        """Declare a namespace, unless it is declared.
+
+        Args:
+            namespace: The namespace's name.
+            **options: Its options, as in `ambit.yaml`.
+        """
+        if namespace not in self._run(ask.Describe()).namespaces:
+            self._run(ask.Declare(namespace, options, ask.Mode.IF_ABSENT))
+
     def membership(self, namespace: str) -> tuple[Scope, Rule]:
         """Check that this handle may use a namespace, and look up its scope there.
 

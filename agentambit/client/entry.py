@@ -128,6 +128,8 @@ class Receipt(Struct, frozen=True):
     """None when the write is in the SDK's spool."""
     readers: tuple[Identity, ...] = ()
     """After `resolve`: the sessions that read a losing claim, and may need to be run again."""
+    merged: bool = False
+    """Whether another writer's change was combined with this one."""
 
     def __bool__(self) -> bool:
         return self.version is not None

@@ -80,6 +80,13 @@ class OnExpire(StrEnum):
     DELETE = "delete"
 
 
+class Compare(StrEnum):
+    """What can disagree: the values of one key, or also any two statements of a scope."""
+
+    VALUE = "value"
+    MEANING = "meaning"
+
+
 class Backend(StrEnum):
     FILE = "file"
     SQLITE = "sqlite"
@@ -108,6 +115,8 @@ class KeyRule(Struct, frozen=True, omit_defaults=True):
     on_bleed: OnBleed | None = None
     on_spill: OnSpill | None = None
     on_expire: OnExpire | None = None
+    merge: bool | None = None
+    compare: Compare | None = None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -137,6 +146,8 @@ class Rule(Struct, frozen=True, cache_hash=True):
     kind: NamespaceKind | None = None
     keys: tuple[KeyRule, ...] = ()
     keep_versions: Annotated[int, Meta(ge=1, le=1_000_000_000)] | None = None
+    merge: bool = False
+    compare: Compare | None = None
 
     def for_key(self, key: str) -> Rule:
         """The options for one `key`. A pattern may also match it with its %-escapes undone."""
@@ -144,6 +155,13 @@ class Rule(Struct, frozen=True, cache_hash=True):
             if fnmatchcase(key, each.pattern) or fnmatchcase(unquote(key), each.pattern):
                 return replace(self, keys=(), **each.options)
         return self
+
+    @property
+    def compares_meaning(self) -> bool:
+        """Whether any of its keys has `compare: meaning`."""
+        return self.compare is Compare.MEANING or (
+            bool(self.keys) and any(each.compare is Compare.MEANING for each in self.keys)
+        )
 
     def admits(self, agent_id: str) -> bool:
         """Whether that agent is a member."""

@@ -41,6 +41,8 @@ _NO_WEAKER: dict[str, Callable[[Any], bool]] = {
     "trust_informed_writes": lambda _: True,
     "require_read": lambda _: True,
     "model_tools": lambda _: True,
+    "merge": lambda _: True,
+    "compare": lambda _: True,
     "kind": lambda kind: (
         kind in (None, NamespaceKind.MEMORY, NamespaceKind.STORE, NamespaceKind.STATE)
     ),

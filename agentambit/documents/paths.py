@@ -1,0 +1,30 @@
+"""A document's path, as models and people write it."""
+
+from __future__ import annotations
+
+from agentambit.errors import InvalidInput
+from agentambit.model.names import MAX_KEY, check_name
+from agentambit.model.values import quote
+
+
+def normalised(path: str, *, folder: bool = False) -> str:
+    """Spell a path the one way in which it is stored: `/plans//./q3.md` is `plans/q3.md`.
+
+    Args:
+        path: The path.
+        folder: Whether it may be the root, which is the empty string.
+
+    Returns:
+        The key of its entry.
+
+    Raises:
+        InvalidInput: It is empty, too long, or has `..` in it.
+    """
+    if not (folder and path == ""):
+        check_name("the path", path, MAX_KEY)
+    parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+    if ".." in parts:
+        raise InvalidInput(f"the path {quote(path)} has '..' in it: write it from the root")
+    if not (parts or folder):
+        raise InvalidInput(f"the path {quote(path)} names no file")
+    return "/".join(parts)

@@ -1,0 +1,6 @@
+"""Judges for `compare: meaning`, which finds contradictions between the statements of a scope."""
+
+from agentambit.meaning.chat import ChatJudge
+from agentambit.meaning.judges import Judge, JudgeLike, Pair, Relation
+
+__all__ = ["ChatJudge", "Judge", "JudgeLike", "Pair", "Relation"]
