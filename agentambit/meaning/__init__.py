@@ -2,5 +2,6 @@
 
 from agentambit.meaning.chat import ChatJudge
 from agentambit.meaning.judges import Judge, JudgeLike, Pair, Relation
+from agentambit.meaning.local import LocalJudge
 
-__all__ = ["ChatJudge", "Judge", "JudgeLike", "Pair", "Relation"]
+__all__ = ["ChatJudge", "Judge", "JudgeLike", "LocalJudge", "Pair", "Relation"]
