@@ -27,8 +27,8 @@ from agentambit.knowledge import Knowledge, consolidate, cypher, layout
 from agentambit.knowledge.algorithms import analyse
 from agentambit.knowledge.briefing import compose
 from agentambit.knowledge.graph import index_writes
-from agentambit.knowledge.words import words_of
 from agentambit.model.requests import Write
+from agentambit.model.words import words_of
 
 NAMESPACE = "graph"
 COMMUNITY = 500

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from agentambit import Agent, Dispute, Entry, Page
 from agentambit.knowledge import decay, layout
-from agentambit.knowledge.words import words_of
 from agentambit.model.values import quote
+from agentambit.model.words import words_of
 
 T = TypeVar("T")
 _PAGE = 10_000

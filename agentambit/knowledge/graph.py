@@ -26,10 +26,10 @@ from agentambit.knowledge.facts import Edge, Node, Story
 from agentambit.knowledge.layout import Slug
 from agentambit.knowledge.recalled import Recalled
 from agentambit.knowledge.search import Search, strengthen
-from agentambit.knowledge.words import words_of
 from agentambit.model.names import check_name
 from agentambit.model.requests import Write
 from agentambit.model.values import decode, encode, same
+from agentambit.model.words import words_of
 
 MAX_TEXT = 20_000
 """The most characters in an episode or a property. Each distinct word becomes an index entry."""

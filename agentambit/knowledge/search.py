@@ -13,8 +13,8 @@ from agentambit.knowledge import facts, layout
 from agentambit.knowledge.facts import Entity, Episode, Story
 from agentambit.knowledge.layout import Slug
 from agentambit.knowledge.recalled import Recalled
-from agentambit.knowledge.words import possible_names, words_of
 from agentambit.model.names import check_name
+from agentambit.model.words import possible_names, words_of
 
 MAX_QUERY = 2000
 MAX_LIMIT = 1000
