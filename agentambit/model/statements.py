@@ -4,17 +4,46 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
+from agentambit.model.markdown import paragraphs
 from agentambit.model.names import digest
-from agentambit.model.values import Json, decode
+from agentambit.model.values import MAX_DEPTH, Json, decode
 
 MOST_STATEMENTS = 2000
 """Of one value. Any further ones are not compared."""
 LONGEST = 1000
-"""A longer sentence is not compared."""
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z])")
+"""A longer sentence is divided at its semicolons. A part that is still longer is not compared."""
+SHORT = 120
+"""A text of one line and at most this many characters is one statement."""
+BETWEEN = " > "
+"""Joins the parts of a context."""
+_MOST_PARTS, _LONGEST_PART = 4, 60
+
+_SENTENCE_END = re.compile(r"""[.!?]["'”’)*]{0,2}\s+(?=[^a-z\s])|[。！？]""")
+_ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt|No|Inc|Ltd|Co|vs|e\.g|i\.e|approx)$")
+_PRONOUN = re.compile(r"(?:He|She|It|They|His|Her|Its|Their)\b")
+_OPENING = re.compile(r"(?:The|Our|An?) [\w-]+|[A-Z][\w-]*(?: [A-Z\d][\w-]*)*")
+_WORD = re.compile(r"[^\W\d_]+(?:[-'’][^\W\d_]+){0,2}")
+_ENCODED = re.compile(r"[A-Za-z0-9+/=]{30}")
+
+# The names of fields, in snake case.
+_TEXT = re.compile(r"contents?|text|data|memor(y|ies)|notes?|facts?|value|parts|message|body|items")
+_SUBJECT = re.compile(
+    r"name|title|subject|about|topic|entity|ticker|symbol|user(_?name)?|(first|last|full)_name"
+    r"|(person|customer|client|patient|employee|company|vendor|product|service|account|order"
+    r"|ticket|invoice|task|project)(_name|_id|_number)?"
+)
+_BOOKKEEPING = re.compile(
+    r"\$.*|(.*_)?(ids?|uuid|hash|metadata|at|timestamp|type|url|uri|path|lemmatized|signature)"
+    r"|kind|role|scope|namespace|key|author|agent|source|attributed_to|categories|tags|version"
+    r"|embedding|vector|image|bytes|(inline|file)_data|function_(call|response)|tool_calls"
+    r"|executable_code|code|branch|project|user|created|updated"
+)
+
+Context = tuple[str, ...]
 
 
 class Statement(NamedTuple):
@@ -22,7 +51,7 @@ class Statement(NamedTuple):
 
     text: str
     context: str = ""
-    """What the value says it is about, such as the heading above it."""
+    """What the value says it is about, such as the headings above it, outermost first."""
 
     @property
     def fingerprint(self) -> str:
@@ -31,16 +60,110 @@ class Statement(NamedTuple):
 
 def statements(value: Json) -> dict[str, Statement]:
     """A value's statements by fingerprint, in order. It takes linear time."""
-    found = islice(_within(decode(value), True), MOST_STATEMENTS) if value else ()
+    found = islice(_within(decode(value), (), 0), MOST_STATEMENTS) if value else ()
     return {each.fingerprint: each for each in found}
 
 
-def _within(value: Any, is_whole: bool) -> Iterator[Statement]:
+def sentences(text: str, context: Context = ()) -> Iterator[Statement]:
+    """The sentences of a paragraph. One that opens with a pronoun is about the one before it."""
+    about = context
+    for sentence in _split(text):
+        parts = sentence.split("; ") if len(sentence) > LONGEST else [sentence]
+        if not (refers_back := _PRONOUN.match(sentence)):
+            opening = _OPENING.match(sentence, 0, _LONGEST_PART)
+            about = _under(context, opening[0]) if opening else context
+        for part in filter(_says_something, parts):
+            yield Statement(part, BETWEEN.join(about if refers_back else context))
+
+
+def _split(text: str) -> Iterator[str]:
+    ends = [
+        end.end()
+        for end in _SENTENCE_END.finditer(text)
+        if not _ABBREVIATION.search(text, max(0, end.start() - 8), end.start())
+    ]
+    return (text[start:end].strip() for start, end in pairwise([0, *ends, len(text)]))
+
+
+def _says_something(text: str) -> bool:
+    """False for ids, times, paths, media types and encoded data, and for what is too long."""
+    if len(text) > LONGEST:
+        return False
+    words = (word.strip("\"'“”()[]*_.,:;!?") for word in text.split())
+    return any(
+        (_WORD.fullmatch(word) and len(word) > 1 and not _ENCODED.match(word))
+        or any(char >= "\u0900" and char.isalpha() for char in word[:3])  # marks, or no spaces
+        for word in words
+    )
+
+
+def _under(context: Context, *parts: str) -> Context:
+    return (*context, *(part[:_LONGEST_PART] for part in parts if part))[-_MOST_PARTS:]
+
+
+def _within(value: Any, context: Context, depth: int) -> Iterator[Statement]:
+    if depth > MAX_DEPTH:
+        return
     if type(value) is str:
-        for line in value.splitlines():
-            for text in _SENTENCE_END.split(line.strip()):
-                if text and len(text) <= LONGEST and (is_whole or " " in text):
-                    yield Statement(text)
-    elif type(value) in (dict, list):
-        for part in value.values() if type(value) is dict else value:
-            yield from _within(part, False)
+        yield from _in_text(value.strip(), context, depth)
+    elif type(value) is list:
+        for item in value:
+            yield from _within(item, context, depth + 1)
+    elif type(value) is dict and value.get("thought") is not True:
+        yield from _in_fields(value, context, depth + 1)
+
+
+def _in_text(text: str, context: Context, depth: int) -> Iterator[Statement]:
+    if text.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):  # agents often store JSON as text
+            yield from _within(decode(text), context, depth + MAX_DEPTH // 2)
+            return
+    is_short = len(text) <= SHORT and "\n" not in text
+    for headings, paragraph in paragraphs(text):
+        about = _under(context, *headings)
+        if not is_short:
+            yield from sentences(paragraph, about)
+        elif _says_something(paragraph):
+            yield Statement(paragraph, BETWEEN.join(about))
+
+
+def _in_fields(record: dict[str, Any], context: Context, depth: int) -> Iterator[Statement]:
+    fields = {_snake(name): item for name, item in record.items()}
+    if "role" in fields and "content" in fields:  # a chat message, whose name is its speaker's
+        fields.pop("name", None)
+    triple = [fields.get(name) for name in ("subject", "predicate", "object")]
+    if all(type(part) is str for part in triple):
+        text = " ".join(map(str, triple)).replace("_", " ")
+        yield from _in_text(text, context, depth)
+        return
+    subjects = {n: _label(n, item) for n, item in fields.items() if _SUBJECT.fullmatch(n)}
+    said = {
+        name: item
+        for name, item in fields.items()
+        if not subjects.get(name) and not _BOOKKEEPING.fullmatch(name)
+    }
+    context = _under(context, *subjects.values())
+    for name, item in said.items():
+        if _TEXT.fullmatch(name):
+            yield from _within(item, context, depth)
+            continue
+        # A bare "open" beside other fields is the state of something that the value does not name.
+        is_clear = bool(context) or len(fields) == 1
+        for found in _within(item, _under(context, name.replace("_", " ")), depth):
+            if is_clear or type(item) is dict or " " in found.text or not found.text.isascii():
+                yield found
+
+
+def _snake(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", name[:_LONGEST_PART]).lower()
+
+
+def _label(field: str, item: Any) -> str:
+    """What a field such as `name` or `order_id` says that its record is about."""
+    names = item[:_MOST_PARTS] if type(item) is list else [item]
+    if not all(type(name) in (str, int) and len(str(name)) <= _LONGEST_PART for name in names):
+        return ""
+    label = ", ".join(map(str, names))
+    if field in ("project_id", "task_id"):  # where a memory was made, and not what it is about
+        return ""
+    return f"{field.partition('_')[0]} {label}" if label.isdigit() else label
