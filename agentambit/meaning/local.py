@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from importlib.util import find_spec
+from itertools import product
 
 from agentambit.errors import InvalidInput, Unavailable, missing_extra
 from agentambit.meaning.judges import Judge, Pair, Relation
 from agentambit.meaning.models import Embedder, Inference, loaded
+from agentambit.meaning.questions import Ask, Comparison, says_the_same
+from agentambit.meaning.reading import Reading
+from agentambit.meaning.subjects import claims, have_one_subject
 
 MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -53,16 +58,28 @@ class LocalJudge(Judge):
         return loaded.get(Embedder, self.embedder).embed(texts)
 
     def is_worth_judging(self, pair: Pair) -> bool:
-        return pair.replaces or (pair.overlap > 0.25 and (pair.similarity or 1) > 0.55)
+        return pair.replaces or any(self._comparisons(pair))
 
     def relate(self, pairs: Sequence[Pair]) -> list[Relation]:
-        return [self._relation(pair) for pair in pairs]
+        model = loaded.get(Inference, self.model)
+        ask = cache(lambda premise, hypothesis: model.infer([(premise, hypothesis)])[0])
+        return [self._relation(pair, ask) for pair in pairs]
 
-    def _relation(self, pair: Pair) -> Relation:
-        texts = pair.earlier.text, pair.new.text
-        odds = loaded.get(Inference, self.model).infer([texts, (texts[1], texts[0])])
-        if all(each.entails > 0.95 for each in odds):
-            return Relation.SAME
-        if all(each.contradicts > 0.9 for each in odds):
-            return Relation.CONTRADICTS
-        return Relation.OTHER
+    def _relation(self, pair: Pair, ask: Ask) -> Relation:
+        if pair.replaces:
+            vocabulary = loaded.get(Inference, self.model).vocabulary
+            first, second = (Reading(each.text, vocabulary) for each in (pair.earlier, pair.new))
+            is_same = pair.earlier.context == pair.new.context and says_the_same(first, second, ask)
+            return Relation.SAME if is_same else Relation.OTHER
+        is_found = any(each.contradicts(ask) for each in self._comparisons(pair))
+        return Relation.CONTRADICTS if is_found else Relation.OTHER
+
+    def _comparisons(self, pair: Pair) -> Iterator[Comparison]:
+        """The pairs of their sentences that only the model can tell from a contradiction."""
+        vocabulary = loaded.get(Inference, self.model).vocabulary
+        similarity = 1.0 if pair.similarity is None else pair.similarity
+        for first, second in product(
+            claims(pair.earlier, vocabulary), claims(pair.new, vocabulary)
+        ):
+            if have_one_subject(pair, first, second):
+                yield from filter(None, [Comparison(first, second, similarity)])

@@ -9,10 +9,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from agentambit._util.forks import watch
 from agentambit.errors import Unavailable
+from agentambit.meaning.questions import Odds
+from agentambit.meaning.reading import Vocabulary
 
 RETRY_SEC = 300
 """How long a model that failed to load is left alone."""
@@ -78,13 +80,6 @@ class Embedder(_Model):
         return [row.tobytes() for row in scaled.round().char().numpy()]
 
 
-class Odds(NamedTuple):
-    """How likely a premise is to entail a hypothesis, and to contradict it."""
-
-    entails: float
-    contradicts: float
-
-
 class Inference(_Model):
     """A classifier for natural language inference."""
 
@@ -95,18 +90,14 @@ class Inference(_Model):
         if not {"entail", "contra"} <= labels.keys():
             raise ValueError("it has no labels for entailment and contradiction")
         self._columns = [labels["entail"], labels["contra"]]
+        tokens = self._tokenizer.get_vocab()
+        words = {token[1:]: at for token, at in tokens.items() if token[0] in "▁Ġ"}
+        self.vocabulary = Vocabulary(words or tokens)
         self._distances = _Distances(self._network) if _Distances.suits(config) else None
 
     def infer(self, pairs: Sequence[tuple[str, str]]) -> list[Odds]:
         """The odds for each premise and hypothesis."""
         return self._run([first for first, _ in pairs], [second for _, second in pairs])
-
-    def is_name(self, word: str) -> bool:
-        """Whether a word is usually capitalised, as the order of the vocabulary tells."""
-        with self._lock:
-            forms = [f" {word.capitalize()}", f" {word.lower()}"]
-            capital, lower = self._tokenizer(forms, add_special_tokens=False)["input_ids"]
-        return bool(len(lower) > 1 or (capital < lower and len(capital) == 1))
 
     def _outputs(self, inputs: Any) -> list[Odds]:
         if self._distances:

@@ -1,0 +1,148 @@
+"""Whether two statements are about the same thing.
+
+An inference model assumes that they are, and so finds "Ann lives in Oslo" at odds with "Bo lives
+in Rome". These rules run first. They need no model, so they also spare most of its work.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from os.path import commonprefix
+
+from agentambit.meaning import english
+from agentambit.meaning.judges import Pair
+from agentambit.meaning.reading import Kind, Reading, Term, Vocabulary
+from agentambit.model.statements import BETWEEN, Statement, sentences
+
+_RELAYED = re.compile(
+    rf"According to [^,]{{1,40}}, |(?:[\w'-]+ ){{1,3}}(?:{english.REPORTING})(?: that|:) ",
+    re.IGNORECASE,
+)
+_LABEL = re.compile(r"([\w ]{1,30}): +")
+_PRONOUN = re.compile(r"(?:(He|She|It|They)|His|Her|Its|Their)\b")
+_USED_TO = re.compile(r"(?<!is )(?<!are )(?<!be )\bused to\b")
+_ROLE = re.compile(rf"(?:{english.ROLES}) (?!(?:a|an|on|in|at|for|to|by|every) )")
+_OWNERS = {"user", "customer", "client", "patient"}
+
+
+class Claim(Reading):
+    """A sentence without who relayed it, and with the subject that its context gives it."""
+
+    def __init__(self, statement: Statement, vocabulary: Vocabulary) -> None:
+        text = statement.text.replace("**", "")
+        if (label := _LABEL.match(text)) and not _telling(label[1]):
+            text = text[label.end() :]
+        if relayed := _RELAYED.match(text):
+            text = text[relayed.end() :]
+        super().__init__(text, vocabulary)
+        parts = [part for part in statement.context.split(BETWEEN) if _telling(part)]
+        self.about = _telling(" ".join(parts))
+        pronoun = _PRONOUN.match(text)
+        self.is_fragment = self.verb is None or self.words[self.verb] in (":", "—")
+        self.is_bare = bool(pronoun) or self.verb == 0 or self.is_fragment
+        """It does not name its subject."""
+        self.is_assertion = bool(self.words) and not (
+            text.rstrip("\"') ").endswith("?")
+            or self.words[0] in english.REQUESTS
+            or not english.HEDGES.isdisjoint(self.words)
+        )
+        self.is_past = bool(_USED_TO.search(text) or english.PAST.intersection(self.words))
+        if parts and pronoun:
+            owner = parts[-1] if pronoun[1] else f"{parts[-1]}'s"
+            super().__init__(owner + text[pronoun.end() :], vocabulary)
+        elif parts and self.verb == 0:
+            super().__init__(f"{parts[0]} {text[0].lower()}{text[1:]}", vocabulary)
+        elif parts and self.is_fragment:
+            super().__init__(f"{' '.join(parts)}: {text}", vocabulary)
+
+
+@lru_cache(maxsize=2048)
+def claims(statement: Statement, vocabulary: Vocabulary) -> list[Claim]:
+    """The English assertions in a statement. A short text may hold several."""
+    context = tuple(filter(None, statement.context.split(BETWEEN)))
+    found = (Claim(sentence, vocabulary) for sentence in sentences(statement.text, context))
+    return [claim for claim in found if claim.is_english and claim.is_assertion]
+
+
+def have_one_subject(pair: Pair, first: Claim, second: Claim) -> bool:
+    """False if the sentences, their contexts or their keys name different things."""
+    if first.is_past != second.is_past or _are_filed_apart(pair, first, second):
+        return False
+    if differing_labels(first, second) & english.RECORDS:
+        return False
+    if _is_verdict(first) and _is_verdict(second):
+        return True
+    if second.lacks(first.subject) and first.lacks(second.subject):
+        return compete_for_a_role(first, second)
+    own, other = ({term.stem for term in each.subject} for each in (first, second))
+    names = {term.stem for term in first.subject + second.subject if term.is_value}
+    return not (own & other and names & (own - other) and names & (other - own))
+
+
+def _is_verdict(claim: Claim) -> bool:
+    """Whether it may be one word and a reason, as in "Bullish: momentum is confirmed"."""
+    kinds = [term.kind for term in claim.subject]
+    return claim.is_fragment and not claim.about and kinds == [Kind.WORD]
+
+
+def compete_for_a_role(first: Claim, second: Claim) -> bool:
+    """Whether both say who alone does one thing, as in "Ann leads the redesign"."""
+    rests = [[t for t in each.content if t not in each.subject] for each in (first, second)]
+    if second.lacks(rests[0]) and first.lacks(rests[1]):
+        return False
+    if any(t.is_value for t in second.lacks(rests[0]) + first.lacks(rests[1])):
+        return False
+    return all(map(_has_role, (first, second)))
+
+
+def _has_role(claim: Claim) -> bool:
+    rest = " ".join(claim.words[claim.verb or 0 :])
+    return bool(_ROLE.match(rest)) and not any(term.of for term in claim.subject)
+
+
+def differing_labels(first: Reading, second: Reading) -> set[str]:
+    """What both give another number or time to, such as "invoice" or "year"."""
+
+    def labels(terms: list[Term]) -> set[str]:
+        return {term.of for term in terms if term.of and not term.unit}
+
+    return labels(second.lacks(first.content)) & labels(first.lacks(second.content))
+
+
+def _are_filed_apart(pair: Pair, first: Claim, second: Claim) -> bool:
+    is_bare = first.is_bare or second.is_bare
+    shared = [term for term in first.subject if not second.lacks([term])]
+    if not is_bare and any(term.kind is Kind.NAME for term in shared):
+        return False
+    if (is_bare or len(shared) < 2) and _differ(first.about, second.about, first, second):
+        return True
+    paths = [key.split("/") for key in pair.keys]
+    common = commonprefix(paths)
+    owns = [{w for part in path[len(common) :] for w in _key_words(part)} for path in paths]
+    # Keys often name an author or an occasion. Under `projects/` they name a project.
+    is_collection = bool(common and common[-1].endswith("s") and _telling(common[-1]))
+    is_owned = bool(shared) and shared[0].word in _OWNERS and "users" in common
+    return (is_bare or is_collection or is_owned) and _differ(owns[0], owns[1], first, second)
+
+
+def _differ(own: set[str], other: set[str], first: Claim, second: Claim) -> bool:
+    """Whether each has a word that is neither among the other's nor in its sentence."""
+    stems = [{term.stem for term in each.content} for each in (first, second)]
+    return bool(own - other - stems[1] and other - own - stems[0])
+
+
+def _key_words(part: str) -> set[str]:
+    """What a part of a key may say about a subject. One with a digit is an id, and says nothing."""
+    words = [] if re.search(r"\d", part) else re.findall(r"[^\W_]{2,}", part)
+    return _telling(" ".join(words))
+
+
+def _telling(title: str) -> set[str]:
+    """The words of a heading or a label that may say what is under it. Dates do not."""
+    words = re.findall(r"\w+", re.sub(r"\d{4}-\d\d-\d\d\S*|^\d+[.)]", "", title.lower()))
+    if any(word in english.TIMES and len(word) > 3 for word in words):
+        words = [word for word in words if word not in english.TIMES and not word.isdigit()]
+    stems = {english.stem(word) for word in words if word not in english.FILLER or len(word) == 1}
+    telling = stems - english.GENERAL
+    return set() if stems != telling and all(map(str.isdigit, telling)) else telling
