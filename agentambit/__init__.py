@@ -14,6 +14,7 @@ from agentambit.errors import (
 )
 from agentambit.model import (
     Approval,
+    Contradiction,
     Event,
     Filter,
     Kind,
@@ -34,6 +35,7 @@ __all__ = [
     "Approval",
     "Blocked",
     "Claim",
+    "Contradiction",
     "Damaged",
     "Dispute",
     "Entry",

@@ -44,7 +44,7 @@ from agentambit.documents import OPTIONS as DOCUMENT_OPTIONS
 from agentambit.documents import Documents, normalised
 from agentambit.meaning import ChatJudge, JudgeLike
 from agentambit.model import Position, Source
-from agentambit.model.names import APP, DEFAULT, EXTERNAL
+from agentambit.model.names import APP, DEFAULT, EXTERNAL, GROUP
 from agentambit.model.positions import RunOrder, order_of
 from agentambit.model.requests import Write
 
@@ -53,6 +53,7 @@ __all__ = [
     "DEFAULT",
     "DOCUMENT_OPTIONS",
     "EXTERNAL",
+    "GROUP",
     "STRONG",
     "Acting",
     "Adoption",

@@ -15,11 +15,11 @@ from agentambit.adapting.notices import PendingNotices
 from agentambit.adapting.opening import WorkspaceLike, open_workspace
 from agentambit.client.agent import Agent
 from agentambit.client.identity import Acting, acting, fresh_session
-from agentambit.client.workspace import Workspace, is_url
+from agentambit.client.workspace import SERVER_JUDGES, Workspace, is_url, log
 from agentambit.config.parse import check_namespace
 from agentambit.errors import InvalidInput
 from agentambit.meaning import JudgeLike
-from agentambit.model.config import DEFAULT_OPTIONS, NamespaceKind, Rule
+from agentambit.model.config import DEFAULT_OPTIONS, Compare, NamespaceKind, Rule
 from agentambit.model.names import APP, DEFAULT, EXTERNAL, Scope, scope_ids
 from agentambit.model.requests import Caller, Mode
 from agentambit.tools import Toolbox
@@ -87,9 +87,10 @@ class Binding:
             "project", project_id, inherited[0], self._served
         )
         self._user: IdPrecedence = IdPrecedence("user", user_id, inherited[1], self._served)
-        self._namespace, self._judge = namespace, judge
+        self._namespace = namespace
         self._current_call = current_call
         self._options = DEFAULT_OPTIONS | options
+        self._judge: JudgeLike | None = judge or (parent._judge if parent else None)
         self.notices = notices or PendingNotices(self._recipient, self.workspace.location)
         self._remote = is_url(self.workspace.location)
         self._handle = lru_cache(maxsize=1024)(partial(_new_handle, self.workspace))
@@ -99,6 +100,19 @@ class Binding:
             partial(self.workspace.operator, EXTERNAL, session_id=self._session)
         )
         self._memberships: Cache[tuple[Caller, str], tuple[Scope, Rule]] = Cache()
+        self._start_judging(judge is not None, parent)
+
+    def _start_judging(self, is_given: bool, parent: Binding | None) -> None:
+        workspace, namespace = self.workspace, self._namespace
+        if self._judge is not None and workspace.judges:
+            workspace.judges.give(namespace, self._judge)
+            rule = self.rules().get(namespace)
+            if is_given and rule and rule.compare is None and not rule.compares_meaning:
+                workspace.declare(namespace, compare=Compare.MEANING)  # or the judge would sit idle
+        elif is_given:
+            log.warning(SERVER_JUDGES)
+        elif parent is None and (problem := workspace.lacks_judge(namespace)):
+            raise InvalidInput(problem)
 
     # Its namespaces
 
@@ -116,7 +130,10 @@ class Binding:
         return name
 
     def _provide(self, namespace: str, **options: Any) -> str:
-        return self._declared(namespace, self._options | options)
+        options = self._options | options
+        if options.get("kind") != NamespaceKind.STATE:  # the engine drops it if it has no judge
+            options.setdefault("compare", Compare.MEANING)
+        return self._declared(namespace, options)
 
     def _declared(self, namespace: str, options: dict[str, Any]) -> str:
         if namespace not in self.rules():

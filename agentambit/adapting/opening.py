@@ -38,7 +38,7 @@ def open_workspace(workspace: WorkspaceLike, may_create: bool = True) -> Workspa
     if known := _reusable(str(folder)):
         return known
     try:
-        opened = Workspace.open(folder)
+        opened = Workspace.open(folder, require_judge=False)  # the adapter may bring one
     except Unavailable as error:
         if folder.is_file() or (folder / "ambit.yaml").exists():
             raise

@@ -20,7 +20,7 @@ from agentambit.model.values import encode, quote
 _MOST_KEYS = 1000
 _TELLING_LENGTH = 12
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
-_ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|PENDING|WITHHELD): ")
+_ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|SIMILAR|PENDING|WITHHELD): ")
 
 
 class _Place(NamedTuple):
@@ -142,6 +142,9 @@ def _about(entry: Entry, notice: str, prompt: str, is_own: bool) -> list[str]:
         claims = [claim.value for claim in entry.dispute.claims]
         return [notice] if is_own or is_named or _shows(prompt, claims) else []
     if _shows(prompt, entry.value):
+        return [notice]
+    sides = [side.text for each in entry.contradictions for side in (each.earlier, each.later)]
+    if sides and (is_named or _shows(prompt, sides)):
         return [notice]
     if is_named or _shows(prompt, list(_replaced(notice))):
         # A remark quotes only what was replaced, and this prompt lacks what replaced it.

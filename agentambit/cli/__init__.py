@@ -32,6 +32,8 @@ COMMANDS = {
     "agreed": ("disputes:agreed", MEMORY, "Exit 0 only if the agents agree on a value."),
     "briefing": ("briefing:briefing", OVERSEE, "Show what waits for you, and what happened."),
     "disputes": ("disputes:disputes", OVERSEE, "Show what agents disagree on."),
+    "scan": ("contradictions:scan", OVERSEE, "Find statements that contradict each other."),
+    "dismiss": ("contradictions:dismiss", OVERSEE, "Say that two statements do not conflict."),
     "violations": ("records:violations", OVERSEE, "Show broken rules."),
     "watch": ("records:watch", OVERSEE, "Show violations as they happen."),
     "approvals": ("approvals:approvals", OVERSEE, "Approve or reject what waits for a person."),

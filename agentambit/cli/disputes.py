@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import click
 
 from agentambit import Entry
+from agentambit.cli import contradictions
 from agentambit.cli.entries import tell_notice
 from agentambit.cli.exits import Exit, fail
 from agentambit.cli.options import (
@@ -31,12 +32,24 @@ from agentambit.model.values import quote
 @json_option
 @workspace_options
 def disputes(namespace: str | None, as_json: bool) -> None:
-    """Show every open dispute, with each agent's claim."""
-    entries = open_workspace().disputes(namespace)
+    """Show every open dispute, with each agent's claim, and every open contradiction.
+
+    --json lists the disputes. `ambit scan --json` lists the contradictions.
+    """
+    ws = open_workspace()
+    entries = ws.disputes(namespace)
     if as_json:
         json_array(entries)
         return
-    blocks(map(_block, entries), "No open disputes.")
+    compared = [
+        n for n, r in ws.config.namespaces.items() if r.compares_meaning and namespace in (None, n)
+    ]
+    across = [
+        each for name in compared for each in ws.contradictions(name) if each.contradiction.disputed
+    ]
+    blocks([*map(contradictions.block, across), *map(_block, entries)], "No open disputes.")
+    if across:
+        tell("", *contradictions.dismissing(across))
     if entries:
         tell("", f"To settle the last one: {_settling(entries[-1])}")
         tell("For another value, give that in place of --claim. --json shows each claim whole.")
@@ -85,7 +98,7 @@ def agreed(path: str, agents: tuple[str, ...]) -> None:
     if entry is None:
         fail(Exit.NOT_FOUND, f"not agreed: there is no value at {quote(path)}")
     tell_notice(entry)
-    if entry.dispute:
+    if entry.dispute or any(each.disputed for each in entry.contradictions):
         fail(Exit.NOT_FOUND, f"not agreed: {quote(path)} is disputed")
     if entry.pending:
         fail(Exit.NOT_FOUND, f"not agreed: a change to {quote(path)} is waiting for approval")

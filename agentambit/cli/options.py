@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -98,9 +99,33 @@ def refuse_repeats(command: click.Command, args: list[str]) -> None:
         refuse_repeats(inner, rest[1:])
 
 
-def open_workspace() -> Workspace:
-    """Open the workspace that the options name. It closes when the command ends."""
-    workspace = Workspace.open(given("workspace"), token=given("token"))
+def judge_option(command: _Command) -> _Command:
+    """Add `--judge`, for `open_workspace`."""
+    text = "A judge in your own code, for `compare: meaning`.  [AMBIT_JUDGE, else the local one]"
+    return _remembered("--judge", "MODULE:NAME", text)(command)  # type: ignore[no-any-return]
+
+
+def named_judge() -> Any:
+    """Import the judge that the options name, if any."""
+    if (name := given("judge")) is None:
+        return None
+    import pkgutil
+
+    sys.path.append(os.getcwd())  # as for `python -m`, but after what is installed
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InvalidInput(f"the judge {name!r:.80} cannot be imported: {error}") from None
+
+
+def open_workspace(*, hosting: bool = False) -> Workspace:
+    """Open the workspace that the options name. It closes when the command ends.
+
+    A command that is `hosting` agents refuses to start without a judge that the policy needs.
+    """
+    workspace = Workspace.open(
+        given("workspace"), token=given("token"), judge=named_judge(), require_judge=hosting
+    )
     return click.get_current_context().with_resource(workspace)
 
 

@@ -10,7 +10,7 @@ import click
 
 from agentambit import InvalidInput
 from agentambit.cli.exits import needs_extra
-from agentambit.cli.options import given, open_workspace, os_user, workspace_options
+from agentambit.cli.options import given, judge_option, open_workspace, os_user, workspace_options
 from agentambit.cli.output import say, tell
 from agentambit.client.workspace import is_url
 
@@ -31,6 +31,7 @@ from agentambit.client.workspace import is_url
     show_default=True,
     help="Refuse larger requests.",
 )
+@judge_option
 @workspace_options
 def serve(host: str, port: int, max_request_mib: int) -> None:
     """Serve the workspace over HTTP and MCP, with a web console.
@@ -47,7 +48,7 @@ def serve(host: str, port: int, max_request_mib: int) -> None:
     if not host:  # an unset shell variable would mean every address
         raise InvalidInput("--host is empty")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    workspace = open_workspace()
+    workspace = open_workspace(hosting=True)
     server = create_server(workspace, max_request_mib * 1024 * 1024)
     with listen(host, port) as listener:
         url = url_of(listener)

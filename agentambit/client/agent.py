@@ -135,7 +135,7 @@ class Agent:
         record = self._read(path, View.VALUE).record
         if record is None:
             return default
-        if record.earlier_claims or record.pending or record.remarks:
+        if record.earlier_claims or record.pending or record.remarks or record.contradictions:
             _warn_of(record)
         return values.decode(record.head.value)
 
@@ -500,6 +500,8 @@ class Agent:
         annotations: Mapping[str, Any] | None = None,
         seen: int | None = None,
         fetched: int | None = None,
+        near: Sequence[str] = (),
+        similar: Sequence[str] = (),
     ) -> Write:
         """Prepare a write for `commit`, without storing anything.
 
@@ -515,6 +517,8 @@ class Agent:
             annotations: Annotations to replace the entry's.
             seen: The version that the writer had seen, where that is not what this handle read.
             fetched: Likewise, the version that its tool call read, and its model has not seen.
+            near: Keys that your own vectors put close to the value, for the judge to look at too.
+            similar: Keys that are so close that they are taken to conflict until they are judged.
 
         Returns:
             The write, to pass to `commit`.
@@ -543,6 +547,8 @@ class Agent:
             copied_from,
             self.position,
             has_fetched if fetched is None else fetched,
+            tuple(near),
+            tuple(similar),
         )
 
     def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:
@@ -783,16 +789,18 @@ def commit(
 
 
 def _quoted_in(record: Record) -> list[Version]:
-    """The values that a reader is given of a record, its remarks' excerpts included."""
+    """The values that a reader is given of a record, with all that its notice quotes."""
     was = [
         replace(r.replaced, value=values.encode([t for t, _ in r.parts])) for r in record.remarks
     ]
-    return [*record.claims, *was]
+    sides = (side for each in record.contradictions for side in (each.earlier, each.later))
+    return [*record.claims, *was, *(replace(s.by, value=values.encode(s.text)) for s in sides)]
 
 
 def _warn_of(record: Record) -> None:
     """A remark is routine, so only a dispute or a held write is a warning."""
-    level = logging.WARNING if record.disputed or record.pending else logging.INFO
+    is_open = record.disputed or any(each.disputed for each in record.contradictions)
+    level = logging.WARNING if is_open or record.pending else logging.INFO
     if log.isEnabledFor(level) and (notice := current_entry(record).notice):
         log.log(level, "%s", notice)
 

@@ -10,7 +10,17 @@ from msgspec import Struct
 
 from agentambit.client.notices import notice
 from agentambit.errors import Blocked, VersionConflict
-from agentambit.model import Address, Identity, Kind, Outcome, Record, Version, Violation, describe
+from agentambit.model import (
+    Address,
+    Contradiction,
+    Identity,
+    Kind,
+    Outcome,
+    Record,
+    Version,
+    Violation,
+    describe,
+)
 from agentambit.model.disputes import open_differences
 from agentambit.model.excerpts import excerpts
 from agentambit.model.names import Scope, split_path
@@ -78,7 +88,7 @@ class Entry(Struct, frozen=True):
     Like the fields below, only on the newest version.
     """
     notice: str | None = None
-    """A few lines for a prompt, about any dispute, remark or held write."""
+    """A few lines for a prompt, about any dispute, remark, contradiction or held write."""
     claimed_by: tuple[str, ...] = ()
     """The agents whose latest write is this value."""
     created_at: datetime | None = None
@@ -89,6 +99,8 @@ class Entry(Struct, frozen=True):
     """Data kept beside the value, such as scores. See `Agent.annotate`."""
     pending: tuple[str, ...] = ()
     """Ids of the approvals that held writes to this key wait for."""
+    contradictions: tuple[Contradiction, ...] = ()
+    """Under `compare: meaning`, the statements that contradict one of this value's."""
 
     @property
     def path(self) -> str:
@@ -163,13 +175,15 @@ def current_entry(record: Record) -> Entry:
             places = dict.fromkeys(d.place for found in still_open for d in found[:_MOST_PARTS])
             claims = [_claim(claim) for claim in record.claims]
             dispute = Dispute(claims, [*places][:_MOST_PARTS], record.left_open)
-    told = notice(record, still_open) if dispute or record.pending or record.remarks else None
+    has_news = dispute or record.pending or record.remarks or record.contradictions
+    told = notice(record, still_open) if has_news else None
     return Entry(
         namespace, key, decode(v.value) if v.value else None, v.version,
         v.agent_id, v.session_id, v.project_id, v.user_id, v.written_at, v.kind, v.reason, scope,
         dispute, told, claimed_by,
         record.created_at, record.expires_at,
         decode(record.annotations) if record.annotations else {}, record.pending,
+        record.contradictions,
     )  # fmt: skip
 
 

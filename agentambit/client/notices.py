@@ -8,18 +8,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import timedelta
 
-from agentambit.model import Record, Remark
+from agentambit.model import Contradiction, Record, Remark
 from agentambit.model.describe import LOST_INCREMENT, counted
 from agentambit.model.excerpts import excerpts, more
 from agentambit.model.parts import Difference
 from agentambit.model.values import quote
 
 _MOST_CLAIMS = 8
+_MOST_CONTRADICTIONS = 5
 _UNITS = ("day", 86_400), ("hour", 3600), ("minute", 60)
 
 
 def notice(record: Record, differences: list[list[Difference]]) -> str | None:
-    """Describe a record's dispute, remarks and pending change, or return None if it has none.
+    """Describe a record's dispute, remarks, contradictions and pending change, if it has any.
 
     `differences` are the dispute's, as `open_differences` gives them.
     """
@@ -27,6 +28,11 @@ def notice(record: Record, differences: list[list[Difference]]) -> str | None:
     lines = list(_dispute(record, path, differences)) if record.disputed else []
     for remark in record.remarks:
         lines += _remark(remark, path)
+    by_worth = sorted(record.contradictions, key=lambda each: each.disputed)[::-1]
+    for each in by_worth[:_MOST_CONTRADICTIONS]:
+        lines += contradiction_lines(record.address.namespace, each)
+    if (hidden := len(by_worth) - _MOST_CONTRADICTIONS) > 0:
+        lines.append(f"({counted(hidden, 'more contradiction')} of {path} not shown)")
     if record.pending:
         lines.append(f"PENDING: a change to {path} is waiting for a person's approval.")
     return "\n".join(lines) or None
@@ -61,6 +67,25 @@ def _remark(remark: Remark, path: str) -> Iterator[str]:
     yield from others
     yield last + more(remark.more)
     yield f"- in: {path}"
+
+
+def contradiction_lines(namespace: str, found: Contradiction) -> Iterator[str]:
+    """The same lines whichever side was read, so that a prompt which has both says it once."""
+    if found.unjudged:
+        yield (
+            "SIMILAR: different agents saved these closely related memories. "
+            "They may agree or conflict, so compare them before you rely on one."
+        )
+    elif found.disputed:
+        yield "DISPUTED: these two memories contradict each other. Weigh them before you act."
+    else:
+        yield "NOTE: a newer memory contradicts an older one."
+    for age, side in ("older", found.earlier), ("newer", found.later):
+        yield (
+            f"- {age}, in {quote(f'{namespace}/{side.key}', 1300)}: "
+            f"{quote(side.by.agent_id, 80)} wrote {quote(side.text, 1000)} "
+            f"at {side.by.written_at.isoformat(' ')[:19]} UTC"
+        )
 
 
 def _span(time: timedelta) -> str:

@@ -140,7 +140,7 @@ class SpoolingRunner:
         # Once a workspace has been found, writes are meant for it and for no other further up.
         if self._searching and self.location == self._origin:
             self.location = _destination(self._origin, searching=True)
-        workspace = Workspace.open(self.location, token=self._token)
+        workspace = Workspace.open(self.location, token=self._token, require_judge=False)
         self._destinations |= dict.fromkeys((self.location, workspace.location))
         self.location, self._searching = workspace.location, False
         return workspace.runner

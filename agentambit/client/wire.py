@@ -27,7 +27,8 @@ PATH = "/run"
 MAX_PAGE = 100_000
 CHANGES = (
     ask.Commit, ask.Annotate, ask.Expire, ask.CloseSession, ask.Report, ask.RequestApproval,
-    ask.Decide, ask.Declare, ask.Apply, ask.Sweep, ask.DropEvents, ask.Erase,
+    ask.Decide, ask.Declare, ask.Apply, ask.Sweep, ask.DropEvents, ask.Erase, ask.Scan,
+    ask.Dismiss,
 )  # fmt: skip
 """The requests that write."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -20,6 +21,8 @@ from agentambit.engine import Engine, Runner
 from agentambit.engine.context import Clock
 from agentambit.engine.queries import hours_before
 from agentambit.errors import InvalidInput, Unavailable
+from agentambit.meaning import JudgeLike
+from agentambit.meaning.panel import Panel, no_judge
 from agentambit.model import Approval, Event, Filter, Status, Subject, Violation
 from agentambit.model import requests as ask
 from agentambit.model.config import Config, Rule
@@ -33,6 +36,8 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 Callback = TypeVar("Callback", bound=Callable[[Violation], object])
 _EVERYTHING = Filter()
+log = logging.getLogger("agentambit")
+SERVER_JUDGES = "judge= is not used behind a server, which judges: see `ambit serve --judge`"
 
 
 def is_url(location: object) -> bool:
@@ -72,6 +77,7 @@ class Workspace:
         *,
         dsn: str | None = None,
         clock: Clock | None = None,
+        judge: JudgeLike | None = None,
     ) -> Self:
         """Create a workspace and open it. An existing one is opened as it is.
 
@@ -81,6 +87,7 @@ class Workspace:
             dsn: For `postgres`, the database. By default `AMBIT_DSN` names it.
             clock: A function that returns an aware datetime, in place of the store's time. It is
                 for tests and replays.
+            judge: As for `open`.
 
         Returns:
             The open workspace.
@@ -92,11 +99,17 @@ class Workspace:
         from agentambit.client.scaffold import create
 
         create(Path(path), backend, dsn)
-        return cls(Engine(Path(path), clock, violation_fields))
+        return cls(Engine(Path(path), clock, violation_fields, Panel(judge)))._with_judges()
 
     @classmethod
     def open(
-        cls, path: Location | None = None, clock: Clock | None = None, *, token: str | None = None
+        cls,
+        path: Location | None = None,
+        clock: Clock | None = None,
+        *,
+        token: str | None = None,
+        judge: JudgeLike | None = None,
+        require_judge: bool = True,
     ) -> Self:
         """Open an existing workspace.
 
@@ -106,12 +119,18 @@ class Workspace:
             clock: A function that returns an aware datetime, in place of the store's time. It is
                 for tests and replays, and is ignored for a server.
             token: The token for a server. By default it is `AMBIT_TOKEN`.
+            judge: What `compare: meaning` asks: a `LocalJudge`, a `ChatJudge`, or a function of an
+                earlier text and a new one that says whether they conflict. By default it is the
+                local one, if the `meaning` extra is installed. A server has its own.
+            require_judge: Refuse a workspace that needs a judge, if there is none. Without one,
+                reads work and writes wait to be judged.
 
         Returns:
             The open workspace.
 
         Raises:
-            InvalidInput: The configuration is not valid, or the token is missing or refused.
+            InvalidInput: The configuration is not valid or needs a judge, or the token is missing
+                or refused.
             Unavailable: The workspace cannot be found or reached.
         """
         location = path or find_workspace()
@@ -122,8 +141,37 @@ class Workspace:
         if is_url(location):
             from agentambit.client.remote import Remote
 
+            if judge is not None:
+                log.warning(SERVER_JUDGES)
             return cls(Remote(str(location), token or os.environ.get("AMBIT_TOKEN")))
-        return cls(Engine(Path(location), clock, violation_fields))
+        opened = cls(Engine(Path(location), clock, violation_fields, Panel(judge)))
+        return opened._with_judges() if require_judge else opened
+
+    def _with_judges(self) -> Self:
+        # An adapter's namespace, which has a default project, gets its judge from that adapter.
+        for name, rule in self.config.namespaces.items():
+            if rule.default_project is None and (problem := self.lacks_judge(name)):
+                self.close()
+                raise InvalidInput(problem)
+        return self
+
+    @property
+    def judges(self) -> Panel | None:
+        """The judges of this process, to which an adapter adds its own. None behind a server."""
+        return self.runner.context.judges if isinstance(self.runner, Engine) else None
+
+    def lacks_judge(self, namespace: str) -> str | None:
+        """Check that this process can judge a namespace, if that has `compare: meaning`.
+
+        Args:
+            namespace: The namespace's name.
+
+        Returns:
+            One line that says what to do, or None if all is well.
+        """
+        rule = self.judges and self.config.namespaces.get(namespace)
+        can = not rule or not rule.compares_meaning or (self.judges and self.judges.can(namespace))
+        return None if can else no_judge(namespace)
 
     def __repr__(self) -> str:
         return f"<Workspace {self.location}>"
@@ -413,6 +461,64 @@ class Workspace:
             The entries, least recently written first.
         """
         return [current_entry(record) for record in self.runner.run(ask.Disputes(namespace))]
+
+    def contradictions(self, namespace: str | None = None) -> list[ask.Placed]:
+        """List the contradictions that stand, in every scope, remarks included.
+
+        Args:
+            namespace: Only those of this namespace.
+
+        Returns:
+            Each `contradiction` with its `namespace` and `scope`, oldest first.
+        """
+        return list(self.runner.run(ask.Contradictions(namespace)))
+
+    def dismiss(self, target: Violation | str, *, by: str = "operator") -> None:
+        """Say that two statements do not conflict. Their notice ends, and is not raised again.
+
+        Args:
+            target: The violation or its id, or the id of a contradiction that is only a remark.
+            by: Who the audit says dismissed it.
+
+        Raises:
+            InvalidInput: There is no such contradiction.
+        """
+        self.runner.run(ask.Dismiss(target.id if isinstance(target, Violation) else target, by))
+
+    def scan(
+        self, namespace: str | None = None, progress: Callable[[ask.Scanned], object] | None = None
+    ) -> int:
+        """Judge what is stored and not yet judged. An interrupted scan loses no work.
+
+        Args:
+            namespace: Only this namespace. By default, all that have `compare: meaning`.
+            progress: Is told about once a second how many statements have been `judged`, and how
+                many entries of the present scope are `waiting`.
+
+        Returns:
+            How many statements were judged.
+
+        Raises:
+            InvalidInput: The namespace lacks `compare: meaning`, or there is no judge.
+            Unavailable: The judge failed.
+        """
+        config, judged = self.config, 0
+        if namespace is not None and not config.rule(namespace).compares_meaning:
+            raise InvalidInput(
+                f"namespace {namespace!r} does not compare meaning: "
+                f"run `ambit namespace set {namespace} --compare meaning`"
+            )
+        for name, rule in config.namespaces.items():
+            for scope in (
+                self.scopes(name) if rule.compares_meaning and namespace in (None, name) else ()
+            ):
+                step = None
+                while step is None or step.waiting:
+                    step = self.runner.run(ask.Scan(name, scope))
+                    judged += step.judged
+                    if progress:
+                        progress(ask.Scanned(judged, step.waiting))
+        return judged
 
     def scopes(self, namespace: str, prefix: str = "") -> list[Scope]:
         """List the scopes of a namespace that hold entries.

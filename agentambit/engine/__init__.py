@@ -1,7 +1,7 @@
 """The engine joins the configuration, the clock, the policy and the store.
 
-It remembers nothing between requests. A refusal is an answer, committed before any handle
-raises it, so its record survives.
+Caches aside, it remembers nothing between requests. A refusal is an answer, committed before any
+handle raises it, so its record survives.
 """
 
 from __future__ import annotations
@@ -26,11 +26,14 @@ from agentambit.engine import (
     writes,
 )
 from agentambit.engine.context import Clock, Context
+from agentambit.engine.meaning import upkeep
+from agentambit.engine.meaning.commits import judge_landed
 from agentambit.engine.policy_database import open_policy
 from agentambit.errors import Unavailable
-from agentambit.model import Violation
+from agentambit.meaning.panel import Panel
+from agentambit.model import Approval, Status, Violation
 from agentambit.model import requests as ask
-from agentambit.model.config import Config
+from agentambit.model.config import Compare, Config, Rule
 from agentambit.model.requests import Answer, Request
 from agentambit.stores import ExtraFields
 from agentambit.stores.opening import open_store
@@ -56,6 +59,22 @@ def _describe(context: Context, request: ask.Describe) -> Config:
     return replace(config, storage=replace(config.storage, dsn=None))
 
 
+def _declare(context: Context, request: ask.Declare) -> Rule:
+    """A namespace that is declared on first use compares meaning only where there is a judge."""
+    options = dict(request.options)
+    on_first_use = request.mode is ask.Mode.IF_ABSENT and options.get("compare") == Compare.MEANING
+    if on_first_use and not context.judges.serves(request.namespace):
+        del options["compare"]
+    return context.policy_source.declare(request.namespace, options, request.mode)
+
+
+def _decide(context: Context, request: ask.Decide) -> Approval:
+    approval = approvals.decide(context, request)
+    if approval.status is Status.APPROVED:
+        judge_landed(context, [write.address for write in approval.writes])
+    return approval
+
+
 _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.Read: reads.read,
     ask.Commit: writes.commit,
@@ -71,7 +90,7 @@ _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.FindApproval: approvals.find,
     ask.OwnApprovals: approvals.own,
     ask.Approvals: approvals.listing,
-    ask.Decide: approvals.decide,
+    ask.Decide: _decide,
     ask.OwnReads: queries.own_reads,
     ask.OwnViolations: queries.own_violations,
     ask.Violations: queries.violations,
@@ -80,7 +99,10 @@ _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.Check: queries.check,
     ask.Erase: erasure.erase,
     ask.Describe: _describe,
-    ask.Declare: lambda context, r: context.policy_source.declare(r.namespace, r.options, r.mode),
+    ask.Declare: _declare,
+    ask.Scan: upkeep.scan,
+    ask.Contradictions: upkeep.listing,
+    ask.Dismiss: upkeep.dismiss,
     ask.Apply: lambda context, r: context.policy_source.apply(dry_run=r.dry_run, prune=r.prune),
     ask.Scopes: queries.scopes,
     ask.FindViolation: lambda context, r: context.store.violation(r.id),
@@ -94,12 +116,18 @@ REQUEST_TYPES = tuple(_OPERATIONS)
 class Engine:
     """The runner that carries out requests in this process, on the workspace at `path`."""
 
-    def __init__(self, path: Path, clock: Clock | None, extra_fields: ExtraFields) -> None:
+    def __init__(
+        self,
+        path: Path,
+        clock: Clock | None,
+        extra_fields: ExtraFields,
+        judges: Panel | None = None,
+    ) -> None:
         file, config = parse.locate(path)
         root = parse.root_of(file, config)
         store = open_store(root, config, extra_fields)
         try:
-            self.context = Context(open_policy(file, config, store), store, clock)
+            self.context = Context(open_policy(file, config, store), store, clock, judges)
         except BaseException:
             store.close()
             raise

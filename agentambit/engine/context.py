@@ -5,14 +5,15 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from agentambit._util.caching import cached_per
+from agentambit._util.caching import Cache, cached_per
 from agentambit.engine.events import basis, event, violation
 from agentambit.engine.policy_file import PolicyFile
 from agentambit.errors import InvalidInput
+from agentambit.meaning.panel import Panel
 from agentambit.model import (
     Address,
     Event,
@@ -26,6 +27,7 @@ from agentambit.model import (
 from agentambit.model.config import Rule, Sharing
 from agentambit.model.names import RESERVED, check_name, split_path
 from agentambit.model.requests import Caller
+from agentambit.model.statements import Statement
 from agentambit.model.values import Json
 from agentambit.policy import Finding, disclosure, findings
 from agentambit.policy.scope import Membership, membership
@@ -36,15 +38,29 @@ Clock = Callable[[], datetime]
 Records = Mapping[Address, Record | None]
 log = logging.getLogger("agentambit")
 
+_MOST_STATEMENTS = 500_000
 STATE_RULE = Rule(Sharing.SHARED, contention_window_sec=0)
 """The rule of every reserved namespace."""
 
 
 class Context:
-    """The policy source, clock, store and violation listeners of one open workspace."""
+    """The policy source, clock, store, judges and violation listeners of one open workspace."""
 
-    def __init__(self, policy_source: PolicyFile, store: Store, clock: Clock | None) -> None:
+    def __init__(
+        self,
+        policy_source: PolicyFile,
+        store: Store,
+        clock: Clock | None,
+        judges: Panel | None = None,
+    ) -> None:
         self.policy_source = policy_source
+        self.judges = judges or Panel()
+        self.indexes: Cache[object, Any] = Cache(_MOST_STATEMENTS, lambda index: len(index) + 100)
+        """Each scope's statements, for finding candidates."""
+        self.statements: Cache[object, dict[str, Statement]] = Cache(
+            20_000, lambda some: len(some) + 1
+        )
+        """The statements of the versions that were looked at last."""
         self.store = store
         self.now: Clock = store.now if clock is None else lambda: _in_utc(clock())
         self.listeners: list[Callable[[Violation], object]] = []

@@ -12,6 +12,7 @@ from agentambit.engine import approvals, erased_since, old_stores
 from agentambit.engine.context import STATE_RULE, Context, Records
 from agentambit.engine.events import event
 from agentambit.engine.expiry import in_batches
+from agentambit.engine.meaning.upkeep import forget_ended
 from agentambit.errors import Damaged, Unavailable
 from agentambit.model import Address, Archived, Filter, Op, Outcome, Record, Status, Version
 from agentambit.model.names import DERIVED, RESERVED, split_path
@@ -53,6 +54,7 @@ def _erase_store(context: Context, request: Erase) -> Erased:
     _erase_archive(context, request, erased)
     _erase_violations(context, request, erased)
     if not request.dry_run:
+        forget_ended(context, request.subject)
         subject, now = request.subject, context.now()
         by = Caller(request.by, None, subject.project_id, subject.user_id, operator=True)
         namespace, key = (

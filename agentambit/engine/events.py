@@ -5,7 +5,17 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any
 
-from agentambit.model import Basis, Comparison, Event, Op, Outcome, Record, RecordState, Violation
+from agentambit.model import (
+    Basis,
+    Comparison,
+    Event,
+    Op,
+    Outcome,
+    Reason,
+    Record,
+    RecordState,
+    Violation,
+)
 from agentambit.model.names import Scope, digest, new_id
 from agentambit.model.requests import Read
 from agentambit.policy import Finding, Membership, WriteDecision
@@ -77,7 +87,13 @@ def write_basis(
         copied_from=write.copied_from,
         commit=commit,
         approval=approval,
+        opposed=_opposed(decision) if decision.proposal.opposed else None,
     )
+
+
+def _opposed(decision: WriteDecision) -> Reason | None:
+    reasons = (each.reason for each in decision.findings)
+    return next((each for each in reasons if each in (Reason.MEANING, Reason.SIMILAR)), None)
 
 
 def _state(record: Record | None, scope: Scope | None = None) -> RecordState | None:

@@ -63,7 +63,7 @@ def _end(
 ) -> None:
     namespace, scope, key = record.address
     if kept := _is_kept(rule, record):
-        batch.archived.append(Archived(record, tuple(versions), now))
+        batch.archived.append(Archived(replace(record, contradictions=()), tuple(versions), now))
     who = Membership(namespace, rule, _SWEEPER, True, scope)
     op = Op.ARCHIVE if kept else Op.ERASE
     batch.events.append(event(who, op, Outcome.OK, key, now, record.head.version))

@@ -8,7 +8,7 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from agentambit.engine import expiry
+from agentambit.engine import contradictions, expiry
 from agentambit.engine.context import Context
 from agentambit.engine.events import basis, event
 from agentambit.errors import REWOUND, InvalidInput
@@ -72,7 +72,8 @@ def listing(context: Context, request: Listing) -> Listed:
         else:
             keys.append(found.address.key)
             if request.detail is not Detail.KEYS:
-                records.append(_as_shown(who, found, request, now) if found.remarks else found)
+                is_plain = not (found.remarks or found.contradictions)
+                records.append(found if is_plain else _as_shown(context, who, found, request, now))
             if len(keys) == request.limit:
                 resume = f"{found.head.written_at.isoformat()} {found.address.key}"
                 break
@@ -106,7 +107,11 @@ def listing(context: Context, request: Listing) -> Listed:
     )
 
 
-def _as_shown(who: Membership, record: Record, request: Listing, now: datetime) -> Record:
+def _as_shown(
+    context: Context, who: Membership, record: Record, request: Listing, now: datetime
+) -> Record:
+    if record.contradictions:
+        record = contradictions.for_reader(context, who, record, now)
     return remarks.for_reader(who.for_key(record.address.key), record, request.position, now)
 
 

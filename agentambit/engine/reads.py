@@ -7,7 +7,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from agentambit.engine import expiry
+from agentambit.engine import contradictions, expiry
 from agentambit.engine.context import Context
 from agentambit.engine.events import event, read_basis
 from agentambit.errors import Damaged
@@ -64,6 +64,8 @@ def _answer(
         audited = event(who, Op.READ, outcome, key, now, number, told=withheld, basis=basis)
         return audited, Found(outcome, None, decision.seen)
 
+    if record.contradictions and outcome is Outcome.OK:
+        record = contradictions.for_reader(context, who, record, now)
     number, first = record.head.version, None
     versions: tuple[Version, ...] = ()
     if basis.view is not View.VALUE:

@@ -7,6 +7,7 @@ from functools import partial
 
 from agentambit.engine.context import Context, Records
 from agentambit.engine.expiry import in_batches, retire_all
+from agentambit.engine.meaning.upkeep import forget_ended
 from agentambit.model import Filter, Record
 from agentambit.model.config import OnExpire, Rule
 from agentambit.model.names import RESERVED
@@ -42,6 +43,8 @@ def sweep(context: Context, request: Sweep) -> Swept:
     if (days := context.policy_source.current().storage.audit_retention_days) is not None:
         before = context.now() - timedelta(days=days)
         swept.violations = _drop_violations(context, before, request.dry_run)
+    if not request.dry_run:
+        forget_ended(context)
     return swept
 
 

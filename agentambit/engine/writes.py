@@ -9,6 +9,7 @@ from datetime import timedelta
 from agentambit.engine import approvals, erased_since, repeats
 from agentambit.engine.context import Context, Records
 from agentambit.engine.landing import Answers, land
+from agentambit.engine.meaning.commits import Judging, is_judged
 from agentambit.errors import Damaged
 from agentambit.model import (
     LANDED,
@@ -48,14 +49,17 @@ def commit(context: Context, request: Commit) -> Answers:
     ]
     receipt = repeats.receipt_address(request_id, proposals) if request_id else None
     besides = [*dict.fromkeys(erasures), *([receipt] if receipt else ())]
+    judging = Judging(context, proposals) if any(map(is_judged, proposals)) else None
 
-    def decide(loaded: Records) -> tuple[Batch, tuple[Answers, Sequence[Event]]]:
+    def decide(loaded: Records) -> tuple[Batch, tuple[Answers, Sequence[Event]] | None]:
         now, kept = context.now(), loaded[receipt] if receipt else None
         stored = {address: loaded[address] for address in addresses} if besides else loaded
         if request_id and (events := repeats.first_events(context, request_id, kept)):
             return Batch(), (repeats.first_answers(context, proposals, stored, events, now), events)
         if spooled_at and erased_since.any_after(spooled_at, map(loaded.get, erasures)):
             return Batch(), ((Written(Outcome.MISS, 0),) * len(proposals), ())
+        if judging and judging.comes_first(stored):
+            return Batch(), None
         for each in proposals:
             each.past = _past(context, each, stored[each.address])
         decision = decide_commit(proposals, stored, now, rules, approvals.waiting(context, stored))
@@ -65,7 +69,12 @@ def commit(context: Context, request: Commit) -> Answers:
             batch.changes.append(repeats.receipt(receipt, kept, batch.events, now))
         return batch, (answers, batch.events)
 
-    answers, events = context.transact(addresses + besides, decide)
+    while (done := context.transact(addresses + besides, decide)) is None:
+        assert judging is not None
+        judging.before()
+    answers, events = done
+    if judging:
+        judging.after(answers)
     for at, each in enumerate(proposals):
         if each.write.kind is Kind.RESOLVE and answers[at].outcome in LANDED:
             basis = [done.basis for done in events if done.op in (Op.WRITE, Op.DELETE)][at]

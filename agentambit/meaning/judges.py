@@ -6,6 +6,8 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import StrEnum
+from itertools import groupby
+from time import monotonic
 from typing import NamedTuple
 
 from agentambit.errors import InvalidInput
@@ -45,8 +47,8 @@ class Judge(ABC):
     """How many of the nearest statements each new one is paired with."""
     most_pairs = 100
     """The most that one call of `relate` is given. A write makes one call."""
-    timeout_sec = 30.0
-    """How long a write waits for it. After that the pairs are judged later."""
+    timeout_sec: float | None = 30
+    """How long a write waits for it. After that the pairs are judged later. None sets no limit."""
     embedder: str | None = None
     """Names the vectors that `embed` makes. Stored ones with another name are made again."""
 
@@ -80,7 +82,8 @@ class Judge(ABC):
             pairs: Pairs of one scope.
 
         Returns:
-            The relation of each, in order.
+            The relation of each, in order. A judge that runs out of time may stop where `new`
+            changes, and the rest are judged later.
         """
 
 
@@ -89,15 +92,23 @@ JudgeLike = Judge | JudgeFunction
 
 
 class _Function(Judge):
+    most_pairs = 10_000
+    _BUDGET_SEC = 10
+
     def __init__(self, function: JudgeFunction) -> None:
         self._function = function
 
     def relate(self, pairs: Sequence[Pair]) -> list[Relation]:
-        answers = (self._function(pair.earlier.text, pair.new.text) for pair in pairs)
-        return [
-            a if isinstance(a, Relation) else Relation.CONTRADICTS if a else Relation.OTHER
-            for a in answers
-        ]
+        """The function may be instant or call a model, so the clock sets the limit."""
+        relations, until = [], monotonic() + self._BUDGET_SEC
+        for _, some in groupby(pairs, lambda pair: pair.new):
+            for pair in some:
+                answer = self._function(pair.earlier.text, pair.new.text)
+                plain = Relation.CONTRADICTS if answer else Relation.OTHER
+                relations.append(answer if isinstance(answer, Relation) else plain)
+            if monotonic() > until:
+                break
+        return relations
 
 
 def as_judge(judge: JudgeLike) -> Judge:

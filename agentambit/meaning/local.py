@@ -29,7 +29,7 @@ class LocalJudge(Judge):
     """
 
     embedder: str
-    timeout_sec = 180.0  # a first write also waits for the models to load
+    timeout_sec = None  # its work is bounded, and a first write also waits for the models to load
 
     def __init__(
         self, model: str | os.PathLike[str] = MODEL, embedder: str | os.PathLike[str] = EMBEDDER

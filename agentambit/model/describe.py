@@ -13,6 +13,7 @@ WHY = {
     Reason.WINDOW: "something different was written in the same run, or a moment ago",
     Reason.DISPUTED: "agents disagree about it, and it is withheld until that is resolved",
     Reason.SIMILAR: "another agent stored something similar but different",
+    Reason.MEANING: "it contradicts what another agent stored",
     Reason.OUT_OF_SCOPE: "it belongs to another scope",
     Reason.NOT_A_MEMBER: "this agent is not a member of the namespace",
     Reason.COPIED: "it holds text read from an entry that may not leave its scope",
@@ -48,7 +49,11 @@ def quoted_values(violation: Violation) -> list[str | None]:
 def line(violation: Violation) -> str:
     """What happened and why, in a sentence that a model can act on."""
     quoted = list(zip(violation.parties, quoted_values(violation), strict=True))[:-1][-3:]
-    rivals = [f"{quote(party.agent_id, 80)} wrote {text}" for party, text in quoted if text]
+    rivals = [
+        f"{quote(p.agent_id, 80)} wrote {text}" + (f" in {quote(p.path)}" if p.path else "")
+        for p, text in quoted
+        if text
+    ]
     sources = [quote(p.path) for p in violation.parties if p.path and p.role is Role.READER]
     detail = "; ".join(rivals + sources[:3])
     return (
@@ -68,6 +73,8 @@ def block(violation: Violation) -> list[str]:
     elif violation.reason is not Reason.OUT_OF_SCOPE:
         lines.append(f"  reason: {violation.reason} ({why(violation)})")
     lines.append(f"  action: {violation.action}")
+    if violation.dismissed_by:
+        lines.append(f"  dismissed by: {violation.dismissed_by}")
     if repeats := violation.repeats:
         often, projects = counted(repeats.count, "time"), counted(repeats.projects, "project")
         lines.append(
@@ -80,6 +87,8 @@ def hint(violation: Violation) -> str | None:
     """Advice for an operator who may be looking at a false alarm."""
     if violation.reason is Reason.OUT_OF_SCOPE and violation.action is not Outcome.OBSERVED:
         return "If each scope is meant to have its own copy of a key, set `on_bleed: log`."
+    if violation.reason is Reason.MEANING and not violation.dismissed_by:
+        return f"If these do not conflict: ambit dismiss {violation.id}"
     return None
 
 

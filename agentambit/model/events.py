@@ -12,7 +12,7 @@ from agentambit.model.config import Dimension
 from agentambit.model.names import MAX_KEY, Scope, check_name
 from agentambit.model.positions import Position
 from agentambit.model.records import Address, Kind, View
-from agentambit.model.violations import Outcome, Party, Violation, ViolationType
+from agentambit.model.violations import Outcome, Party, Reason, Violation, ViolationType
 
 
 class Op(StrEnum):
@@ -28,6 +28,7 @@ class Op(StrEnum):
     ARCHIVE = "archive"
     REPORT = "report"
     DECIDE = "decide"
+    DISMISS = "dismiss"
     ERASE = "erase"
 
 
@@ -110,6 +111,8 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     # A layer's report
     reported: ViolationType | None = None
     refused: bool = False
+    opposed: Reason | None = None
+    """Set if a statement contradicted another agent's: on a refused write, or the report of one."""
 
 
 class Event(Struct, frozen=True, omit_defaults=True, gc=False):

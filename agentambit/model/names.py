@@ -22,6 +22,8 @@ EXTERNAL = "external"
 """The author of a change that was made behind Ambit's back."""
 DEFAULT = "default"
 """The project or user of a caller that names none, in a namespace declared on first use."""
+GROUP = "compared_within"
+"""An annotation: under `compare: meaning`, an entry meets only those with the same text here."""
 
 Scope = str
 """Whose copy of a key this is, such as `project=alpha/agent=warren`. Empty when shared."""

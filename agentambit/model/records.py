@@ -93,6 +93,38 @@ class Remark(Struct, frozen=True, omit_defaults=True):
     """How many further parts were replaced."""
 
 
+class Side(Struct, frozen=True, omit_defaults=True):
+    """One of two statements that contradict each other."""
+
+    key: str
+    statement: str
+    """Its fingerprint. If empty, it is the whole value of the version `by`."""
+    by: Version
+    """The write that added it, without its value."""
+    text: str = ""
+    """Filled in for a reader, and never stored."""
+
+
+class Contradiction(Struct, frozen=True, omit_defaults=True):
+    """Says that two statements of a scope contradict each other. Both their records hold it."""
+
+    id: str
+    """Its violation's, if it is disputed."""
+    earlier: Side
+    later: Side
+    disputed: bool = False
+    """False if it is only a remark."""
+
+    @property
+    def unjudged(self) -> bool:
+        """Whether the two values are only known to be similar."""
+        return not self.later.statement
+
+    @property
+    def places(self) -> frozenset[tuple[str, str]]:
+        return frozenset((side.key, side.statement) for side in (self.earlier, self.later))
+
+
 class Annotator(Struct, frozen=True, array_like=True, gc=False):
     """For which project and user an annotation was made."""
 
@@ -128,6 +160,8 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     """Whose the annotations are, where the scope does not say."""
     expired_by: datetime | None = None
     """When a reader found it expired. A clock that steps back is not believed for this record."""
+    contradictions: tuple[Contradiction, ...] = ()
+    """Some may have ended since they were found."""
 
     @property
     def claims(self) -> tuple[Version, ...]:

@@ -17,6 +17,7 @@ from agentambit.model import (
     ID_NAMES,
     Address,
     Approval,
+    Contradiction,
     Event,
     Filter,
     Identity,
@@ -33,10 +34,11 @@ from agentambit.model import (
     ViolationType,
 )
 from agentambit.model.config import Config, OnSpill, Rule
-from agentambit.model.names import Scope, check_name, digest, new_id
+from agentambit.model.names import MAX_KEY, Scope, check_name, digest, new_id
 from agentambit.model.values import NOTHING, Json
 
 Answer = TypeVar("Answer")
+MOST_NEAR = 20
 MAX_TTL_SEC = 100 * 365 * 86_400
 
 
@@ -68,6 +70,13 @@ def _check_ttl(ttl_sec: object) -> None:
     is_number = isinstance(ttl_sec, int | float) and not isinstance(ttl_sec, bool)
     if not (is_number and 0 < ttl_sec <= MAX_TTL_SEC):  # type: ignore[operator]
         raise InvalidInput(f"ttl_sec must be above 0 and at most 100 years, not {ttl_sec!r:.40}")
+
+
+def _check_keys(keys: tuple[str, ...]) -> None:
+    if len(keys) > MOST_NEAR:
+        raise InvalidInput(f"a write names at most {MOST_NEAR} near and similar keys")
+    for key in keys:
+        check_name("the key", key, MAX_KEY)
 
 
 class Request(
@@ -231,6 +240,10 @@ class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     position: Position | None = None
     fetched: int | None = None
     """The version that the tool call itself read, which its model has not seen."""
+    near: tuple[str, ...] = ()
+    """Keys that an adapter's own vectors put close to the value, for the judge to look at too."""
+    similar: tuple[str, ...] = ()
+    """Those that are so close that, until they are judged, they are taken to conflict."""
 
     def __post_init__(self) -> None:
         if bool(self.value) == (self.kind is Kind.DELETE):
@@ -241,6 +254,8 @@ class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
             _check_ttl(self.ttl_sec)
         if self.reason is not None:
             check_name("the reason", self.reason, 4096)
+        if self.near or self.similar:
+            _check_keys((*self.near, *self.similar))
 
 
 class Written(Struct, omit_defaults=True, gc=False):
@@ -449,6 +464,43 @@ class Scopes(Request[tuple[Scope, ...]]):
 
 class Disputes(Request[tuple[Record, ...]]):
     namespace: str | None = None
+
+
+class Placed(Struct, frozen=True):
+    namespace: str
+    scope: Scope
+    contradiction: Contradiction
+
+
+class Contradictions(Request[tuple[Placed, ...]]):
+    """Those that stand, oldest first."""
+
+    namespace: str | None = None
+
+
+class Dismiss(Request[None]):
+    """End a contradiction, and never raise it again. Repeating it changes nothing."""
+
+    id: str
+    by: str
+
+    def __post_init__(self) -> None:
+        check_name("the id", self.id)
+        check_name("the name of who dismisses", self.by)
+
+
+class Scanned(Struct):
+    judged: int = 0
+    """How many statements were judged."""
+    waiting: int = 0
+    """How many entries are known to have more."""
+
+
+class Scan(Request[Scanned]):
+    """Judge some of what one scope has stored and not yet judged."""
+
+    namespace: str
+    scope: Scope
 
 
 class Swept(Struct):

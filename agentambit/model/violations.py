@@ -63,7 +63,9 @@ class Reason(StrEnum):
     DISPUTED = "disputed"
     """A disputed value was withheld from a reader."""
     SIMILAR = "similar"
-    """Another agent stored something similar but different, as a layer reported."""
+    """Another agent stored something similar but different, and no judge has compared them."""
+    MEANING = "meaning"
+    """A statement contradicts another agent's, which its writer had not seen."""
     OUT_OF_SCOPE = "out_of_scope"
     NOT_A_MEMBER = "not_a_member"
     COPIED = "copied"
@@ -134,6 +136,8 @@ class Violation(Struct, frozen=True, omit_defaults=True):
     parties: tuple[Party, ...]
     repeats: Repeats | None = None
     """Set once a bleed in an adapter's own namespace has happened again. For operators only."""
+    dismissed_by: str | None = None
+    """The person who said that its statements do not conflict."""
 
     @property
     def path(self) -> str:

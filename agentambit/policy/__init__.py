@@ -30,8 +30,9 @@ Where things are
 `reading` and `commit` hold the two entry points. A write goes from `commit` to `contention`, which
 asks `edits` what it changes, `rivals` whom it clashes with and `remarks` what to leave, and then to
 `spill` with `copies`. Both draw on `scope` and `lifecycle` (when an entry ends). The rest apply the
-same rules after the fact: `reports` to what a layer finds across keys, `disclosure` to what an
-agent may see of a violation or an approval, and `erasure` to what is stored.
+same rules after the fact: `contradictions` to statements that a judge has compared, `reports` to
+what a layer finds across keys, `disclosure` to what an agent may see of a violation or an approval,
+and `erasure` to what is stored.
 """
 
 from agentambit.policy.commit import CommitDecision, Proposal, WriteDecision, decide_commit

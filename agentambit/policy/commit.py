@@ -25,8 +25,8 @@ from agentambit.model.config import Rule
 from agentambit.model.excerpts import excerpts
 from agentambit.model.requests import Write
 from agentambit.model.values import encode, same
-from agentambit.policy import contention, disclosure, lifecycle, reading, spill
-from agentambit.policy.edits import Past
+from agentambit.policy import contention, contradictions, disclosure, lifecycle, reading, spill
+from agentambit.policy.edits import Paraphrases, Past
 from agentambit.policy.findings import Finding, author, outsider
 from agentambit.policy.scope import Membership
 
@@ -47,6 +47,9 @@ class Proposal(Struct, gc=False):
     """The record's earlier versions that `edits.versions_needed` asks for."""
     comparison: Comparison | None = None
     """Given only to replay a decision, in place of comparing values."""
+    paraphrases: Paraphrases = frozenset()
+    opposed: Sequence[contradictions.Opposed] = ()
+    """What a judge has found it to contradict."""
 
 
 class WriteDecision(Struct, gc=False):
@@ -129,6 +132,7 @@ def _decide_write(
         now,
         proposal.past,
         proposal.comparison,
+        proposal.paraphrases,
     )
     decision = WriteDecision(
         proposal, verdict.outcome, verdict.attempt, verdict.record, [], verdict.rivals,
@@ -139,6 +143,12 @@ def _decide_write(
         return decision
     if verdict.reason:
         decision.findings.append(_contention(decision, verdict.reason))
+    if (
+        proposal.opposed
+        and decision.record is not None
+        and (found := contradictions.refusal(who.rule, *proposal.address[:2], proposal.opposed))
+    ):
+        decision.outcome, decision.record, decision.findings = found.action, None, [found]
     if write.copied_from and verdict.outcome is not Outcome.CONFLICT:
         _add_spill(decision, spill.finding(who, write, verdict, rules))
     return decision

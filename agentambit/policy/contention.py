@@ -13,7 +13,7 @@ from agentambit.model.config import OnContention, Rule
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import NOTHING
 from agentambit.policy import annotators, lifecycle, remarks
-from agentambit.policy.edits import Edit, Past, same_writer
+from agentambit.policy.edits import Edit, Paraphrases, Past, same_writer
 from agentambit.policy.rivals import Contest, merged
 
 OUTCOMES = {
@@ -50,6 +50,7 @@ def judge(
     now: datetime,
     past: Past,
     compared: Comparison | None = None,
+    paraphrases: Paraphrases = frozenset(),
 ) -> Verdict:
     """Judge a write against the stored record, under the namespace's contention options."""
     attempt = Version(
@@ -65,7 +66,7 @@ def judge(
     )
     # Compared whatever the rule says, so that the audit can answer for any other rule too.
     alone = stored is None or (_is_alone(stored, attempt) and not (compared and compared.unseen))
-    edit = None if stored is None or alone else Edit(stored, write, attempt, past)
+    edit = None if stored is None or alone else Edit(stored, write, attempt, past, paraphrases)
     compared = compared or (edit.comparison() if edit else _NOTHING_COMPARED)
 
     record = lifecycle.visible(rule, stored, now)
@@ -210,6 +211,7 @@ def _after(
             pending,
             kept_from=kept_from,
             annotators=() if write.annotations else record.annotators,
+            contradictions=record.contradictions,
         )
     return annotators.signed(landed, head) if write.annotations else landed
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
-from agentambit.model import Comparison, Kind, Record, Version
+from agentambit.model import Comparison, Identity, Kind, Record, Version
 from agentambit.model.disputes import is_open, open_differences, real_differences
 from agentambit.model.parts import (
     ABSENT,
@@ -23,6 +24,9 @@ from agentambit.model.requests import Write
 
 Past = Mapping[int, Version]
 """Earlier versions of a record, by number."""
+Paraphrases = frozenset[tuple[str, str]]
+"""Old and new texts that a judge has found to say the same."""
+_MOST_REWORDED = 8
 _MOST_VERSIONS = 20
 _MOST_BYTES = 4 * 1024 * 1024
 
@@ -49,6 +53,26 @@ def versions_needed(stored: Record | None, write: Write) -> list[range]:
     return needed
 
 
+def replaced_texts(record: Record, write: Write, by: Identity) -> list[tuple[str, str]]:
+    """The sentences of other writers that a write replaces, each with what takes its place."""
+    if write.kind is not Kind.SET or record.head.kind is Kind.APPEND:
+        return []
+    attempt = Version(*by.ids, version=0, written_at=record.created_at, position=write.position)
+    others = [c for c in record.claims if record.mixed_from or not same_writer(c, attempt)]
+    found = (
+        (each.old, each.new)
+        for claim in reversed(others)
+        if claim.value != write.value
+        for each in islice(differences(decoded(claim.value), decoded(write.value)), 100)
+        if is_sentence(each.old) and is_sentence(each.new) and not each.moved
+    )
+    return list(dict.fromkeys(islice(found, _MOST_REWORDED)))
+
+
+def is_sentence(part: Any) -> bool:
+    return type(part) is str and len(part) <= 1000 and " " in part.strip()
+
+
 class Dropped(NamedTuple):
     """A part that a write changes or removes."""
 
@@ -61,7 +85,15 @@ class Dropped(NamedTuple):
 class Edit:
     """Compares a write with the record that it is for. Nothing here depends on the rule."""
 
-    def __init__(self, record: Record, write: Write, attempt: Version, past: Past) -> None:
+    def __init__(
+        self,
+        record: Record,
+        write: Write,
+        attempt: Version,
+        past: Past,
+        paraphrases: Paraphrases = frozenset(),
+    ) -> None:
+        self._paraphrases = paraphrases
         self._record, self._write, self._attempt, self._past = record, write, attempt, past
         self._parts: dict[int, Parts] = {}
 
@@ -88,7 +120,9 @@ class Edit:
     def dropped(self) -> list[Dropped]:
         head, seen = self._record.head, self._write.seen
         base, found = self._past.get(seen or 0), []
-        for each in (change for change in self.changes if change.drops):
+        for each in (
+            change for change in self.changes if change.drops and not self._rewords(change)
+        ):
             count = self._of(head).count(each, each.old)
             author = self._author(each, count)
             if not is_stamp(each, each.old, (author or head).written_at):
@@ -134,7 +168,10 @@ class Edit:
         if claim.value == self._attempt.value:
             return True
         found = real_differences(claim, decoded(claim.value), self._attempt, self._new)
-        return next(found, None) is None
+        return all(map(self._rewords, found))
+
+    def _rewords(self, each: Difference) -> bool:
+        return type(each.old) is type(each.new) is str and (each.old, each.new) in self._paraphrases
 
     def _revives(self) -> bool:
         """Whether it puts back what has been taken out since its writer looked."""

@@ -114,7 +114,9 @@ class Federation:
 
 def _open(home: Workspace, peer: Peer) -> Workspace:
     if not is_url(peer.workspace):
-        return Workspace.open(Path(home.location) / disk.expand(peer.workspace))
+        return Workspace.open(
+            Path(home.location) / disk.expand(peer.workspace), require_judge=False
+        )
     # AMBIT_TOKEN is never a fallback: it would hand one server's secret to another.
     if not (token := os.environ.get(peer.token_env or "")):
         raise InvalidInput(f"set {peer.token_env or '`token_env`'} to an operator's token for it")

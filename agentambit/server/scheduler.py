@@ -35,6 +35,7 @@ def run_due(ws: Workspace) -> list[str]:
     jobs: list[tuple[str, int, Callable[[Workspace], object]]] = [
         ("sweep", schedule.sleep_hour, Workspace.sweep),
         ("sleep", schedule.sleep_hour, consolidate),
+        *([("scan", schedule.sleep_hour, Workspace.scan)] if _can_scan(ws) else []),
         ("briefing", schedule.briefing_hour, briefing.issue),
     ]
     for name, hour, work in jobs:
@@ -47,6 +48,11 @@ def run_due(ws: Workspace) -> list[str]:
         except AmbitError as error:  # the other jobs do not depend on this one
             log.error("the daily %s failed, and will be tried again: %s", name, error)
     return ran
+
+
+def _can_scan(ws: Workspace) -> bool:
+    compared = [name for name, rule in ws.config.namespaces.items() if rule.compares_meaning]
+    return bool(compared) and not any(map(ws.lacks_judge, compared))
 
 
 def last_due(now: datetime, hour: int, zone: ZoneInfo) -> datetime:

@@ -15,13 +15,13 @@ BACKENDS = [*STORES, "remote"]
 
 
 @contextlib.contextmanager
-def workspace_on(backend, folder, clock, request):
+def workspace_on(backend, folder, clock, request, judge=None):
     if backend == "remote":
-        with through_a_server(folder, clock) as workspace:
+        with through_a_server(folder, clock, judge) as workspace:
             yield workspace
         return
     dsn = request.getfixturevalue("postgres_dsn") if backend == "postgres" else None
-    with Workspace.init(folder, backend, dsn=dsn, clock=clock) as workspace:
+    with Workspace.init(folder, backend, dsn=dsn, clock=clock, judge=judge) as workspace:
         yield workspace
 
 

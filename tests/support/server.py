@@ -91,10 +91,10 @@ def serving_quickly(workspace, server=None):
 
 
 @contextlib.contextmanager
-def through_a_server(folder, clock):
+def through_a_server(folder, clock, judge=None):
     """A new workspace as an operator reaches it by URL."""
     with (
-        Workspace.init(folder, clock=clock) as local,
+        Workspace.init(folder, clock=clock, judge=judge) as local,
         serving_quickly(local) as served,
         served.open() as remote,
     ):

@@ -11,7 +11,7 @@ from agentambit.server.console.disputes import DisputeRoutes
 from agentambit.server.console.live import Live
 from agentambit.server.console.namespaces import NamespaceRoutes
 from agentambit.server.console.status import StatusRoutes
-from agentambit.server.console.violations import ViolationRoutes, read_trace
+from agentambit.server.console.violations import ViolationRoutes, dismiss_contradiction, read_trace
 from agentambit.server.routing import Server
 
 STATIC = Path(__file__).with_name("static")
@@ -37,6 +37,7 @@ def add_to(server: Server) -> None:
     server.route("GET", "/console/approvals", approvals.list_approval_page)
     server.route("GET", "/console/approvals/{approval_id}", approvals.show_approval)
     server.route("GET", "/console/violations", ViolationRoutes(live).list_feed)
+    server.route("POST", "/console/dismiss", dismiss_contradiction)
     server.route("GET", "/console/trace", read_trace)
     server.route("GET", "/console/namespaces", NamespaceRoutes(live).list_namespaces)
     server.route("GET", "/console/scopes", keys.list_scopes)

@@ -46,6 +46,7 @@ class DisplayViolation(Struct):
     repeats: DisplayRepeats | None
     is_full: bool
     """It names as many rivals as a violation can, so there may have been more."""
+    dismissed_by: str | None
 
 
 class FeedQuery(SliceQuery):
@@ -93,6 +94,17 @@ class ViolationRoutes(Struct):
         return Feed([_for_display(each) for each in found if each], len(matches), caught_up)
 
 
+class Dismissal(Struct, forbid_unknown_fields=True):
+    id: str
+
+
+def dismiss_contradiction(call: Call, body: Dismissal) -> DisplayViolation | None:
+    """Say, in the token's name, that a violation's statements do not conflict."""
+    call.workspace.dismiss(body.id, by=call.bearer.token.name)
+    violation = call.workspace.violation(body.id)
+    return _for_display(violation) if violation else None
+
+
 def read_trace(call: Call, query: TraceQuery) -> DisplayTrace:
     """Trace who read a violation's or a path's versions, and what they wrote afterwards."""
     trace = call.workspace.trace(query.target)
@@ -110,5 +122,5 @@ def _for_display(v: Violation) -> DisplayViolation:
     is_full = v.type is ViolationType.CONTENTION and len(parties) > MOST_RIVALS
     return DisplayViolation(
         v.id, v.type, v.reason, v.action, v.at, v.namespace, v.key, parties,
-        describe.why(v), describe.hint(v), repeats, is_full,
+        describe.why(v), describe.hint(v), repeats, is_full, v.dismissed_by,
     )  # fmt: skip

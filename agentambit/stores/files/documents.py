@@ -19,6 +19,7 @@ from agentambit.model import (
     Address,
     Annotator,
     Archived,
+    Contradiction,
     Ids,
     Kind,
     Party,
@@ -52,6 +53,7 @@ class _State(Struct):
     kept_from: int = 0
     annotators: tuple[Annotator, ...] = ()
     expired_by: datetime | None = None
+    contradictions: tuple[Contradiction, ...] = ()
 
 
 @lru_cache(maxsize=4096)
@@ -112,6 +114,7 @@ def render_entry(
         (b"annotations", record.annotations or None),
         (b"annotators", record.annotators or None),
         (b"expired_by", record.expired_by),
+        (b"contradictions", record.contradictions or None),
         (b"value_checksum", _value_checksum(head)),
     )
     parts = [lines.render(naming), _provenance(head, b""), lines.render(state)]
@@ -245,6 +248,7 @@ def _record(fields: Fields, by_name: Address) -> tuple[Record, _State]:
         state.kept_from,
         annotators=state.annotators,
         expired_by=state.expired_by and _in_utc(state.expired_by),
+        contradictions=state.contradictions,
     )
     return record, state
 

@@ -21,7 +21,7 @@ from agentambit.model.values import Json
 
 Fields = dict[str, Any]
 INDENT = b"    "
-STRUCT_FIELDS = ("position", "remarks", "repeats", "annotators")
+STRUCT_FIELDS = ("position", "remarks", "repeats", "annotators", "contradictions")
 """Kept as JSON, and decoded into structs."""
 _JSON_FIELDS = frozenset(
     {"current_value", "value", "annotations", "pending", "detail", "tags", *STRUCT_FIELDS}
@@ -31,7 +31,7 @@ _TEXT_FIELDS = """
     key namespace policy scope current_version version agent_id session_id project_id user_id branch
     written_at kind reason spooled_at created_at cleared expires_at archived_at retired disputed
     checksum id type action at role path event_type summary status timestamp built_on left_open
-    mixed_from kept_from history_from value_checksum cut"""
+    mixed_from kept_from history_from value_checksum cut dismissed_by"""
 _KNOWN_FIELDS = _JSON_FIELDS | _LIST_FIELDS | frozenset(_TEXT_FIELDS.split())
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)?(\.\d*)?([eE][-+]?\d+)?")

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.server.console.browsing import LAPTOP, PHONE, go, poll
 from tests.support import rivals
+from tests.support.judges import conflict
 
 expect.set_options(timeout=20_000)
 LINES = [f'content, line 841: "Never hold more than {limit} BTC."' for limit in (5, 50)]
@@ -93,3 +94,15 @@ def test_a_policy_shows_its_kind_and_its_options_for_some_keys(team, visit):
     expect(facts).to_contain_text(
         ["state", "open", "*/last_* on_contention: log, require_read: false"]
     )
+
+
+def test_a_contradiction_can_be_dismissed(team, visit):
+    team.judges.give("decisions", conflict)
+    team.declare("decisions", compare="meaning")
+    team.agent("warren").set("decisions/a", "The deadline is Friday.")
+    violation = team.agent("qin").set("decisions/b", "The deadline is Monday.").violation
+    page = visit("violations?namespace=decisions")
+    expect(page.locator(".parties .value")).to_contain_text(["Friday", "Monday"])
+    page.get_by_role("button", name="Dismiss").click()
+    expect(page.locator(".dismissal")).to_contain_text("Dismissed by")
+    assert team.violation(violation.id).dismissed_by and team.contradictions() == []

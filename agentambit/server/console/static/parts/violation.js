@@ -1,9 +1,10 @@
 // One violation in a feed.
 
-import { h } from "../dom.js";
+import { post } from "../api.js";
+import { fill, h } from "../dom.js";
 import { href } from "../page.js";
 import { ago, capital, count } from "../words.js";
-import { badge, meta, name, scopeTag } from "./basics.js";
+import { badge, meta, name, scopeTag, submitting } from "./basics.js";
 import { listing } from "./listing.js";
 
 const MOST_PARTIES = 4;
@@ -30,8 +31,17 @@ export function violationRow(violation, link) {
       meta(capital(why), h(`span.action-${action}`, action)),
       h("ul.parties", earlier > 0 && h("li.muted", `${is_full ? "At least " : ""}${earlier} more, and`),
         parties.slice(-MOST_PARTIES).map((party) => side(party, violation))),
-      repeats && h("p.repeats", `Repeated ${count(repeats.count, "time")} from ${count(repeats.projects, "project")}, most recently `, ago(repeats.latest_at))),
+      repeats && h("p.repeats", `Repeated ${count(repeats.count, "time")} from ${count(repeats.projects, "project")}, most recently `, ago(repeats.latest_at)),
+      ["meaning", "similar"].includes(violation.reason) && dismissal(violation)),
     h("div.when", ago(at), link));
+}
+
+function dismissal({ id, dismissed_by }) {
+  const done = (by) => h("p.muted", { role: "status" }, "Dismissed by ", name(by));
+  const [element, notice] = [h("div.dismissal"), h("div")];
+  const dismiss = async () => fill(element, done((await post("console/dismiss", { id })).dismissed_by));
+  return fill(element, dismissed_by ? done(dismissed_by)
+    : h("form", { onsubmit: submitting(notice, dismiss) }, notice, h("button", "Dismiss: they do not conflict")));
 }
 
 function side(party, { action, parties, type }) {

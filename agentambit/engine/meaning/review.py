@@ -1,0 +1,127 @@
+"""Pairing statements with their nearest, and having the pairs judged in one call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from heapq import nlargest
+from typing import NamedTuple
+
+from agentambit.engine.context import Context
+from agentambit.engine.meaning.index import Index
+from agentambit.errors import Unavailable
+from agentambit.meaning import Judge, Pair, Relation
+from agentambit.meaning.candidates import Candidate, Place
+from agentambit.model.statements import Statement
+
+_MOST_HINTED = 200
+
+
+class Question(NamedTuple):
+    """A statement to be compared with its group."""
+
+    place: Place
+    statement: Statement
+    wanted: Callable[[Place], bool]
+    near: Collection[str] = ()
+    """Keys that an adapter's own vectors put close to it."""
+
+
+class Review:
+    """The judging that one request does in one group. Nothing is asked twice."""
+
+    def __init__(self, context: Context, index: Index, group: str, judge: Judge) -> None:
+        self._panel, self._index, self._group, self._judge = context.judges, index, group, judge
+        self.vectors: dict[str, bytes] = {}
+        """By text."""
+        self.failure: Unavailable | None = None
+        self.has_asked = False
+        self._relations: dict[Pair, Relation] = {}
+        self._paired: dict[Place, tuple[int, dict[Place, Pair]]] = {}
+
+    def embed(self, statements: Iterable[Statement]) -> None:
+        texts = list({each.text: None for each in statements if each.text not in self.vectors})
+        if texts and self._judge.embedder and not self.failure:
+            try:
+                made = self._panel.ask(self._judge, self._judge.embed, texts)
+                self.vectors.update(zip(texts, made, strict=False))
+            except Unavailable as error:
+                self.failure = error
+
+    def contradicted(
+        self, questions: Sequence[Question], first: Collection[Pair] = (), urgent: int | None = None
+    ) -> dict[Place, list[Place]]:
+        """What each statement contradicts. One that has to wait is left out.
+
+        Args:
+            questions: The statements, which have been embedded.
+            first: Further pairs to judge, whose relation is looked up afterwards.
+            urgent: How many of the questions go before the rest. By default, all.
+        """
+        if self.failure:
+            return {}
+        left_over = {
+            place
+            for place, (_, pairs) in self._paired.items()
+            if any(pair not in self._relations for pair in pairs.values())
+        }
+        with self._index.lock:
+            pairs = {each.place: self._pairs(each) for each in questions}
+        rank = {
+            each.place: urgent is not None and at >= urgent for at, each in enumerate(questions)
+        }
+        asked = dict.fromkeys(pair for pair in first if pair not in self._relations)
+        for place in sorted(pairs, key=lambda at: (rank[at], -_nearness(pairs[at].values()))):
+            new = [pair for pair in pairs[place].values() if pair not in self._relations]
+            fits = not asked or len(asked) + len(new) <= self._judge.most_pairs
+            if fits and place not in left_over:
+                asked |= dict.fromkeys(new)
+        self._ask(list(asked))
+        return {
+            place: [at for at, pair in some.items() if self.is_(Relation.CONTRADICTS, pair)]
+            for place, some in pairs.items()
+            if all(pair in self._relations for pair in some.values())
+        }
+
+    def is_(self, relation: Relation, pair: Pair) -> bool:
+        return self._relations.get(pair) == relation
+
+    def _ask(self, pairs: list[Pair]) -> None:
+        if not pairs:
+            return
+        self.has_asked = True
+        try:
+            answers = self._panel.ask(self._judge, self._judge.relate, pairs)
+        except Unavailable as error:
+            self.failure = error
+        else:
+            self._relations.update(zip(pairs, answers, strict=False))
+
+    def _pairs(self, question: Question) -> Mapping[Place, Pair]:
+        """A statement's pairs. Asked again, it gains only those with what was written meanwhile."""
+        index, statement, count = self._index, question.statement, self._judge.candidates
+        candidates, vector = index.groups[self._group], self.vectors.get(statement.text, b"")
+        stamp, pairs = self._paired.get(question.place, (None, {}))
+
+        def wanted(place: Place) -> bool:
+            return place not in pairs and question.wanted(place) and index.is_live(place[0])
+
+        def nearest_of(keys: Iterable[str]) -> list[Candidate]:
+            places = [*filter(wanted, index.places(keys, self._group))][-_MOST_HINTED:]
+            found = (candidates.compared(statement, vector, place) for place in places)
+            return nlargest(count, found, key=lambda each: _nearness([each]))
+
+        if stamp is None:
+            found = candidates.nearest(statement, vector, count, wanted) + nearest_of(question.near)
+        else:
+            found = nearest_of(index.changed_since(stamp))
+        for (key, name), overlap, similarity in found:
+            other = index.entries[key].statements[name]
+            pair = Pair(other, statement, (key, question.place[0]), overlap, similarity)
+            if other.text.split() != statement.text.split() and self._judge.is_worth_judging(pair):
+                pairs[key, name] = pair
+        self._paired[question.place] = index.stamp, pairs
+        return pairs
+
+
+def _nearness(found: Iterable[Pair | Candidate]) -> float:
+    return max((each.overlap + (each.similarity or 0) for each in found), default=0)
