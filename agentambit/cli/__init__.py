@@ -57,6 +57,7 @@ COMMANDS = {
     "erase": ("evidence:erase", MAINTAIN, "Remove a user's, a project's or a key's values."),
     "deliver": ("deliver:deliver", CONNECT, "Send violations to webhooks and Illuminator."),
     "room": ("room:room", CONNECT, "Show, speak in and follow a room."),
+    "meaning": ("meaning:meaning", START, "Fetch and try the models that find contradictions."),
     "completion": ("setup:completion", MAINTAIN, "Print the script for shell completion."),
 }
 

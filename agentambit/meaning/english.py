@@ -36,7 +36,7 @@ FILLER = (
 NEGATIONS = _set("no not never none nothing nobody neither nor without cannot")
 OPERATORS = (MODALS - {"will", "cannot"}) | _set(
     """all some most few only always often sometimes usually or if unless before after until since
-    more less least over under above below within up down + - < > = ≤ ≥ ≠"""
+    more less least over under above below within up down + < > = ≤ ≥ ≠ ?"""
 )
 """Words that a restatement keeps, and that an inference model may overlook."""
 

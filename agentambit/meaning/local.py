@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
 from itertools import product
@@ -12,7 +12,7 @@ from agentambit.errors import InvalidInput, Unavailable, missing_extra
 from agentambit.meaning.judges import Judge, Pair, Relation
 from agentambit.meaning.models import Embedder, Inference, loaded
 from agentambit.meaning.questions import Ask, Comparison, says_the_same
-from agentambit.meaning.reading import Reading
+from agentambit.meaning.reading import Reading, Vocabulary
 from agentambit.meaning.subjects import claims, have_one_subject
 
 MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
@@ -45,41 +45,47 @@ class LocalJudge(Judge):
             raise Unavailable(missing_extra("meaning", "The local judge"))
         self.model, self.embedder = os.fspath(model), os.fspath(embedder)
 
-    def load(self) -> None:
+    def load(self, progress: Callable[[str], object] = lambda _: None) -> None:
         """Fetch and load both models, so that no write waits for them.
+
+        Args:
+            progress: Is given a few words on each step, such as the file that is being fetched.
 
         Raises:
             Unavailable: One is missing, and cannot be downloaded.
         """
-        loaded.get(Embedder, self.embedder, retry=True)
-        loaded.get(Inference, self.model, retry=True)
+        loaded.get(Embedder, self.embedder, progress)
+        loaded.get(Inference, self.model, progress)
 
     def embed(self, texts: Sequence[str]) -> list[bytes]:
-        return loaded.get(Embedder, self.embedder).embed(texts)
+        embedder = loaded.get(Embedder, self.embedder)
+        loaded.get(Inference, self.model)  # here, where a write can wait for it
+        return embedder.embed(texts)
 
     def is_worth_judging(self, pair: Pair) -> bool:
-        return pair.replaces or any(self._comparisons(pair))
+        model = loaded.peek(Inference, self.model)
+        return not model or pair.replaces or any(_comparisons(pair, model.vocabulary))
 
     def relate(self, pairs: Sequence[Pair]) -> list[Relation]:
         model = loaded.get(Inference, self.model)
         ask = cache(lambda premise, hypothesis: model.infer([(premise, hypothesis)])[0])
-        return [self._relation(pair, ask) for pair in pairs]
+        return [_relation(pair, model.vocabulary, ask) for pair in pairs]
 
-    def _relation(self, pair: Pair, ask: Ask) -> Relation:
-        if pair.replaces:
-            vocabulary = loaded.get(Inference, self.model).vocabulary
-            first, second = (Reading(each.text, vocabulary) for each in (pair.earlier, pair.new))
-            is_same = pair.earlier.context == pair.new.context and says_the_same(first, second, ask)
-            return Relation.SAME if is_same else Relation.OTHER
-        is_found = any(each.contradicts(ask) for each in self._comparisons(pair))
-        return Relation.CONTRADICTS if is_found else Relation.OTHER
 
-    def _comparisons(self, pair: Pair) -> Iterator[Comparison]:
-        """The pairs of their sentences that only the model can tell from a contradiction."""
-        vocabulary = loaded.get(Inference, self.model).vocabulary
-        similarity = 1.0 if pair.similarity is None else pair.similarity
-        for first, second in product(
-            claims(pair.earlier, vocabulary), claims(pair.new, vocabulary)
-        ):
-            if have_one_subject(pair, first, second):
-                yield from filter(None, [Comparison(first, second, similarity)])
+def _relation(pair: Pair, vocabulary: Vocabulary, ask: Ask) -> Relation:
+    if pair.replaces:
+        first, second = (Reading(each.text, vocabulary) for each in (pair.earlier, pair.new))
+        is_same = pair.earlier.context == pair.new.context and says_the_same(first, second, ask)
+        return Relation.SAME if is_same else Relation.OTHER
+    is_found = any(each.contradicts(ask) for each in _comparisons(pair, vocabulary))
+    return Relation.CONTRADICTS if is_found else Relation.OTHER
+
+
+def _comparisons(pair: Pair, vocabulary: Vocabulary) -> Iterator[Comparison]:
+    """The pairs of their sentences that only the model can tell from a contradiction."""
+    both = list(product(claims(pair.earlier, vocabulary), claims(pair.new, vocabulary)))
+    similarity = 1.0 if pair.similarity is None else pair.similarity
+    similarity += 0.15 * (len(both) > 1)  # the other sentences have diluted it
+    for first, second in both:
+        if have_one_subject(pair, first, second) and (c := Comparison(first, second, similarity)):
+            yield c

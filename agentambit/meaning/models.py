@@ -6,8 +6,9 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from fnmatch import filter as filter_names
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,6 +22,9 @@ RETRY_SEC = 300
 _HUB_TIMEOUT_SEC = 10
 _MOST_TOKENS = 512
 _BATCH_TOKENS = 1024
+_FILES = ["config.json", "tokenizer*.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
+
+Progress = Callable[[str], object]
 
 
 class _Model:
@@ -173,16 +177,21 @@ class _Loaded:
         if self._models:  # torch's threads did not come along, and it would wait for them
             sys.modules["torch"].set_num_threads(1)
 
-    def get(self, kind: type[_Kind], name: str, retry: bool = False) -> _Kind:
-        """A model, loaded at its first use. Only `retry` repeats a load that failed lately."""
+    def peek(self, kind: type[_Kind], name: str) -> _Kind | None:
+        """A model, if it is loaded."""
+        return cast("_Kind | None", self._models.get((kind, name)))
+
+    def get(self, kind: type[_Kind], name: str, progress: Progress | None = None) -> _Kind:
+        """A model, loaded at its first use. A recent failure stands, unless someone is watching."""
         key = kind, name
         if key not in self._models:
             with self._lock:
                 until, problem = self._failures.get(key, (0, ""))
-                if problem and not retry and time.monotonic() < until:
+                if problem and not progress and time.monotonic() < until:
                     raise Unavailable(problem)
                 try:
-                    self._models[key] = self._models.get(key) or _load(kind, name)
+                    if key not in self._models:
+                        self._models[key] = _load(kind, name, progress or (lambda _: None))
                 except Exception as error:
                     problem = _problem(name, error)
                     self._failures[key] = time.monotonic() + RETRY_SEC, problem
@@ -201,32 +210,38 @@ def _problem(name: str, error: Exception) -> str:
     )
 
 
-def _load(kind: type[_Kind], name: str) -> _Kind:
+def _load(kind: type[_Kind], name: str, progress: Progress) -> _Kind:
+    progress(name)
     is_folder = Path(name).expanduser().is_dir()
     if not is_folder and (Path(name).is_absolute() or name.startswith((".", "~"))):
         raise FileNotFoundError("there is no such folder")
     with _quietly():
         if is_folder:
             return kind(str(Path(name).expanduser()))
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download
 
         with suppress(Exception):  # it is not in the cache, or only a part is
-            return kind(snapshot_download(name, local_files_only=True, allow_patterns=_FILES))
-        return kind(_download(name))
+            return kind(str(Path(hf_hub_download(name, _FILES[0], local_files_only=True)).parent))
+        return kind(_download(name, progress))
 
 
-_FILES = ["config.json", "tokenizer*.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
-
-
-def _download(name: str) -> str:
+def _download(name: str, progress: Progress) -> str:
     """Fetch a model's tokenizer and one copy of its weights. Its code is never fetched."""
-    from huggingface_hub import model_info, snapshot_download
+    from huggingface_hub import hf_hub_download, model_info
 
     # One request that fails quickly. A download would retry each file for minutes.
-    files = model_info(name, timeout=_HUB_TIMEOUT_SEC).siblings or ()
-    is_safe = any(each.rfilename.startswith("model.safetensors") for each in files)
-    weights = "model*.safetensors*" if is_safe else "pytorch_model*.bin*"
-    return str(snapshot_download(name, allow_patterns=[*_FILES, weights]))
+    files = [each.rfilename for each in model_info(name, timeout=_HUB_TIMEOUT_SEC).siblings or ()]
+    weights = filter_names(files, "model*.safetensors*") or filter_names(
+        files, "pytorch_model*.bin*"
+    )
+    if not weights:
+        raise FileNotFoundError("it has no weights for torch")
+    wanted = [file for pattern in _FILES for file in filter_names(files, pattern)] + weights
+    for number, file in enumerate(wanted, 1):
+        progress(f"{name}: fetching {file}, {number} of {len(wanted)}")
+        path = hf_hub_download(name, file)
+    progress(name)
+    return str(Path(path).parents[file.count("/")])
 
 
 @contextmanager

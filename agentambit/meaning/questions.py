@@ -48,14 +48,15 @@ class Comparison:
             self.swapped = first.text
         elif is_single and len(own) < len(first.content):
             self.swapped = _swapped(first, own, second, other)
-        self.is_one_change = (
-            is_single and is_same_time and _is_one_change(first, own, second, other, similarity)
-        )
+        self.changed = None
+        """The words in which alone they differ."""
+        if is_single and is_same_time:
+            self.changed = _one_change(first, own, second, other, similarity)
         self.is_close = is_same_time and _is_close(first, own, second, other, similarity)
         self._differ_in_values = all(any(t.is_value for t in each) for each in (own, other))
 
     def __bool__(self) -> bool:
-        return bool(self.swapped or self.is_one_change or self.is_close)
+        return bool(self.swapped or self.changed or self.is_close)
 
     def contradicts(self, ask: Ask) -> bool:
         """Ask as little as it takes to tell."""
@@ -64,13 +65,19 @@ class Comparison:
             forth = ask(first, second).contradicts
             if forth > _SURE or (forth > 0.02 and ask(second, first).contradicts > _SURE):
                 return True
-        if self.is_one_change and all(
-            ask(*texts).contradicts > _SURE for texts in ((first, second), (second, first))
-        ):
+        if self.changed and self._are_alternatives(ask, *self.changed):
             return True
-        return (
-            self.is_close and self._cannot_be_added(ask) and ask(second, first).contradicts > 0.15
-        )
+        is_exclusive = self.is_close and self._cannot_be_added(ask)
+        return is_exclusive and ask(second, first).contradicts > 0.15
+
+    def _are_alternatives(self, ask: Ask, own: str, other: str) -> bool:
+        if self._first.is_fragment and self._second.is_fragment:
+            # Nothing says that the two words are of a kind: they may be "apples" and "oranges".
+            orders = (own, other), (other, own)
+            if all(ask(f"It is {a}.", f"Also, it is {b}.").contradicts < 0.5 for a, b in orders):
+                return False
+        first, second = self._first.text, self._second.text
+        return all(ask(*texts).contradicts > _SURE for texts in ((first, second), (second, first)))
 
     def _answers_one_question(self, ask: Ask, swapped: str) -> bool:
         first = self._first.text
@@ -93,7 +100,7 @@ def _added(claim: Claim) -> str:
 def _is_close(
     first: Claim, own: list[Term], second: Claim, other: list[Term], similarity: float
 ) -> bool:
-    """Whether they are alike enough to ask about. The more words differ, the nearer they must be."""
+    """Whether they are alike enough to ask about. The more they differ, the nearer they must be."""
     shared = len(first.content) - len(own)
     fewest, most = sorted((len(own), len(other)))
     subjects = [{term.stem for term in each.subject} for each in (first, second)]
@@ -103,7 +110,7 @@ def _is_close(
     if bool(first.negations) != bool(second.negations):
         return similarity >= (0.42 if most <= 4 else 0.55) and fewest <= shared + 3
     if most <= 4:
-        return similarity >= (0.5 if fewest <= max(2, shared) else 0.65)
+        return similarity >= (0.48 if fewest <= max(2, shared) else 0.65)
     return similarity >= 0.58 and fewest <= max(2, shared)
 
 
@@ -112,6 +119,8 @@ def _holds_many(claim: Claim, own: list[Term]) -> bool:
     if not own or any(term.unit for term in own):
         return False
     start = claim.verb or 0
+    if claim.is_fragment and start and re.search("[^sui]s$", claim.words[start - 1]):
+        return claim.terms.index(own[0]) > start  # as in "Hobbies: chess"
     before = claim.terms[start : claim.terms.index(own[-1])][:3]
     verb, article = [*claim.words[start : start + 2], "", ""][:2]
     is_one_of = article in ("a", "an") and verb not in english.COPULAS and verb.isalpha()
@@ -172,29 +181,37 @@ def _change_a_noun(first: Claim, own: list[Term], second: Claim, other: list[Ter
     return bool(ours & theirs)
 
 
-def _is_one_change(
+def _one_change(
     first: Claim, own: list[Term], second: Claim, other: list[Term], similarity: float
-) -> bool:
-    """Whether their first clauses differ by a word or two, in one place."""
+) -> tuple[str, str] | None:
+    """The word or two by which their first clauses differ, if they differ in one place."""
     is_named = any(term.is_value for term in first.subject)
-    if similarity < (0.5 if is_named else 0.7) and not (first.is_fragment and second.is_fragment):
-        return False
+    if similarity < (0.5 if is_named else 0.65) and not (first.is_fragment and second.is_fragment):
+        return None
+    changed = []
     for claim, terms in ((first, own), (second, other)):
-        after = terms[0].end if terms else 0
-        end = _CLAUSE_END.search(claim.text, after)
+        end = _CLAUSE_END.search(claim.text, terms[0].end if terms else 0)
         runs = _runs(claim, [term for term in terms if not end or term.start < end.start()])
         if len(runs) != 1 or len(runs[0]) > 2 or any(term.is_value for term in runs[0]):
-            return False
-    return True
+            return None
+        changed.append(" ".join(term.word for term in runs[0]))
+    return changed[0], changed[1]
 
 
 def says_the_same(first: Reading, second: Reading, ask: Ask) -> bool:
     """Whether each entails the other, with every name, number, negation and qualifier kept."""
     changed = second.lacks(first.content) + first.lacks(second.content)
-    if any(term.is_value for term in changed) or first.negations != second.negations:
+    if not (first.is_english and second.is_english) or any(term.is_value for term in changed):
         return False
-    if english.OPERATORS.intersection(first.words) != english.OPERATORS.intersection(second.words):
+    if first.negations != second.negations or _qualifiers(first) != _qualifiers(second):
         return False
+    values, others = ([t.stem for t in each.content if t.is_value] for each in (first, second))
+    if values != others and not changed and sorted(first.words) == sorted(second.words):
+        return False  # the same words, with two names or numbers in each other's places
     return all(
         ask(one.text, two.text).entails > _SURE for one, two in ((first, second), (second, first))
     )
+
+
+def _qualifiers(reading: Reading) -> frozenset[str]:
+    return english.OPERATORS.intersection(reading.words)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from os.path import commonprefix
+from itertools import takewhile
 
 from agentambit.meaning import english
 from agentambit.meaning.judges import Pair
@@ -23,7 +23,6 @@ _LABEL = re.compile(r"([\w ]{1,30}): +")
 _PRONOUN = re.compile(r"(?:(He|She|It|They)|His|Her|Its|Their)\b")
 _USED_TO = re.compile(r"(?<!is )(?<!are )(?<!be )\bused to\b")
 _ROLE = re.compile(rf"(?:{english.ROLES}) (?!(?:a|an|on|in|at|for|to|by|every) )")
-_OWNERS = {"user", "customer", "client", "patient"}
 
 
 class Claim(Reading):
@@ -118,12 +117,13 @@ def _are_filed_apart(pair: Pair, first: Claim, second: Claim) -> bool:
     if (is_bare or len(shared) < 2) and _differ(first.about, second.about, first, second):
         return True
     paths = [key.split("/") for key in pair.keys]
-    common = commonprefix(paths)
+    common = [
+        part for part, _ in takewhile(lambda two: two[0] == two[1], zip(*paths, strict=False))
+    ]
     owns = [{w for part in path[len(common) :] for w in _key_words(part)} for path in paths]
     # Keys often name an author or an occasion. Under `projects/` they name a project.
     is_collection = bool(common and common[-1].endswith("s") and _telling(common[-1]))
-    is_owned = bool(shared) and shared[0].word in _OWNERS and "users" in common
-    return (is_bare or is_collection or is_owned) and _differ(owns[0], owns[1], first, second)
+    return (is_bare or is_collection) and _differ(owns[0], owns[1], first, second)
 
 
 def _differ(own: set[str], other: set[str], first: Claim, second: Claim) -> bool:
