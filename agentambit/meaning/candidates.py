@@ -75,6 +75,8 @@ class Candidates:
         self, statement: Statement, vector: bytes, count: int, wanted: Callable[[Place], bool]
     ) -> list[Candidate]:
         """The nearest `wanted` statements, nearest first. The latest fill up a short list."""
+        if not count:
+            return []
         wanted, words, offered = cache(wanted), _words(statement), max(count, _OFFERED)
 
         def first(places: Iterable[Place], most: int) -> list[Place]:

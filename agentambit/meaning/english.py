@@ -56,9 +56,13 @@ ROLES = "leads|owns|heads|chairs|manages|won|wrote|is (?:in charge of|responsibl
 MANY = _stems(
     """like love enjoy hate dislike appreciate value interested allergic speak fluent know learn
     visit travel trip attend join met play read watch try support accept include contain offer
-    sell sold buy bought own need want ask recommend suggest mention discuss add integrate"""
+    sell sold buy bought own need want ask recommend suggest mention discuss add integrate
+    depend require friend member partner cover available compatible serve teach study invest collect
+    export import cite affect fix"""
 )
 """One subject can do this to many things."""
+SOME = _stems("use uses used")
+"""One subject can do this to many things, but seldom to two of a kind."""
 RECORDS = _stems(
     """invoice order ticket issue bug case claim request pr account customer user patient employee
     contract shipment package parcel item task job batch transaction payment booking #"""

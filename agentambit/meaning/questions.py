@@ -23,6 +23,7 @@ from agentambit.meaning.subjects import Claim, compete_for_a_role, differing_lab
 
 Ask = Callable[[str, str], "Odds"]
 _SURE, _LIKELY = 0.9, 0.7
+_MANY_OR_SOME = english.MANY | english.SOME
 _WHEN = {"year", "quarter", "month", "day", "date", "weekday", "clock"}
 _CLAUSE_END = re.compile(r"[:;—]| - |, (?:and|but|so|as)\b| because\b")
 
@@ -40,7 +41,8 @@ class Comparison:
     def __init__(self, first: Claim, second: Claim, similarity: float) -> None:
         self._first, self._second = first, second
         own, other = second.lacks(first.content), first.lacks(second.content)
-        is_single = not (_holds_many(first, own) or _holds_many(second, other))
+        verbs = english.MANY if similarity >= 0.6 else _MANY_OR_SOME
+        is_single = not (_holds_many(first, own, verbs) or _holds_many(second, other, verbs))
         is_same_time = not differing_labels(first, second) & _WHEN
         self.swapped = None
         """The second claim with the first one's answer."""
@@ -114,7 +116,7 @@ def _is_close(
     return similarity >= 0.58 and fewest <= max(2, shared)
 
 
-def _holds_many(claim: Claim, own: list[Term]) -> bool:
+def _holds_many(claim: Claim, own: list[Term], verbs: frozenset[str]) -> bool:
     """Whether what only this claim says may be one of several: "speaks French", "has a dog"."""
     if not own or any(term.unit for term in own):
         return False
@@ -124,7 +126,7 @@ def _holds_many(claim: Claim, own: list[Term]) -> bool:
     before = claim.terms[start : claim.terms.index(own[-1])][:3]
     verb, article = [*claim.words[start : start + 2], "", ""][:2]
     is_one_of = article in ("a", "an") and verb not in english.COPULAS and verb.isalpha()
-    return is_one_of or any(term.stem in english.MANY for term in before)
+    return is_one_of or any(term.stem in verbs for term in before)
 
 
 def _runs(reading: Reading, terms: list[Term]) -> list[list[Term]]:

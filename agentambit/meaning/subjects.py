@@ -72,11 +72,14 @@ def have_one_subject(pair: Pair, first: Claim, second: Claim) -> bool:
         return False
     if _is_verdict(first) and _is_verdict(second):
         return True
+    own, other = ({t.stem for t in each.subject if t.is_value} for each in (first, second))
+    if own and own == other:  # "the birthplace of Ada", and "Ada's home town"
+        return True
     if second.lacks(first.subject) and first.lacks(second.subject):
         return compete_for_a_role(first, second)
-    own, other = ({term.stem for term in each.subject} for each in (first, second))
-    names = {term.stem for term in first.subject + second.subject if term.is_value}
-    return not (own & other and names & (own - other) and names & (other - own))
+    # Each may mention the other's name: "the capital of Paris Commune", "Paris is the capital of".
+    is_alike = {t.stem for t in first.subject} & {t.stem for t in second.subject}
+    return not (is_alike and own - other and other - own)
 
 
 def _is_verdict(claim: Claim) -> bool:

@@ -1,13 +1,18 @@
-"""Reading the labelled notes, and judging them as a workspace would."""
+"""Plays labelled notes through a workspace. `python -m tests.models.labelled` prints the figures."""
 
 import json
+import logging
+import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
+from uuid import UUID
 
-from agentambit.meaning import Pair, Relation
-from agentambit.meaning.candidates import Candidates
-from agentambit.model.statements import statements
-from agentambit.model.values import encode
+from agentambit import Workspace
+from agentambit.meaning import LocalJudge
+
+TEAM = "A team's notes"
+"""The section whose notes share one scope. Every other pair has a scope to itself."""
 
 
 class Case(NamedTuple):
@@ -18,13 +23,14 @@ class Case(NamedTuple):
 
 
 def cases(name):
+    section = earlier = ""
     for line in Path(__file__).with_name(f"{name}.txt").read_text("utf-8").splitlines():
         if line.startswith("== "):
             section = line[3:]
         elif line.startswith("  "):
-            yield Case(section, earlier, line[2], line[4:])  # noqa: F821
+            yield Case(section, earlier, line[2], line[4:])
         elif line and not line.startswith("; "):
-            earlier = line  # noqa: F841
+            earlier = line
 
 
 def entry(note):
@@ -33,18 +39,44 @@ def entry(note):
     return key, json.loads(text) if text.startswith("{") else text.replace("\\n", "\n")
 
 
-def pairs(judge, earlier, new):
-    """What is put to the judge in a scope that holds these two notes alone."""
-    (old_key, old), (new_key, value) = entry(earlier), entry(new)
-    index, stored = Candidates(), statements(encode(old))
-    for fingerprint, each in stored.items():
-        index.put((old_key, fingerprint), each, judge.embed([each.text])[0])
-    for each in statements(encode(value)).values():
-        vector = judge.embed([each.text])[0]
-        for near in index.nearest(each, vector, judge.candidates, lambda _: True):
-            yield Pair(stored[near.place[1]], each, (old_key, new_key), *near[1:])
+def alarms(folder, name):
+    """Whether each case's new note raised an alarm."""
+    with Workspace.init(folder, "sqlite") as ws:
+        ws.declare("notes", policy="isolated", scope_by="project", compare="meaning")
+        written = {}
+
+        def write(project, note):
+            number = len(written)
+            key, value = entry(note)
+            agent = ws.agent(f"agent-{number}", project_id=project)
+            if (project, note) not in written:
+                written[project, note] = agent.set(f"notes/{key or UUID(int=number)}", value)
+            return bool(written[project, note].violation)
+
+        found = {}
+        for number, case in enumerate(sorted(cases(name), key=lambda case: case.label == "x")):
+            project = "team" if case.section == TEAM else f"pair-{number}"
+            is_early = write(project, case.earlier)
+            if case.section == TEAM:
+                found[Case(TEAM, "", ".", case.earlier)] = is_early
+            found[case] = write(project, case.new)
+        return found
 
 
-def is_alarm(judge, earlier, new):
-    worth = list(filter(judge.is_worth_judging, pairs(judge, earlier, new)))
-    return Relation.CONTRADICTS in judge.relate(worth)
+def tally(found):
+    """How many contradictions were found, of how many, and likewise for false alarms."""
+    counts = Counter((case.label == "x", is_alarm) for case, is_alarm in found.items())
+    hits, false = counts[True, True], counts[False, True]
+    return hits, hits + counts[True, False], false, false + counts[False, False]
+
+
+if __name__ == "__main__":
+    logging.getLogger("agentambit").setLevel(logging.ERROR)
+    LocalJudge().load()
+    for name in ("tuning", "held_out"):
+        with tempfile.TemporaryDirectory() as folder:
+            found = alarms(folder, name)
+        print("{}: found {} of {}, false alarms {} of {}".format(name, *tally(found)))
+        for case, is_alarm in found.items():
+            if is_alarm != (case.label == "x"):
+                print(f"  {'false' if is_alarm else 'missed'}: {case.earlier} | {case.new}")
