@@ -68,6 +68,11 @@ RECORDS = _stems(
     contract shipment package parcel item task job batch transaction payment booking #"""
 )
 """A number after one of these says which, and is never the answer to a question."""
+THINGS = _stems(
+    """user customer client patient employee contact account project product service server company
+    vendor supplier invoice order ticket shipment booking"""
+)
+"""In a key, what follows one of these says which."""
 
 REQUESTS = _set(
     """if unless whether suppose please check verify confirm find investigate determine ask tell

@@ -218,10 +218,11 @@ def _load(kind: type[_Kind], name: str, progress: Progress) -> _Kind:
     with _quietly():
         if is_folder:
             return kind(str(Path(name).expanduser()))
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import try_to_load_from_cache
 
-        with suppress(Exception):  # it is not in the cache, or only a part is
-            return kind(str(Path(hf_hub_download(name, _FILES[0], local_files_only=True)).parent))
+        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+            with suppress(Exception):  # a download was cut short
+                return kind(str(Path(config).parent))
         return kind(_download(name, progress))
 
 

@@ -207,8 +207,11 @@ def says_the_same(first: Reading, second: Reading, ask: Ask) -> bool:
         return False
     if first.negations != second.negations or _qualifiers(first) != _qualifiers(second):
         return False
+    names, others = ([t.word for t in c.content if t.kind is Kind.NAME] for c in (first, second))
+    if not {*names, *others} <= set(first.words) & set(second.words):
+        return False  # Ann and Anne have one stem
     values, others = ([t.stem for t in each.content if t.is_value] for each in (first, second))
-    if values != others and not changed and sorted(first.words) == sorted(second.words):
+    if values != others and sorted(first.words) == sorted(second.words):
         return False  # the same words, with two names or numbers in each other's places
     return all(
         ask(one.text, two.text).entails > _SURE for one, two in ((first, second), (second, first))

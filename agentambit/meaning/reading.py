@@ -16,9 +16,11 @@ _TOKEN = re.compile(
     r"(?P<clock>\d{1,2}(?::\d\d)?\s?[ap]m\b|\d{1,2}:\d\d)|(?P<date>\d{4}-\d\d-\d\d|\d+/\d+/\d+)"
     r"|(?P<currency>[$€£])?(?P<amount>(?:(?<![\w-])-)?\d+(?:,\d{3})*(?:\.\d+)?)"
     r"(?P<suffix>st|nd|rd|th|[a-z]{1,2}|[kmgt]b)?(?!\w|\.\d)"
-    r"|\w+(?:[-.]\w*\d\w*)*(?:\+\+|#)?(?:['’]\w+)?|°[cf]|[^\w\s*\"“”`]",
+    r"|\w+(?:-\w*\d\w*|[.@/]\w+)*(?:\+\+|#)?(?:['’]\w+)?|°[cf]|[^\w\s*\"“”`]",
     re.IGNORECASE,
 )
+_LITERAL = re.compile(r"\d|\w[_.@/]\w")
+"""Marks an id, an address, a path or a name in code."""
 _CONTRACTED = {"can't": "cannot", "won't": "will not", "n't": " not"}
 _CONTRACTION = re.compile("|".join(_CONTRACTED), re.IGNORECASE)
 _FAMILIAR = 30_000
@@ -63,19 +65,18 @@ class Term(NamedTuple):
     def is_value(self) -> bool:
         return self.kind not in (Kind.FILLER, Kind.WORD)
 
-    def equals(self, other: Term) -> bool:
-        if self.unit and other.unit and self.of == other.of:
-            rounding = 1e-9 if self.unit == other.unit else 0.03
-            return math.isclose(
-                self.amount * self.unit, other.amount * other.unit, rel_tol=rounding
-            )
-        return self.stem == other.stem
+    def is_as_much(self, other: Term) -> bool:
+        """Whether two amounts are equal, allowing for a conversion between units being rounded."""
+        sizes = self.amount * self.unit, other.amount * other.unit
+        rounding = 1e-12 if self.unit == other.unit else 0.03
+        return self.of == other.of and math.isclose(*sizes, rel_tol=rounding)
 
 
 class Reading:
     """A sentence's terms, and the facts about them that rules ask for."""
 
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
         plain = text.replace("’", "'")
         self.text = _CONTRACTION.sub(lambda found: _CONTRACTED[found[0].lower()], plain)
         self.terms = list(_terms(self.text, vocabulary))
@@ -96,13 +97,12 @@ class Reading:
 
     def lacks(self, terms: list[Term]) -> list[Term]:
         """Those of another sentence's terms that are not in this one."""
-        stems = {term.stem for term in self.content if not term.unit}
-        amounts = [term for term in self.content if term.kind is Kind.NUMBER]
+        stems = {term.stem for term in self.content}
+        amounts = [term for term in self.content if term.unit]
         return [
             term
             for term in terms
-            if not (any(map(term.equals, amounts)) if term.unit else term.stem in stems)
-            and not any(term.stem == each.stem and not term.unit for each in amounts)
+            if not (any(map(term.is_as_much, amounts)) if term.unit else term.stem in stems)
         ]
 
 
@@ -125,10 +125,10 @@ def _terms(text: str, vocabulary: Vocabulary) -> Iterator[Term]:
             last = Term(
                 Kind.TIME, word, f"quarter {english.ORDINALS[word]}", span[0], end, "quarter"
             )
-        elif word in english.TIMES and (is_capital or len(word) > 5 or word[0] in "qt"):
+        elif word in english.TIMES and (is_capital or english.TIMES[word][0] != "month"):
             part, which = english.TIMES[word]
             last = Term(Kind.TIME, word, f"{part} {which}", *span, part)
-        elif any(map(str.isdigit, word)):
+        elif _LITERAL.search(word):
             last = Term(Kind.NAME, word, word, *span, _label(last))
         else:
             last = Term(_kind(tokens, at, vocabulary), word, stem(word), *span)

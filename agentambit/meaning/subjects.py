@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from itertools import takewhile
 
 from agentambit.meaning import english
 from agentambit.meaning.judges import Pair
@@ -22,6 +21,7 @@ _RELAYED = re.compile(
 _LABEL = re.compile(r"([\w ]{1,30}): +")
 _PRONOUN = re.compile(r"(?:(He|She|It|They)|His|Her|Its|Their)\b")
 _USED_TO = re.compile(r"(?<!is )(?<!are )(?<!be )\bused to\b")
+_THING = re.compile(r"\b([a-z]+)(?:(?<=s)/|[-_](?=\d))([\w-]{1,24})(?![\w-])")
 _ROLE = re.compile(rf"(?:{english.ROLES}) (?!(?:a|an|on|in|at|for|to|by|every) )")
 
 
@@ -47,16 +47,17 @@ class Claim(Reading):
             or not english.HEDGES.isdisjoint(self.words)
         )
         self.is_past = bool(_USED_TO.search(text) or english.PAST.intersection(self.words))
+        names = [part for part in parts if vocabulary.is_name(part.split()[0])] or parts[:1]
         if parts and pronoun:
             owner = parts[-1] if pronoun[1] else f"{parts[-1]}'s"
             super().__init__(owner + text[pronoun.end() :], vocabulary)
         elif parts and self.verb == 0:
-            super().__init__(f"{parts[0]} {text[0].lower()}{text[1:]}", vocabulary)
+            super().__init__(f"{names[-1]} {text[0].lower()}{text[1:]}", vocabulary)
         elif parts and self.is_fragment:
             super().__init__(f"{' '.join(parts)}: {text}", vocabulary)
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=256)
 def claims(statement: Statement, vocabulary: Vocabulary) -> list[Claim]:
     """The English assertions in a statement. A short text may hold several."""
     context = tuple(filter(None, statement.context.split(BETWEEN)))
@@ -119,14 +120,14 @@ def _are_filed_apart(pair: Pair, first: Claim, second: Claim) -> bool:
         return False
     if (is_bare or len(shared) < 2) and _differ(first.about, second.about, first, second):
         return True
-    paths = [key.split("/") for key in pair.keys]
-    common = [
-        part for part, _ in takewhile(lambda two: two[0] == two[1], zip(*paths, strict=False))
-    ]
-    owns = [{w for part in path[len(common) :] for w in _key_words(part)} for path in paths]
-    # Keys often name an author or an occasion. Under `projects/` they name a project.
-    is_collection = bool(common and common[-1].endswith("s") and _telling(common[-1]))
-    return (is_bare or is_collection) and _differ(owns[0], owns[1], first, second)
+    things, others = map(_things_in, pair.keys)
+    if any(things[kind] != others[kind] for kind in things.keys() & others.keys()):
+        return True
+    # Other words in a key often name an author or an occasion, so they are a last resort.
+    own, other = (
+        _key_words(key, claim) for key, claim in zip(pair.keys, (first, second), strict=True)
+    )
+    return is_bare and _differ(own, other, first, second)
 
 
 def _differ(own: set[str], other: set[str], first: Claim, second: Claim) -> bool:
@@ -135,10 +136,17 @@ def _differ(own: set[str], other: set[str], first: Claim, second: Claim) -> bool
     return bool(own - other - stems[1] and other - own - stems[0])
 
 
-def _key_words(part: str) -> set[str]:
-    """What a part of a key may say about a subject. One with a digit is an id, and says nothing."""
-    words = [] if re.search(r"\d", part) else re.findall(r"[^\W_]{2,}", part)
-    return _telling(" ".join(words))
+def _things_in(key: str) -> dict[str, str]:
+    """What a key such as `users/ada` or `invoice-2291` says its entry is about, by kind."""
+    found = {english.stem(kind): which for kind, which in _THING.findall(key.lower())}
+    return {kind: found[kind] for kind in found.keys() & english.THINGS}
+
+
+def _key_words(key: str, claim: Claim) -> set[str]:
+    """The words of a key that may be a claim's subject. A part with a digit is only an id."""
+    parts = (part for part in key.split("/") if not re.search(r"\d", part))
+    words = re.findall(r"[^\W_]{2,}", " ".join(parts))
+    return _telling(" ".join(w for w in words if claim.is_fragment or claim.vocabulary.is_name(w)))
 
 
 def _telling(title: str) -> set[str]:

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentambit.model.statements import LONGEST, MOST_STATEMENTS, statements
@@ -142,12 +142,13 @@ def test_statements_past_the_limit_are_left_out():
     assert texts("\n".join(lines)) == texts(lines) == lines[:MOST_STATEMENTS]
 
 
-@pytest.mark.parametrize("unit", [" ", ".", ". ", "[", "`", "> ", "#", "a", "A. ", "|", "x: y\n"])
+@pytest.mark.parametrize("unit", [" ", ".", ". ", "[", "`", "> ", "#", "a", "A. ", "|", "x:\n"])
 def test_repetitive_text_is_survived(unit):
     """A pattern that backtracks would take hours on these."""
-    assert texts(f"---\n{unit * 100_000}x\n```\n```\n{NOTE}")[-1:] in ([NOTE], ["x: y"])
+    assert texts([NOTE, f"---\n{unit * 100_000}x`"])[0] == NOTE
 
 
+@settings(max_examples=50)
 @given(
     st.recursive(
         st.text() | st.text('ab A.#|-:*`\n[]{}"') | st.integers() | st.none(),

@@ -1,4 +1,4 @@
-"""Plays labelled notes through a workspace. `python -m tests.models.labelled` prints the figures."""
+"""Plays labelled notes through a workspace. Run it as a module to print the figures."""
 
 import json
 import logging
@@ -46,20 +46,29 @@ def alarms(folder, name):
         written = {}
 
         def write(project, note):
-            number = len(written)
-            key, value = entry(note)
-            agent = ws.agent(f"agent-{number}", project_id=project)
+            """Write a note once. Return its path, and its notice if it raised an alarm."""
             if (project, note) not in written:
-                written[project, note] = agent.set(f"notes/{key or UUID(int=number)}", value)
-            return bool(written[project, note].violation)
+                number, (key, value) = len(written), entry(note)
+                path = f"notes/{key or UUID(int=number)}"
+                agent = ws.agent(f"agent-{number}", project_id=project)
+                violation = agent.set(path, value).violation
+                written[project, note] = path, agent.read(path).notice if violation else ""
+            return written[project, note]
 
-        found = {}
+        found, topics = {}, {}
         for number, case in enumerate(sorted(cases(name), key=lambda case: case.label == "x")):
             project = "team" if case.section == TEAM else f"pair-{number}"
-            is_early = write(project, case.earlier)
+            path, notice = write(project, case.earlier)
+            topic = topics.setdefault((project, case.earlier), [path])
             if case.section == TEAM:
-                found[Case(TEAM, "", ".", case.earlier)] = is_early
-            found[case] = write(project, case.new)
+                found[Case(TEAM, "", ".", case.earlier)] = bool(notice)
+            path, notice = write(project, case.new)
+            # A contradiction has to be found against its own note, or a restatement of that.
+            found[case] = (
+                any(each in notice for each in topic) if case.label == "x" else bool(notice)
+            )
+            if case.label == "=":
+                topic.append(path)
         return found
 
 

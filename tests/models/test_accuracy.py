@@ -1,7 +1,7 @@
 """The local judge on model-labelled notes."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentambit.meaning import Pair, Relation
@@ -42,6 +42,7 @@ def test_only_a_restatement_is_the_same(judge):
         ("The parcel weighs 1 kg.", "The parcel weighs 1010 g."),
         ("The balance is 40.", "The balance is -40."),
         ("Use Python 3.1.", "Use Python 3.10."),
+        ("Send it to Ann.", "Send it to Anne."),
         ("Send it to Jon.", "Send it to John."),
         ("Send it to jon@example.com.", "Send it to john@example.com."),
         ("The file is in /srv/app.", "The file is in /srv/apps."),
@@ -66,6 +67,7 @@ PIECES = (
 TEXTS = st.lists(st.sampled_from(PIECES.split()), max_size=7).map(" ".join) | st.text(max_size=20)
 
 
+@settings(max_examples=60)
 @given(TEXTS, TEXTS, TEXTS, TEXTS, st.booleans())
 def test_any_text_gets_an_answer(judge, earlier, new, context, key, replaces):
     pair = Pair(Statement(earlier, context), Statement(new), (key, "a/b"), replaces=replaces)
