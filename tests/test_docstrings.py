@@ -9,15 +9,14 @@ from enum import Enum
 import msgspec
 import pytest
 
+from tests.support import extras
+
 PACKAGES = [
     "agentambit",
     "agentambit.rooms",
     "agentambit.knowledge",
     "agentambit.adapting",
-    "agentambit_adk",
-    "agentambit_autogen",
-    "agentambit_crewai",
-    "agentambit_langchain",
+    *(f"agentambit_{adapter}" for adapter in extras.ADAPTERS if adapter not in extras.ABSENT),
 ]
 # Public, but in no package's `__all__`.
 OTHERS = [
@@ -28,7 +27,9 @@ OTHERS = [
     "agentambit.tools.Toolbox",
 ]
 PUBLIC = OTHERS + [
-    f"{package}.{name}" for package in PACKAGES for name in importlib.import_module(package).__all__
+    f"{package}.{name}"
+    for package in PACKAGES
+    for name in getattr(importlib.import_module(package), "__all__", ())
 ]
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.adapters.crewai.conftest import offline  # noqa: F401
+from tests.support import extras
+
+if extras.has("crewai"):
+    from tests.adapters.crewai.conftest import offline  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-ADAPTERS = sorted(
-    folder.parent.name.removeprefix("agentambit_")
-    for folder in ROOT.glob("adapters/agentambit_*/__init__.py")
-)
+ADAPTERS = [adapter for adapter in extras.ADAPTERS if adapter not in extras.ABSENT]
 
 # Never remove a name from this table: programs written from a released manual use them.
 RELEASED = {
@@ -79,7 +79,7 @@ def exists(name):
 
 
 def missing(names):
-    return [name for name in names if not exists(name)]
+    return [name for name in names if not extras.is_absent(name) and not exists(name)]
 
 
 def imports_in(text):
@@ -124,7 +124,7 @@ from agentambit.rooms import (
 def test_every_import_in_the_manual_works():
     imports = found((each for text in PAGES.values() for each in imports_in(text)), at_least=15)
     broken = []
-    for module, name in imports:
+    for module, name in (each for each in imports if not extras.is_absent(each[0])):
         try:
             exec(f"from {module} import {name}", {})
         except ImportError as error:

@@ -1,8 +1,9 @@
 import importlib
-import socket
 import tempfile
 
 import pytest
+
+from tests.support.network import refusing_other_hosts
 
 
 def point_crewai_at(folder, patch):
@@ -21,26 +22,9 @@ with pytest.MonkeyPatch.context() as _patch:
 def offline(tmp_path, monkeypatch):
     """CrewAI keeps its files in the test's folder, and nothing may reach another machine."""
     point_crewai_at(tmp_path, monkeypatch)
-    attempts, resolve, connect = [], socket.getaddrinfo, socket.socket.connect
-
-    def check(host):
-        if host not in ("127.0.0.1", "localhost", "::1", None):
-            attempts.append(host)
-            raise OSError("tests have no network")
-
-    def checked_resolve(host, *rest, **options):
-        check(host)
-        return resolve(host, *rest, **options)
-
-    def checked_connect(self, address):
-        check(address[0] if isinstance(address, tuple) else None)
-        return connect(self, address)
-
-    monkeypatch.setattr(socket, "getaddrinfo", checked_resolve)
-    monkeypatch.setattr(socket.socket, "connect", checked_connect)
-    yield
-    adapter.uninstall()
-    assert attempts == []
+    with refusing_other_hosts(monkeypatch):
+        yield
+        adapter.uninstall()
 
 
 @pytest.fixture
