@@ -50,7 +50,7 @@ def read_basis(
 ) -> Basis:
     return Basis(
         who.caller.operator, who.defaulted, request.seen, _state(stored), request.position,
-        request.view, request.after, request.own_scope_only, request.per_user,
+        request.view, request.after, request.upto, request.own_scope_only, request.per_user,
         _state(holder, holder.address.scope) if holder else None,
     )  # fmt: skip
 

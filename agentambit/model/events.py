@@ -84,6 +84,7 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     # A read
     view: View = View.VALUE
     after: int = 0
+    upto: int | None = None
     own_scope_only: bool = False
     per_user: bool = False
     holder: RecordState | None = None

@@ -110,10 +110,16 @@ class Read(AgentRequest[Found], gc=False):
     per_user: bool = False
     """Each user is meant to have a copy, so another user's in the same project is no bleed."""
     position: Position | None = None
+    upto: int | None = None
+    """The last version of a history to give. Such a page is not a read of the value."""
 
     def __post_init__(self) -> None:
         if self.after != 0:
             _check_count("after", self.after)
+        if self.upto is not None:
+            _check_count("upto", self.upto)
+            if self.view is not View.HISTORY:
+                raise InvalidInput("only a history can be read up to a version")
 
 
 class Order(StrEnum):
