@@ -61,10 +61,10 @@ class StandingNotices:
             with suppress(RuntimeError):  # another thread is noting too, and will trim it
                 keys.pop(next(iter(keys)), None)
 
-    def recall(self, binding: Binding, since: datetime) -> None:
-        """Add what the caller has used through a `binding` in other processes, `since` then."""
+    def recall(self, binding: Binding, since: datetime, call: CallInfo | None = None) -> None:
+        """Add what this `call`'s agent used through a `binding` in other processes `since` then."""
         with suppress(AmbitError):
-            agent = binding.handle()
+            agent = binding.handle(call=call)
             for path in agent.paths_used(since):
                 self.note(None, binding, agent, path)
 

@@ -11,6 +11,7 @@ from agentambit.model.config import NamespaceKind, Rule, Sharing
 _STATE = frozenset({
     "adk-state", "adk-state-app", "autogen-state", "crewai", "crewai-flows",
     "langchain-chat", "langchain-kv", "langgraph-threads",
+    "openai-agents-sessions",
 })  # fmt: skip
 
 
