@@ -20,7 +20,10 @@ SECTIONS = {
     "frameworks": ("search", "chat", "crew"),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
+    "openai_agents": ("session",),
 }
+# These need an environment of their own, so they run only when they are named.
+APART = {"openai_agents"}
 
 
 def _time(seconds: float) -> str:
@@ -54,7 +57,8 @@ def main() -> int:
     parser.add_argument("--folder", help="where the stores go; it has to be on a real disk")
     options = parser.parse_args()
     parts = [(section, part) for section, each in SECTIONS.items() for part in each]
-    chosen = [each for each in parts if not options.sections or set(each) & set(options.sections)]
+    wanted = set(options.sections or SECTIONS.keys() - APART)
+    chosen = [each for each in parts if set(each) & wanted]
     if not chosen:
         parser.error("no such section")
     logging.getLogger("agentambit").setLevel(logging.ERROR)

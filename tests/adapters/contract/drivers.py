@@ -19,6 +19,7 @@ DRIVERS = [
     *installed("crewai", "CrewAI"),
     *installed("autogen", "AutoGen"),
     *installed("adk", "ADK"),
+    *installed("openai_agents", "OpenAIAgents"),
 ]
 
 

@@ -252,6 +252,8 @@ def test_a_knowledge_graph_that_ambit_declares_is_closed_to_the_memory_tools(ada
 
 # Several frameworks on one workspace
 
+needs_two = pytest.mark.skipif(len(DRIVERS) < 2, reason="only one framework is installed")
+
 
 def test_each_adapter_has_a_namespace_of_its_own(file_ws):
     apps = [driver(file_ws) for driver in DRIVERS]
@@ -261,6 +263,7 @@ def test_each_adapter_has_a_namespace_of_its_own(file_ws):
     assert file_ws.violations() == []
 
 
+@needs_two
 @each_adapter()
 def test_the_tools_reach_a_namespace_only_if_it_is_named_and_then_within_the_scope(
     adapter, file_ws
@@ -277,6 +280,7 @@ def test_the_tools_reach_a_namespace_only_if_it_is_named_and_then_within_the_sco
             assert BULLISH not in app.turn("tony", read, tools=tools).prompt
 
 
+@needs_two
 @each_adapter()
 def test_a_declared_namespace_is_shared_by_every_framework(adapter, ambit):
     ambit("init")

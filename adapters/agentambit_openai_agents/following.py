@@ -1,0 +1,136 @@
+"""Following runs through the SDK.
+
+Its hooks cannot: they do not reach an agent that is used as a tool, are not told of the session,
+cannot change the instructions, and leave nothing in a saved `RunState`. So five of its functions
+are wrapped. A run that uses nothing of Ambit's is only counted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+import msgspec
+from agents import Agent, RunContextWrapper, RunState
+from agents import run as runner
+from agents.run_internal import run_loop
+
+from agentambit.adapting import Internals, off_loop
+from agentambit_openai_agents import notices
+from agentambit_openai_agents.hooks import AmbitHooks
+from agentambit_openai_agents.places import Place
+from agentambit_openai_agents.runs import Run, running
+from agentambit_openai_agents.session import AmbitSession
+from agentambit_openai_agents.tools import ours_among
+
+INTERNALS = Internals("openai-agents", "0.30.0", "0.30.0")
+_PLACE = "ambit_place"
+"""An attribute of the run's context, which a `RunState` copies, and a field of its JSON."""
+
+
+def follow_runs() -> None:
+    """Wrap the SDK's functions."""
+    INTERNALS.require(runner, "AgentRunner")
+    INTERNALS.require(RunState, "_context")
+    for owner, name, around in (
+        (runner.AgentRunner, "run", _run),
+        (runner.AgentRunner, "run_streamed", _run_streamed),
+        (run_loop, "_run_llm_start_hooks", _before_model),
+        (RunState, "to_json", _to_json),
+        (RunState, "from_json", _from_json),
+    ):
+        INTERNALS.require(owner, name)
+        stock = getattr(owner, name)
+        wrapper = wraps(stock)(around(stock))
+        setattr(owner, name, staticmethod(wrapper) if name == "from_json" else wrapper)
+
+
+def _begin(agent: Agent[Any], input: object, options: dict[str, Any]) -> Run:
+    session, hooks, context = (options.get(name) for name in ("session", "hooks", "context"))
+    paused = input._context if isinstance(input, RunState) else None
+    if context is None and paused:
+        context = paused
+    if not isinstance(context, RunContextWrapper):
+        context = RunContextWrapper(context)
+    config = options.get("run_config")
+    group = config.get("group_id") if isinstance(config, dict) else config and config.group_id
+    conversation = options.get("conversation_id") or group
+    with suppress(ValueError):  # a session that OpenAI keeps has no id until it is used
+        conversation = getattr(session, "session_id", conversation)
+    settings = session.ambit_settings if isinstance(session, AmbitSession) else None
+    run = Run(agent.name, context, settings, conversation, getattr(paused, _PLACE, None))
+    if isinstance(hooks, AmbitHooks):
+        run.adopt(hooks.ambit_settings)
+    return run
+
+
+def _run(stock: Callable[..., Any]) -> Callable[..., Any]:
+    async def run(self: object, starting_agent: Agent[Any], input: object, **options: Any) -> Any:
+        run = _begin(starting_agent, input, options)
+        if run.resumed:
+            await off_loop(run.identify)
+        token = running.set(run)
+        try:
+            return await stock(self, starting_agent, input, **options)
+        finally:
+            run.end()
+            running.reset(token)
+
+    return run
+
+
+def _run_streamed(stock: Callable[..., Any]) -> Callable[..., Any]:
+    def run_streamed(
+        self: object, starting_agent: Agent[Any], input: object, **options: Any
+    ) -> Any:
+        run = _begin(starting_agent, input, options)
+        if run.resumed:
+            run.identify()
+        token = running.set(run)
+        try:
+            result = stock(self, starting_agent, input, **options)
+        finally:
+            running.reset(token)
+        result.run_loop_task.add_done_callback(lambda _: run.end())
+        return result
+
+    return run_streamed
+
+
+def _before_model(stock: Callable[..., Any]) -> Callable[..., Any]:
+    async def before_model(hooks: object, agent: Agent[Any], context: object, prompt: Any) -> None:
+        """It follows the app's input filter. No session or server keeps the instructions."""
+        if run := running.get():
+            place = await run.next_turn(agent.name)
+            setattr(context, _PLACE, place)
+            run.tools.update({(t.binding, t.namespaces): t for t in ours_among(agent.tools)})
+            if run.tools or run.binding or run.has_hooks:
+                given = prompt.instructions or ""
+                if due := await off_loop(notices.due, run, run.call(place), given, prompt.input):
+                    told = "\n".join(["About the shared memory:", *due])
+                    prompt.instructions = f"{given}\n\n{told}".lstrip("\n")
+        await stock(hooks, agent, context, prompt)
+
+    return before_model
+
+
+def _to_json(stock: Callable[..., Any]) -> Callable[..., Any]:
+    def to_json(self: RunState[Any, Any], **options: Any) -> Any:
+        saved = stock(self, **options)
+        if place := getattr(self._context, _PLACE, None):
+            saved[_PLACE] = msgspec.json.decode(msgspec.json.encode(place))
+        return saved
+
+    return to_json
+
+
+def _from_json(stock: Callable[..., Any]) -> Callable[..., Any]:
+    async def from_json(initial_agent: Agent[Any], state_json: Any, **options: Any) -> Any:
+        state = await stock(initial_agent, state_json, **options)
+        if state._context and _PLACE in state_json:
+            setattr(state._context, _PLACE, msgspec.convert(state_json[_PLACE], Place))
+        return state
+
+    return from_json

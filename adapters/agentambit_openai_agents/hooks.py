@@ -1,0 +1,72 @@
+"""Run hooks that say whose a run is."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from agents import (
+    Agent,
+    AgentHookContext,
+    ItemHelpers,
+    Model,
+    ModelSettings,
+    ModelTracing,
+    RunContextWrapper,
+    Tool,
+)
+from agents.lifecycle import RunHooksBase
+
+from agentambit.adapting import ChatJudge, IdSource, JudgeLike, WorkspaceLike
+from agentambit_openai_agents.runs import running
+from agentambit_openai_agents.settings import Settings
+
+
+class AmbitHooks(RunHooksBase[Any, Agent[Any]]):
+    """Gives a run's session and tools, nested agents' included, whatever they leave out.
+
+    To keep hooks of your own, subclass it. Your methods need not call `super()`.
+
+    Args:
+        workspace: A `Workspace`, a folder or a server's URL. By default, the session's.
+        project_id: The project, or a function that returns it and may take the run's
+            `RunContextWrapper`. `acting_as` overrides it. By default, the session's.
+        user_id: The end user, likewise.
+        judge: Finds contradictions between memories. It may be one of the SDK's `Model`s.
+    """
+
+    ambit_settings = Settings()  # for a subclass that has a constructor of its own
+
+    def __init__(
+        self,
+        workspace: WorkspaceLike = None,
+        project_id: IdSource = None,
+        user_id: IdSource = None,
+        *,
+        judge: JudgeLike | Model | None = None,
+    ) -> None:
+        if isinstance(judge, Model):
+            judge = ChatJudge(partial(_ask, judge))
+        self.ambit_settings = Settings(workspace, project_id, user_id, judge).checked()
+
+    # These two serve an app whose own hooks pass each call on to a list of others.
+
+    async def on_agent_start(self, context: AgentHookContext[Any], agent: Agent[Any]) -> None:
+        self._join()
+
+    async def on_tool_start(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool
+    ) -> None:
+        self._join()
+
+    def _join(self) -> None:
+        if run := running.get():
+            run.adopt(self.ambit_settings)
+
+
+async def _ask(model: Model, prompt: str) -> str:
+    response = await model.get_response(
+        None, prompt, ModelSettings(), [], None, [], ModelTracing.DISABLED,
+        previous_response_id=None, conversation_id=None, prompt=None,
+    )  # fmt: skip
+    return "".join(ItemHelpers.extract_last_text(item) or "" for item in response.output)

@@ -1,0 +1,86 @@
+"""Telling each model how the entries stand whose text its conversation may hold."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from agentambit import Agent, AmbitError
+from agentambit.adapting import DEFAULT, Binding, Cache, CallInfo, StandingNotices
+from agentambit.tools import MEMORY_TOOLS
+from agentambit_openai_agents.runs import Run
+from agentambit_openai_agents.settings import MEMORY
+
+_BY_PATH = {tool.name for tool in MEMORY_TOOLS} - {"ambit_list"}
+_standing: Cache[Hashable, StandingNotices] = Cache(2000)
+
+
+def _followed(run: Run, binding: Binding, agent: Agent) -> list[StandingNotices]:
+    """Kept by scope too, since tenants may have a conversation's id or a trace in common."""
+    scope = binding.workspace.location, agent.project_id or DEFAULT, agent.user_id or DEFAULT
+    keys = [(audience, scope) for audience in run.audiences]
+    return [_standing.put(key, StandingNotices(), replace=False) for key in keys]
+
+
+def note(run: Run, binding: Binding, agent: Agent, path: str) -> None:
+    """Record that an `agent` of a `run` has used a `path`, through a `binding`."""
+    for standing in _followed(run, binding, agent):
+        standing.note(agent.agent_id, binding, agent, path)
+
+
+def due(run: Run, call: CallInfo, instructions: str, items: Sequence[Any]) -> list[str]:
+    """The notices that a prompt lacks. A model call never fails for them."""
+    followed: list[StandingNotices] = []
+    used = list(_paths_used(run, items))
+    for binding, namespaces in _reach(run):
+        with suppress(AmbitError):
+            agent = binding.handle(call=call)
+            followed += (own := _followed(run, binding, agent))
+            box = binding.toolbox(agent, namespaces)
+            for path in used:  # that may have been in another process
+                with suppress(AmbitError):
+                    own[0].note(None, binding, agent, box.path(path))
+            if call.resumed_since and (binding, agent.agent_id) not in run.recalled:
+                run.recalled.add((binding, agent.agent_id))
+                own[0].recall(binding, call.resumed_since, call)
+    if not any(followed):
+        return []
+    prompt = "\n".join([instructions, *_texts(items)])
+    notices = (each.due(prompt, [call.agent_id], (), call) for each in dict.fromkeys(followed))
+    return list(dict.fromkeys(notice for each in notices for notice in each))
+
+
+def _reach(run: Run) -> Iterator[tuple[Binding, tuple[str, ...]]]:
+    """The bindings of a run's tools or else its own, with the other namespaces that they name."""
+    for tool in list(run.tools.values()):
+        with suppress(AmbitError):
+            yield tool.binding(run.binding), tool.namespaces
+    if not run.tools:
+        with suppress(AmbitError):  # `wraps` creates no workspace where there is none
+            yield run.binding or run.settings.bind(MEMORY, wraps=True), ()
+
+
+def _paths_used(run: Run, items: Sequence[Any]) -> Iterator[str]:
+    """The paths in the prompt's calls of the memory tools, each only the first time."""
+    for item in items:
+        match item:
+            case {"name": str(name), "call_id": str(call_id), "arguments": str(arguments)} if (
+                name in _BY_PATH and call_id not in run.recalled
+            ):
+                run.recalled.add(call_id)
+                with suppress(ValueError, TypeError, KeyError, RecursionError):
+                    yield str(json.loads(arguments)["path"])
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        if not value.startswith("data:"):  # an image or a file
+            yield value
+    elif isinstance(value, dict):
+        for field in ("content", "text", "arguments", "output", "summary"):
+            yield from _texts(value.get(field))
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from _texts(part)

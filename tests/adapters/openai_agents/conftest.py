@@ -1,0 +1,1 @@
+from tests.support.network import no_network  # noqa: F401
