@@ -8,6 +8,7 @@ from typing import Any
 
 from agents import SQLiteSession
 
+from agentambit.adapting import stacks
 from agentambit_openai_agents import AmbitSession
 from benchmarks.harness import Bench, Row, race, value
 
@@ -26,9 +27,15 @@ async def _whole_turn(session: Any, number: int) -> None:
         await session.add_items([item])
 
 
+async def _first_read(session: Any, _: int) -> None:
+    stacks._tails_of.cache_clear()
+    await session.get_items()
+
+
 _ROWS: dict[str, Work] = {
-    "Read all of 200 items": lambda session, _: session.get_items(),
-    "Read the last 20 items": lambda session, _: session.get_items(20),
+    "First read of 200 items, cold cache": _first_read,
+    "Read 200 items again": lambda session, _: session.get_items(),
+    "Read the last 20 again": lambda session, _: session.get_items(20),
     "Add two items": lambda session, number: session.add_items(_turn(number)),
     "A turn: read 20, add one, add one": _whole_turn,
     "Pop an item": lambda session, _: session.pop_item(),

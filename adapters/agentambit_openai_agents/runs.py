@@ -95,7 +95,7 @@ class Run:
         """Where it has got to. The first call finds out whose it is."""
         if self._has_workspace and not (self.binding and self._place):
             await off_loop(self.identify)
-        above = self.parent and await self.parent.place()
+        above = await self.parent.place() if self.parent else None
         self._place = self._place or self._enter(above)
         return self._place
 

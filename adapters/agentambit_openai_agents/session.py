@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, partial
 from typing import Any, NoReturn, cast
 
 from agents import SessionSettings, TResponseInputItem
@@ -53,7 +52,8 @@ class AmbitSession(SessionABC):
         self.session_settings = coerce_session_settings(session_settings or {})
         self.ambit_settings = Settings(workspace, project_id, user_id).checked()
         self._outside_runs: Settings | None = None
-        self._memory = lru_cache(maxsize=16)(partial(_memory, namespace))
+        self._namespace = namespace
+        self._bound: tuple[Settings, Memory] | None = None
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = resolve_session_limit(limit, self.session_settings)
@@ -80,13 +80,11 @@ class AmbitSession(SessionABC):
         if run:
             settings = self.ambit_settings.over(run.settings._replace(judge=None))
             self._outside_runs = _agreed(self._outside_runs or settings, settings)
-        memory = self._memory(settings)
-        call = CallInfo(run and run.agent, key, context=run and run.context)
+        if (bound := self._bound) is None or bound[0] != settings:
+            bound = self._bound = settings, Memory(settings.bind(self._namespace, kind="state"))
+        call = CallInfo(run.agent, key, context=run.context) if run else CallInfo(None, key)
+        memory = bound[1]
         return Stack(memory, key, memory.binding.handle(branch="", call=call))
-
-
-def _memory(namespace: str, settings: Settings) -> Memory:
-    return Memory(settings.bind(namespace, kind="state"))
 
 
 def _agreed(earlier: Settings, latest: Settings) -> Settings:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from agents import FunctionTool, Tool
 from agents.tool_context import ToolContext
@@ -18,7 +19,8 @@ from agentambit_openai_agents.runs import running
 from agentambit_openai_agents.settings import MEMORY
 
 
-class _Invoker(NamedTuple):
+@dataclass(frozen=True)
+class _Invoker:
     """A tool's `on_invoke_tool`, by which it is known even in a copy of the tool."""
 
     bound: BoundTool
@@ -31,7 +33,7 @@ class _Invoker(NamedTuple):
         if not isinstance(arguments, dict):
             return explain(InvalidInput("the arguments must be a JSON object"))
         if (run := running.get()) is None:  # a realtime session, or the app's own call
-            call = CallInfo(context.agent and as_id(context.agent.name), context=context)
+            call = CallInfo(as_id(context.agent.name) if context.agent else None, context=context)
             return (await self.bound.arun(arguments, call=call)).text
         call = run.call(await run.place(), context.tool_call_id)
         call = call._replace(on_use=partial(note, run))

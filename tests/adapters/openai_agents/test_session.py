@@ -10,6 +10,7 @@ from agentambit import InvalidInput, Workspace, acting_as
 from agentambit.adapting import stacks
 from agentambit_openai_agents import AmbitHooks, AmbitSession
 from tests.adapters.openai_agents.scripted import agent, call, sets
+from tests.adapters.scenarios.team import in_another_process
 
 
 def said(*texts):
@@ -33,8 +34,8 @@ async def test_random_histories_answer_as_sqlite_does(ws):
             ],
             [10, 0.5, 16, 10, 0.7],
         )[0]
-        if chance.random() < 0.2:  # as if another process had done the rest
-            stacks._heads.clear()
+        if chance.random() < 0.05:  # as if another process went on
+            stacks._tails_of.cache_clear()
         answers = [await getattr(each, method)(*arguments) for each in (ours, theirs)]
         assert answers[0] == answers[1], (step, method)
     assert ws.violations() == []
@@ -69,7 +70,7 @@ async def test_a_read_costs_what_it_asks_for_however_much_was_added_or_popped(fi
     for number in range(300):
         await session.add_items(said(number))
     assert [await session.pop_item() for _ in range(150)] == said(*range(299, 149, -1))
-    stacks._heads.clear()
+    stacks._tails_of.cache_clear()
     assert await session.get_items(3) == said(147, 148, 149)
     reads = [each for each in file_ws.audit() if each.op == "read" and each.first_version]
     assert max(each.version - each.first_version for each in reads) < 10
@@ -97,6 +98,14 @@ async def test_what_expired_does_not_come_back(tmp_path, clock):
         for text in "abcd":
             await session.add_items(said(text))
         assert [await session.pop_item() for _ in range(6)] == [*said(*"dcba", "new"), None]
+
+
+async def test_a_reader_gets_a_copy_of_its_own(file_ws):
+    session = AmbitSession("chat", file_ws)
+    await session.add_items(said("kept"))
+    for _ in range(3):
+        [item] = await session.get_items()
+        assert item.pop("content") == "kept"
 
 
 async def test_limits_reach_the_model(file_ws):
@@ -139,13 +148,20 @@ async def test_an_id_can_come_from_the_runs_context(file_ws):
     assert {each.user_id for each in file_ws.audit() if each.op == "write"} == {"ann", "bob"}
 
 
+def erase_ann(location):
+    with Workspace.open(location) as workspace:
+        workspace.erase(user_id="ann")
+
+
 async def test_erasing_one_user_leaves_the_rest_of_a_shared_conversation_in_use(file_ws):
     file_ws.declare("openai-agents-sessions", policy="shared", kind="state")
     session = AmbitSession("chat", file_ws)
     for number, name in enumerate(["bob", "ann", "ann", "ann", "bob", "bob", "bob", "ann"]):
         with acting_as(user_id=name):
             await session.add_items(said(number))
-    file_ws.erase(user_id="ann")
     with acting_as(user_id="bob"):
+        assert await session.get_items(1) == said(7)
+        in_another_process(erase_ann, file_ws.location)
+        assert await session.get_items(1) == said(6)
         assert await session.get_items() == await session.get_items(4) == said(0, 4, 5, 6)
         assert await session.pop_item() == said(6)[0]
