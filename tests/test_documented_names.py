@@ -60,6 +60,7 @@ NOT_EXPORTS = {
     "crewai": "forget persist conflict",
     "autogen": "reset clear save_state load_state dump_component add query tools",
     "adk": "get_session",
+    "openai_agents": "on_handoff trace",
 }
 
 

@@ -2,7 +2,7 @@
 
 Its hooks cannot: they do not reach an agent that is used as a tool, are not told of the session,
 cannot change the instructions, and leave nothing in a saved `RunState`. So five of its functions
-are wrapped. A run that uses nothing of Ambit's is only counted.
+are wrapped. They change no prompt in a run that uses nothing of Ambit's.
 """
 
 from __future__ import annotations

@@ -17,6 +17,7 @@ from agents import (
 )
 from agents.lifecycle import RunHooksBase
 
+from agentambit import InvalidInput
 from agentambit.adapting import ChatJudge, IdSource, JudgeLike, WorkspaceLike
 from agentambit_openai_agents.runs import running
 from agentambit_openai_agents.settings import Settings
@@ -60,8 +61,15 @@ class AmbitHooks(RunHooksBase[Any, Agent[Any]]):
         self._join()
 
     def _join(self) -> None:
-        if run := running.get():
-            run.adopt(self.ambit_settings)
+        if (run := running.get()) is None:
+            return
+        before = run.settings
+        run.adopt(self.ambit_settings)
+        if run.session and run.session.over(before)[:3] != run.session.over(run.settings)[:3]:
+            raise InvalidInput(
+                "the session is read before other hooks call AmbitHooks, so it cannot inherit "
+                "from them: give AmbitSession the same workspace and ids"
+            )
 
 
 async def _ask(model: Model, prompt: str) -> str:

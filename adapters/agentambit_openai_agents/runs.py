@@ -53,7 +53,7 @@ class Run:
         resumed: Place | None,
     ) -> None:
         self.parent: Run | None = (parent := running.get())
-        self.context, self.resumed, self._has_session = context, resumed, session is not None
+        self.context, self.resumed, self.session = context, resumed, session
         settings = session or Settings()
         self.settings: Settings = settings.over(parent.settings) if parent else settings
         self.binding: Binding | None = None
@@ -84,7 +84,7 @@ class Run:
     @property
     def _has_workspace(self) -> bool:
         """If not, only its tools can know one, and none must be created for the run."""
-        return self._has_session or any(self.settings) or self.binding is not None
+        return self.session is not None or any(self.settings) or self.binding is not None
 
     @property
     def agent(self) -> str:

@@ -18,7 +18,7 @@ from agents import (
 from agents.run_config import ModelInputData
 from agents.testing import function_call
 
-from agentambit import Blocked, acting_as
+from agentambit import Blocked, InvalidInput, acting_as
 from agentambit_openai_agents import AmbitHooks, AmbitSession, knowledge_tools, memory_tools
 from tests.adapters.openai_agents.scripted import agent, as_tool, call, gets, hand_in, sets
 from tests.adapters.scenarios.team import in_another_process
@@ -205,6 +205,13 @@ async def test_the_apps_hooks_and_input_filter_stay(kind, file_ws):
     await Runner.run(warren, "go", hooks=hooks, run_config={"call_model_input_filter": shorten})
     assert hears_both(warren) and hooks.last == warren.model.instructions
     assert hooks.last.startswith("Filtered.") and len(warren.model.last_call.input) == 1
+
+
+async def test_a_session_that_hears_of_its_project_too_late_reaches_no_model():
+    pia = agent("pia")
+    with pytest.raises(InvalidInput, match="give AmbitSession"):
+        await Runner.run(pia, "go", session=AmbitSession("chat"), hooks=Several(project_id="alpha"))
+    assert pia.model.calls == ()
 
 
 def desk(nested, *steps):
