@@ -32,11 +32,12 @@ class _Invoker:
             arguments = None
         if not isinstance(arguments, dict):
             return explain(InvalidInput("the arguments must be a JSON object"))
+        agent = as_id(context.agent.name) if context.agent else None
         if (run := running.get()) is None:  # a realtime session, or the app's own call
-            call = CallInfo(as_id(context.agent.name) if context.agent else None, context=context)
+            call = CallInfo(agent, context=context)
             return (await self.bound.arun(arguments, call=call)).text
         call = run.call(await run.place(), context.tool_call_id)
-        call = call._replace(on_use=partial(note, run))
+        call = call._replace(agent_id=agent or call.agent_id, on_use=partial(note, run))
         return (await self.bound.arun(arguments, call=call, parent=run.binding)).text
 
 

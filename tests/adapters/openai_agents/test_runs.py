@@ -20,7 +20,7 @@ from agents.testing import function_call
 
 from agentambit import Blocked, InvalidInput, acting_as
 from agentambit_openai_agents import AmbitHooks, AmbitSession, knowledge_tools, memory_tools
-from tests.adapters.openai_agents.scripted import agent, as_tool, call, gets, hand_in, sets
+from tests.adapters.openai_agents.scripted import Script, agent, as_tool, call, gets, hand_in, sets
 from tests.adapters.scenarios.team import in_another_process
 from tests.support import schema_rules
 
@@ -173,6 +173,22 @@ async def test_a_refused_read_brings_no_notice(file_ws):
     pia = agent("pia", gets("vault/thesis"))
     await Runner.run(pia, "go", **wired())
     assert "closed" in pia.model.prompt and "BTC" not in pia.model.prompt
+
+
+def opposed(earlier, new):
+    return {"bullish", "neutral"} <= {*f"{earlier} {new}".split()}
+
+
+@pytest.mark.parametrize("by_model", [False, True])
+async def test_a_contradiction_under_two_keys_reaches_the_third_model(by_model, file_ws):
+    judge = Script("1. contradicts") if by_model else opposed
+    for name, view in ("warren", BULLISH), ("qin", NEUTRAL):
+        member = agent(name, sets(f"by-{name}", view))
+        await Runner.run(member, "go", session=AmbitSession(name), hooks=AmbitHooks(judge=judge))
+    tony = agent("tony", gets("by-warren"))
+    await Runner.run(tony, "go", session=AmbitSession("tony"), hooks=AmbitHooks(judge=judge))
+    assert NEUTRAL in tony.model.prompt and "qin" in tony.model.prompt
+    assert [each.reason for each in file_ws.violations()] == ["meaning"]
 
 
 class Own(AmbitHooks):
