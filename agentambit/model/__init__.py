@@ -1,7 +1,7 @@
 """Frozen values with no I/O: what is stored, what can be asked, and what `ambit.yaml` says."""
 
 from agentambit.model.approvals import Approval, HeldWrite, Status
-from agentambit.model.events import Basis, Comparison, Event, Filter, Op, RecordState
+from agentambit.model.events import Basis, Comparison, Event, Filter, Merge, Op, RecordState
 from agentambit.model.positions import Position, Source
 from agentambit.model.records import (
     ERASED,
@@ -12,6 +12,7 @@ from agentambit.model.records import (
     Identity,
     Ids,
     Kind,
+    LastWrite,
     Problem,
     Record,
     Remark,
@@ -46,6 +47,8 @@ __all__ = [
     "Identity",
     "Ids",
     "Kind",
+    "LastWrite",
+    "Merge",
     "Op",
     "Outcome",
     "Party",

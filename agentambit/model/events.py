@@ -67,6 +67,17 @@ class Comparison(Struct, frozen=True, omit_defaults=True, gc=False):
     """And each of those goes up or down by one."""
     same_step: bool = False
     """It makes the very change to a number that the head made, from the same version."""
+    rebased: bool = False
+    """It is of the write as merged with the head, so `unseen` holds only those that clash."""
+
+
+class Merge(Struct, frozen=True, omit_defaults=True, gc=False):
+    """All that a write's outcome takes from merging it."""
+
+    comparison: Comparison | None = None
+    """Of the merged value. None if the write had no base, or nothing had changed since."""
+    combined: bool = False
+    """The merged value has another writer's change, which the write lacked."""
 
 
 class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -98,6 +109,9 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     application: bool = False
     fetched: int | None = None
     comparison: Comparison | None = None
+    """Of the value as it was sent, whether or not it was then merged."""
+    merge: Merge | None = None
+    """None if the rule did not merge, so that what merging would have done is unknown."""
     ttl_sec: float | None = None
     keep_ttl: bool = False
     spooled_at: datetime | None = None

@@ -76,6 +76,8 @@ class Version(Identity, frozen=True, kw_only=True, gc=False):
     """Where in a run it was written, if an adapter knew."""
     built_on: int | None = None
     """The version that its writer had last read."""
+    own_copy: Json = NOTHING
+    """If the value has changes that its writer has not seen, a patch that takes them out."""
 
     @property
     def erased(self) -> bool:
@@ -99,6 +101,15 @@ class Annotator(Struct, frozen=True, array_like=True, gc=False):
     name: str
     project_id: str | None
     user_id: str | None
+
+
+class LastWrite(Struct, frozen=True, array_like=True, gc=False):
+    """The version that a writer made last. Under `merge` it is the base of that writer's next."""
+
+    writer: str
+    """A digest of its ids."""
+    version: int
+    position: Position | None = None
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -128,6 +139,8 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     """Whose the annotations are, where the scope does not say."""
     expired_by: datetime | None = None
     """When a reader found it expired. A clock that steps back is not believed for this record."""
+    last_writes: tuple[LastWrite, ...] = ()
+    """Kept only under `merge`."""
 
     @property
     def claims(self) -> tuple[Version, ...]:

@@ -52,7 +52,7 @@ def blanked(version: Version) -> Version:
     """
     if version.kind is Kind.APPEND:
         return replace(version, value=NULL, reason=ERASED)
-    return replace(version, value=NOTHING, kind=Kind.DELETE, reason=ERASED)
+    return replace(version, value=NOTHING, own_copy=NOTHING, kind=Kind.DELETE, reason=ERASED)
 
 
 class Remains(NamedTuple):

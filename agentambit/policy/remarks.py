@@ -78,7 +78,7 @@ def are_plain_nodes(*versions: Version) -> bool:
 
 
 def _bare(version: Version) -> Version:
-    return replace(version, value=NOTHING, reason=None)
+    return replace(version, value=NOTHING, own_copy=NOTHING, reason=None)
 
 
 def for_reader(who: Membership, record: Record, position: Position | None, now: datetime) -> Record:

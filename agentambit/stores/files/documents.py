@@ -21,6 +21,7 @@ from agentambit.model import (
     Archived,
     Ids,
     Kind,
+    LastWrite,
     Party,
     Record,
     Remark,
@@ -52,6 +53,7 @@ class _State(Struct):
     kept_from: int = 0
     annotators: tuple[Annotator, ...] = ()
     expired_by: datetime | None = None
+    last_writes: tuple[LastWrite, ...] = ()
 
 
 @lru_cache(maxsize=4096)
@@ -67,6 +69,7 @@ def _provenance(version: Version, indent: bytes) -> bytes:
         (b"spooled_at", version.spooled_at),
         (b"position", version.position),
         (b"built_on", version.built_on),
+        (b"own_copy", version.own_copy or None),
     )
     return _ids(version.ids, indent) + lines.render(occasion, indent, indent)
 
@@ -112,6 +115,7 @@ def render_entry(
         (b"annotations", record.annotations or None),
         (b"annotators", record.annotators or None),
         (b"expired_by", record.expired_by),
+        (b"last_writes", record.last_writes or None),
         (b"value_checksum", _value_checksum(head)),
     )
     parts = [lines.render(naming), _provenance(head, b""), lines.render(state)]
@@ -245,6 +249,7 @@ def _record(fields: Fields, by_name: Address) -> tuple[Record, _State]:
         state.kept_from,
         annotators=state.annotators,
         expired_by=state.expired_by and _in_utc(state.expired_by),
+        last_writes=state.last_writes,
     )
     return record, state
 

@@ -21,10 +21,19 @@ from agentambit.model.values import Json
 
 Fields = dict[str, Any]
 INDENT = b"    "
-STRUCT_FIELDS = ("position", "remarks", "repeats", "annotators")
+STRUCT_FIELDS = ("position", "remarks", "repeats", "annotators", "last_writes")
 """Kept as JSON, and decoded into structs."""
 _JSON_FIELDS = frozenset(
-    {"current_value", "value", "annotations", "pending", "detail", "tags", *STRUCT_FIELDS}
+    {
+        "current_value",
+        "value",
+        "annotations",
+        "pending",
+        "detail",
+        "tags",
+        "own_copy",
+        *STRUCT_FIELDS,
+    }
 )
 _LIST_FIELDS = frozenset({"claims", "history", "parties"})
 _TEXT_FIELDS = """
