@@ -91,13 +91,14 @@ class PendingNotices:
 def require_landed(writes: Sequence[Write], receipts: Sequence[Receipt]) -> list[str]:
     """Raise for a held write, since frameworks take any call that returns for a success.
 
-    Returns a notice for each of the `writes` whose `receipts` say that it landed and broke a rule.
+    Returns a notice for each of the `writes` whose `receipts` say that it broke a rule, or that it
+    was merged.
     """
     notices = []
     for write, receipt in zip(writes, receipts, strict=True):
-        if receipt.violation is not None:
+        if receipt.violation is not None or receipt.merged:
             notices.append(outcome_of(receipt, write.path))
-            if receipt.outcome is Outcome.HELD:
+            if receipt.violation and receipt.outcome is Outcome.HELD:
                 raise Blocked(notices[-1], receipt.violation)
     return notices
 

@@ -514,7 +514,8 @@ class Agent:
             reason: Why, for the key's history.
             annotations: Annotations to replace the entry's.
             seen: The version that the writer had seen, where that is not what this handle read.
-            fetched: Likewise, the version that its tool call read, and its model has not seen.
+            fetched: For an edit in place, the version that the value was made from, which its
+                writer has not thereby seen. It is 0 if there was no value.
 
         Returns:
             The write, to pass to `commit`.
@@ -543,6 +544,7 @@ class Agent:
             copied_from,
             self.position,
             has_fetched if fetched is None else fetched,
+            fetched is not None,
         )
 
     def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:

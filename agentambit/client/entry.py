@@ -200,7 +200,9 @@ def receipts(writes: Sequence[Write], answers: Sequence[Written]) -> list[Receip
 
 
 def receipt(answer: Written) -> Receipt:
-    return Receipt(answer.version or None, answer.violation, answer.outcome, answer.readers)
+    return Receipt(
+        answer.version or None, answer.violation, answer.outcome, answer.readers, answer.merged
+    )
 
 
 def _refusal(writes: Sequence[Write], answers: Sequence[Written]) -> Exception:

@@ -37,7 +37,8 @@ def _dispute(record: Record, path: str, differences: list[list[Difference]]) -> 
     if (hidden := len(record.sides) - _MOST_CLAIMS) > 0:
         yield f"- ({hidden} earlier claims are not shown)"
     sides, among = record.sides[-_MOST_CLAIMS:], differences[1 - _MOST_CLAIMS :]
-    texts = excerpts([side.value for side in sides], among, whole=not record.left_open)
+    whole = not (record.left_open or record.last_writes)  # a merge leaves only parts in dispute
+    texts = excerpts([side.value for side in sides], among, whole)
     for side, text in zip(sides, texts, strict=True):
         yield (
             f"- {quote(side.agent_id, 80)} wrote {text} "

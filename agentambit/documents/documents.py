@@ -140,7 +140,7 @@ class Documents:
         entry = self.read(path, peek=True)
         if entry and not isinstance(entry.value, str):
             raise InvalidInput(f"{quote(path)} is not a text file")
-        text, version = (entry.value, entry.version) if entry else (None, None)
+        text, version = (entry.value, entry.version) if entry else (None, 0)
         write = self.agent.stage(self._at(path), change(text), keep_ttl=True, fetched=version)
         return self._commit([write])[0]
 

@@ -12,6 +12,7 @@ from agentambit.engine import erased_since
 from agentambit.engine.context import Context, Records
 from agentambit.engine.events import event
 from agentambit.engine.landing import Answers, land
+from agentambit.engine.past import StoredPast
 from agentambit.errors import Damaged, InvalidInput
 from agentambit.model import (
     ERASED,
@@ -44,6 +45,7 @@ from agentambit.policy import (
     disclosure,
     lifecycle,
 )
+from agentambit.policy.bases import Approved
 from agentambit.policy.scope import membership_at
 from agentambit.stores import Batch, Change
 
@@ -253,7 +255,10 @@ def _approved(context: Context, approval: Approval, held: HeldWrite) -> Proposal
         annotations=held.annotations,
         reason=f"approved by {approval.decided_by}",
     )
-    return Proposal(write, membership_at(address, context.rule(address.namespace), by), address)
+    who = membership_at(address, context.rule(address.namespace), by)
+    with_it = {w.attempt.version: w.attempt for w in approval.writes if w.address == address}
+    approved = Approved(attempt, with_it.get(attempt.version - 1))
+    return Proposal(write, who, address, StoredPast(context.store, address), approved=approved)
 
 
 def _with_current(context: Context, approval: Approval) -> Approval:

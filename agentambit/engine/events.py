@@ -71,6 +71,7 @@ def write_basis(
         application=write.caller.application,
         fetched=write.fetched,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
+        merge=decision.merge,
         ttl_sec=write.ttl_sec,
         keep_ttl=write.keep_ttl,
         spooled_at=write.spooled_at,

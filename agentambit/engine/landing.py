@@ -46,6 +46,7 @@ def land(
         answer = written(
             context, proposal, each.outcome, each.version, each.seen, each.missed_after
         )
+        answer.merged = bool(record and each.merge and each.merge.combined)
         answers.append(answer)
         findings = () if decision.retry_of else each.findings  # the first attempt recorded them
         recorded = [violation(who, found, address.key, now) for found in findings]

@@ -64,6 +64,8 @@ def first_answers(
         answer = written(
             context, proposal, earlier.outcome, number, seen and min(seen, number), after
         )
+        merge = earlier.basis and earlier.basis.merge
+        answer.merged = bool(merge and merge.combined and earlier.outcome not in REFUSALS)
         # A retry of a held write has no violation of its own.
         held = earlier.outcome is Outcome.HELD and earlier.basis and earlier.basis.approval
         known = (name := earlier.violation or held) and context.store.violation(name)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import timedelta
 
 from agentambit.engine import approvals, erased_since, repeats
 from agentambit.engine.context import Context, Records
 from agentambit.engine.landing import Answers, land
-from agentambit.errors import Damaged
+from agentambit.engine.past import StoredPast
 from agentambit.model import (
     LANDED,
     Basis,
@@ -19,8 +18,6 @@ from agentambit.model import (
     Kind,
     Op,
     Outcome,
-    Record,
-    Version,
 )
 from agentambit.model.names import digest
 from agentambit.model.requests import Commit, Written
@@ -57,7 +54,9 @@ def commit(context: Context, request: Commit) -> Answers:
         if spooled_at and erased_since.any_after(spooled_at, map(loaded.get, erasures)):
             return Batch(), ((Written(Outcome.MISS, 0),) * len(proposals), ())
         for each in proposals:
-            each.past = _past(context, each, stored[each.address])
+            needed = versions_needed(stored[each.address], each.write)
+            if needed or each.who.rule.merge:
+                each.past = StoredPast(context.store, each.address, needed)
         decision = decide_commit(proposals, stored, now, rules, approvals.waiting(context, stored))
         settle = approvals.hold if decision.refusal is Outcome.HELD else land
         batch, answers = settle(context, decision, stored, now, request_id)
@@ -71,15 +70,6 @@ def commit(context: Context, request: Commit) -> Answers:
             basis = [done.basis for done in events if done.op in (Op.WRITE, Op.DELETE)][at]
             answers[at].readers = _readers(context, each, _overruled(basis))
     return answers
-
-
-def _past(context: Context, proposal: Proposal, stored: Record | None) -> dict[int, Version]:
-    past: dict[int, Version] = {}
-    for wanted in versions_needed(stored, proposal.write):
-        with suppress(Damaged):  # the policy then takes those versions to be gone
-            found = context.store.versions(proposal.address, wanted.start - 1, wanted.stop - 1)
-            past |= {version.version: version for version in found}
-    return past
 
 
 def _overruled(basis: Basis | None) -> set[int]:

@@ -231,6 +231,8 @@ class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     position: Position | None = None
     fetched: int | None = None
     """The version that the tool call itself read, which its model has not seen."""
+    in_place: bool = False
+    """The value is known to have been made from the `fetched` version."""
 
     def __post_init__(self) -> None:
         if bool(self.value) == (self.kind is Kind.DELETE):
@@ -255,6 +257,7 @@ class Written(Struct, omit_defaults=True, gc=False):
     """Where `missed` comes from, if that namespace has `on_spill`."""
     readers: tuple[Identity, ...] = ()
     """For a resolve: the sessions that read a claim which it overruled."""
+    merged: bool = False
 
 
 class Commit(Request[tuple[Written, ...]], gc=False):

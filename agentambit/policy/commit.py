@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
@@ -14,6 +15,7 @@ from agentambit.model import (
     Comparison,
     HeldWrite,
     Kind,
+    Merge,
     Outcome,
     Reason,
     Record,
@@ -24,8 +26,9 @@ from agentambit.model import (
 from agentambit.model.config import Rule
 from agentambit.model.excerpts import excerpts
 from agentambit.model.requests import Write
-from agentambit.model.values import encode, same
-from agentambit.policy import contention, disclosure, lifecycle, reading, spill
+from agentambit.model.values import encode, equal
+from agentambit.policy import contention, disclosure, lifecycle, merging, reading, spill
+from agentambit.policy.bases import Approved, own_copy
 from agentambit.policy.edits import Past
 from agentambit.policy.findings import Finding, author, outsider
 from agentambit.policy.scope import Membership
@@ -47,6 +50,10 @@ class Proposal(Struct, gc=False):
     """The record's earlier versions that `edits.versions_needed` asks for."""
     comparison: Comparison | None = None
     """Given only to replay a decision, in place of comparing values."""
+    merge: Merge | None = None
+    """Likewise, in place of merging them. Without it, a replay judges the write as it was sent."""
+    approved: Approved | None = None
+    """Set when the write was held, and a person has approved it."""
 
 
 class WriteDecision(Struct, gc=False):
@@ -63,6 +70,7 @@ class WriteDecision(Struct, gc=False):
     rivals: Sequence[Version]
     """The claims that it clashed with or, for a resolve, overruled."""
     comparison: Comparison
+    merge: Merge | None = None
     version: int = 0
     """The new version or, if the commit is refused, the current one that the writer may know."""
     seen: int | None = None
@@ -98,11 +106,18 @@ def decide_commit(
         waiting: The pending approvals that those records name.
     """
     state, writes, refused = dict(stored), [], set()
+    made: dict[Address, dict[int, Version]] = {}
     for proposal in proposals:
+        if writes and proposal.who.rule.merge:  # its base may be an earlier write of this commit
+            proposal = replace(
+                proposal, past=ChainMap(made.get(proposal.address, {}), proposal.past)
+            )  # type: ignore[arg-type]
         decision = _decide_write(proposal, state[proposal.address], now, rules)
         writes.append(decision)
         if decision.record is not None:
             state[proposal.address] = decision.record
+            if proposal.who.rule.merge:
+                made.setdefault(proposal.address, {})[decision.attempt.version] = decision.attempt
         elif decision.outcome in _PRECEDENCE:
             refused.add(decision.outcome)
     if not refused:
@@ -120,19 +135,14 @@ def _decide_write(
     proposal: Proposal, stored: Record | None, now: datetime, rules: Mapping[str, Rule]
 ) -> WriteDecision:
     write, who = proposal.write, proposal.who
-    verdict = contention.judge(
-        who.rule,
-        proposal.address,
-        stored,
-        write,
-        who.caller,
-        now,
-        proposal.past,
-        proposal.comparison,
-    )
+    case = who.rule, proposal.address, stored, write, who.caller, now, proposal.past
+    if who.rule.merge and who.member:
+        verdict = merging.judge(*case, proposal.comparison, proposal.merge, proposal.approved)
+    else:
+        verdict = contention.judge(*case, proposal.comparison)
     decision = WriteDecision(
         proposal, verdict.outcome, verdict.attempt, verdict.record, [], verdict.rivals,
-        verdict.comparison,
+        verdict.comparison, verdict.merge,
     )  # fmt: skip
     if not who.member:
         _block(decision, outsider(who, Role.WRITER, now))
@@ -258,5 +268,5 @@ def _asks_again(new: HeldWrite, held: HeldWrite) -> bool:
         new.attempt.kind is held.attempt.kind is not Kind.APPEND
         and replace(new, attempt=held.attempt, operator=held.operator) == held
         and disclosure.same_but_for_session(new.attempt, held.attempt)
-        and same(new.attempt.value, held.attempt.value)
+        and equal(own_copy(new.attempt), own_copy(held.attempt))
     )

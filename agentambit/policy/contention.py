@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentambit.model import Address, Comparison, Kind, Outcome, Reason, Record, Version
+from agentambit.model import Address, Comparison, Kind, Merge, Outcome, Reason, Record, Version
 from agentambit.model.config import OnContention, Rule
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import NOTHING
@@ -39,6 +39,7 @@ class Verdict(Struct, frozen=True, gc=False):
     """Set when a violation is to be recorded."""
     rivals: Sequence[Version] = ()
     """The writes that it clashed with or, for a resolve, overruled."""
+    merge: Merge | None = None
 
 
 def judge(
@@ -50,22 +51,14 @@ def judge(
     now: datetime,
     past: Past,
     compared: Comparison | None = None,
+    edit_of: Callable[[Record, Write, Version, Past], Edit] = Edit,
 ) -> Verdict:
     """Judge a write against the stored record, under the namespace's contention options."""
-    attempt = Version(
-        *by.ids,
-        version=(stored.head.version if stored else 0) + 1,
-        written_at=now,
-        value=write.value,
-        kind=write.kind,
-        reason=write.reason,
-        spooled_at=write.spooled_at,
-        position=write.position,
-        built_on=(write.fetched or write.seen or None) if write.kind is Kind.SET else None,
-    )
+    attempt = attempt_of(stored, write, by, now)
     # Compared whatever the rule says, so that the audit can answer for any other rule too.
-    alone = stored is None or (_is_alone(stored, attempt) and not (compared and compared.unseen))
-    edit = None if stored is None or alone else Edit(stored, write, attempt, past)
+    involves_others = edit_of is not Edit or (compared and compared.unseen)
+    alone = stored is None or (_is_alone(stored, attempt) and not involves_others)
+    edit = None if stored is None or alone else edit_of(stored, write, attempt, past)
     compared = compared or (edit.comparison() if edit else _NOTHING_COMPARED)
 
     record = lifecycle.visible(rule, stored, now)
@@ -79,6 +72,21 @@ def judge(
     if record is None or edit is None:
         return Verdict(Outcome.OK, attempt, compared, _after(address, record, write, attempt, ()))
     return _contested(Contest(rule, record, write, attempt, compared, past), edit, by)
+
+
+def attempt_of(stored: Record | None, write: Write, by: Caller, now: datetime) -> Version:
+    """The version that a write makes if it lands."""
+    return Version(
+        *by.ids,
+        version=(stored.head.version if stored else 0) + 1,
+        written_at=now,
+        value=write.value,
+        kind=write.kind,
+        reason=write.reason,
+        spooled_at=write.spooled_at,
+        position=write.position,
+        built_on=(write.fetched or write.seen or None) if write.kind is Kind.SET else None,
+    )
 
 
 def _is_alone(record: Record, attempt: Version) -> bool:
@@ -122,7 +130,7 @@ def _contested(contest: Contest, edit: Edit, by: Caller) -> Verdict:
         lost |= {side.version for side in unsettled}
     landed = _after(record.address, record, write, attempt, surviving, lost)
     if attempt.kind is Kind.SET and record.head.value:
-        quiet = outcome is Outcome.OK and write.seen is not None
+        quiet = (outcome is Outcome.OK or compared.rebased) and write.seen is not None
         told = remarks.after_write(rule, record, edit, attempt, by, quiet)
         landed = replace(
             landed, left_open=bool(unsettled), remarks=told, mixed_from=edit.mixed_from

@@ -52,13 +52,14 @@ class Contest(NamedTuple):
             return True
         differs = write.kind is not Kind.APPEND and head.version not in self.compared.agrees_with
         has_read = write.fetched == head.version or (write.seen is not None and differs)
+        has_read = has_read or self.compared.rebased
         return has_read and bool(head.value) and not self._unseen() and not self._unseen_claims()
 
     def clash(self) -> Clash:
         """The first reason for contention that holds, and the writes that this one clashes with."""
         write, head = self.write, self.record.head
         competes = write.kind is not Kind.APPEND
-        if competes and write.spooled_at is not None:
+        if competes and write.spooled_at is not None and not self.compared.rebased:
             # However deliberate it was then, the writer could not know what came after.
             overwritten = self.differing if head.value else [head]
             newer = [c for c in overwritten if (c.spooled_at or c.written_at) > write.spooled_at]
@@ -95,8 +96,10 @@ class Contest(NamedTuple):
         beside = [
             c for c in replaced if self._order(c) is RunOrder.CONCURRENT and not self._adds_to(c)
         ]
-        if blind or not self.rule.trust_informed_writes:
+        if blind or not (self.rule.trust_informed_writes or self.rule.merge):
             replaced = self._rivals(self.differing)
+        elif not self.rule.trust_informed_writes:  # under `merge`, only the parts that it replaces
+            replaced = merged(replaced, self._unseen(), self._unseen_claims())
         else:
             replaced = merged(self._unseen(), self._unseen_claims())
         window = self.rule.contention_window_sec

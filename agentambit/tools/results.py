@@ -50,6 +50,11 @@ def outcome_of(receipt: Receipt, path: str) -> str:
     if receipt.outcome is Outcome.HELD:
         return f"NOT SAVED YET: the change to {quote(path)} is waiting for a person's approval."
     text = f"Saved {quote(path)} as version {receipt.version}."
+    if receipt.merged:
+        text += (
+            "\nMERGED: it had changed since you read it, and your change was combined with that. "
+            "Read it again to see the result."
+        )
     if receipt.violation is None:
         return text
     clashed = receipt.violation.type is ViolationType.CONTENTION
