@@ -12,13 +12,14 @@ from agentambit.model.values import equal
 
 def real_differences(one: Version, value: Any, other: Version, others: Any) -> Iterator[Difference]:
     """Where two versions' decoded values differ, apart from the times of their writing."""
-    for each in differences(value, others):
-        stamps = (
-            is_stamp(each, each.old, one.written_at),
-            is_stamp(each, each.new, other.written_at),
-        )
-        if not all(stamps):
-            yield each
+    return (each for each in differences(value, others) if not are_stamps(each, one, other))
+
+
+def are_stamps(where: Difference, one: Version, other: Version) -> bool:
+    """Whether each of two versions has only the time of its own writing there."""
+    return is_stamp(where, where.old, one.written_at) and is_stamp(
+        where, where.new, other.written_at
+    )
 
 
 def open_differences(record: Record) -> list[list[Difference]]:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 Lines = Sequence[Hashable]
@@ -17,7 +18,8 @@ _Run = tuple[int, int, int]
 """Where equal lines start in the old and the new, and how many there are."""
 _FAR, _NEAR = 48, 6
 """How many changed lines a search looks ahead, in a short stretch and in a long one."""
-_LONG = 5000
+_MANY_LINES = 5000
+LONG_TEXT, _SAMPLE = 16_384, 256
 
 
 class Hunk(NamedTuple):
@@ -49,28 +51,56 @@ def changed_lines(old: Lines, new: Lines) -> list[Hunk]:
 
 
 def changed_text(old: str, new: str) -> list[Hunk]:
-    """As `changed_lines`, but in characters. Each of `old` and `new` is empty or ends a line.
-
-    Only what lies between the first and the last change is split into lines.
-    """
-    start = old.rfind("\n", 0, equal_run(old, 0, new, 0)) + 1
-    tail = _equal_run_back(old, len(old), new, len(new), min(len(old), len(new)) - start)
-    tail = len(old) - (old.find("\n", len(old) - tail) + 1 or len(old))
-    lines, new_lines = (text[start : len(text) - tail].split("\n")[:-1] for text in (old, new))
-    found = changed_lines(lines, new_lines)
-    places = _offsets(lines, [at for hunk in found for at in hunk[:2]], start)
-    hunks, shift = [], 0
-    for hunk in found:
-        first, last = next(places), next(places)
-        added = new_lines[hunk.new_start : hunk.new_end]
-        size = sum(map(len, added)) + len(added)
-        hunks.append(Hunk(first, last, first + shift, first + shift + size))
-        shift += size - (last - first)
-    if hunks and _is_one_sided(final := hunks[-1]):  # it may slide on, into the lines left out
-        equal = equal_run(old, final.start, new, final.new_start)
-        reached = old.rfind("\n", final.start, final.start + equal) + 1
-        hunks[-1] = _moved(final, max(0, reached - final.start))
+    """As `changed_lines`, but in characters. Each of `old` and `new` is empty or ends a line."""
+    hunks: list[Hunk] = []
+    windows = [*changed_windows(old, new), Hunk(len(old), len(old), len(new), len(new))]
+    for window, following in pairwise(windows):
+        lines = old[window.start : window.end].split("\n")[:-1]
+        new_lines = new[window.new_start : window.new_end].split("\n")[:-1]
+        found = changed_lines(lines, new_lines)
+        places = _offsets(lines, [at for hunk in found for at in hunk[:2]], window.start)
+        new_places = _offsets(new_lines, [at for h in found for at in h[2:]], window.new_start)
+        hunks += [Hunk(*islice(places, 2), *islice(new_places, 2)) for _ in found]
+        if found and _is_one_sided(last := hunks[-1]):  # it may slide on, out of its window
+            room = following.start - last.end - (following is not windows[-1])
+            equal = equal_run(old, last.start, new, last.new_start, room)
+            reached = old.rfind("\n", last.end, last.end + equal) + 1
+            hunks[-1] = _moved(last, max(0, reached - last.end))
     return hunks
+
+
+def changed_windows(old: str, new: str, within: Hunk | None = None) -> Iterator[Hunk]:
+    """Stretches of whole lines, outside which `old` and `new` are equal `within` those bounds.
+
+    Finding them splits nothing, so a few edits of a long text cost little more than comparing it.
+    """
+    start, end, new_start, new_end = within or (0, len(old), 0, len(new))
+    equal = equal_run(old, start, new, new_start, min(end - start, new_end - new_start))
+    head = max(0, old.rfind("\n", start, start + equal) + 1 - start)
+    start, new_start = start + head, new_start + head
+    equal = _equal_run_back(old, end, new, new_end, min(end - start, new_end - new_start))
+    tail = end - (old.find("\n", end - equal, end) + 1 or end)
+    window = Hunk(start, end - tail, new_start, new_end - tail)
+    if middle := _middle(old, new, window):
+        yield from changed_windows(old, new, window._replace(end=middle[0], new_end=middle[1]))
+        yield from changed_windows(old, new, window._replace(start=middle[0], new_start=middle[1]))
+    elif window.start < window.end or window.new_start < window.new_end:
+        yield window
+
+
+def _middle(old: str, new: str, window: Hunk) -> tuple[int, int] | None:
+    """The start of a line inside a long equal run, at which a window can be cut in two."""
+    start, end, new_start, new_end = window
+    if end - start < LONG_TEXT:
+        return None
+    at = old.find("\n", (start + end) // 2, start + (end - start) * 3 // 4)
+    new_at = new.find(sample := old[at : at + _SAMPLE], new_start, new_end) if at >= 0 else -1
+    if new_at < 0 or new.find(sample, new_at + 1, new_end) >= 0:
+        return None
+    enough = (end - start) // 8
+    after = equal_run(old, at, new, new_at, min(enough, end - at, new_end - new_at))
+    before = _equal_run_back(old, at, new, new_at, min(enough - after, new_at - new_start))
+    return (at + 1, new_at + 1) if before + after == enough else None
 
 
 def _offsets(lines: list[str], numbers: list[int], offset: int) -> Iterator[int]:
@@ -111,7 +141,7 @@ def _matches(old: Lines, new: Lines) -> list[_Run]:
     if reached == (len(old), len(new)):
         return runs
     runs, at, new_at = [], 0, 0
-    ahead = _FAR if len(old) + len(new) < _LONG else _NEAR
+    ahead = _FAR if len(old) + len(new) < _MANY_LINES else _NEAR
     for i, j in (*_anchors(old, new), (len(old), len(new))):
         if i > at and j > new_at:
             between = _common(old[at:i], new[new_at:j], ahead)

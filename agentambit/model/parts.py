@@ -13,6 +13,7 @@ from itertools import compress, count, zip_longest
 from operator import ne
 from typing import Any, NamedTuple
 
+from agentambit.model.matching import LONG_TEXT, changed_windows
 from agentambit.model.names import digest
 from agentambit.model.values import Json, decode, equal, quote
 
@@ -74,9 +75,31 @@ def differences(old: Any, new: Any, fields: tuple[str, ...] = ()) -> Iterator[Di
         for name in old | new:
             yield from differences(old.get(name, ABSENT), new.get(name, ABSENT), (*fields, name))
     elif type(old) is str and type(new) is str and ("\n" in old or "\n" in new):
-        yield from _line_differences(old.split("\n"), new.split("\n"), fields)
+        if len(old) < LONG_TEXT:
+            yield from _line_differences(old.split("\n"), new.split("\n"), fields)
+        else:
+            yield from _long_text_differences(old + "\n", new + "\n", fields)
     else:
         yield Difference(fields, old, new)
+
+
+def _long_text_differences(old: str, new: str, fields: tuple[str, ...]) -> Iterator[Difference]:
+    """Looks only at the windows that changed, each with the line before it."""
+    old_lines: list[str] = []
+    new_lines: list[str] = []
+    numbers, number, counted = [0], 1, 0
+    for start, end, new_start, new_end in changed_windows(old, new):
+        before = start - (old.rfind("\n", 0, start - 1) + 1) if start else 0
+        before = before if new_start > counted else 0  # it is not in the last window
+        number += new.count("\n", counted, new_start - before)
+        lines = new[new_start - before : new_end].split("\n")[:-1]
+        old_lines += old[start - before : end].split("\n")[:-1]
+        new_lines += lines
+        numbers += range(number, number + len(lines))
+        number, counted = number + len(lines), new_end
+    for each in _line_differences(old_lines, new_lines, fields):
+        at = each.line or 1  # a removed line is numbered from the one before it
+        yield each._replace(line=numbers[at - 1] + 1 if each.new is ABSENT else numbers[at])
 
 
 def _line_differences(
@@ -136,7 +159,7 @@ class Parts:
     def __init__(self, value: Any) -> None:
         self.value = value
         self._lines: dict[tuple[str, ...], Counter[str]] = {}
-        self._scans = 0
+        self._scanned: dict[tuple[tuple[str, ...], str], int] = {}
 
     def at(self, fields: tuple[str, ...]) -> Any:
         value = self.value
@@ -151,9 +174,13 @@ class Parts:
         if where.fields not in self._lines:
             if type(text := self.at(where.fields)) is not str or type(part) is not str:
                 return 0
-            self._scans += 1
-            if self._scans <= _MOST_SCANS and text.count(part) <= 1:  # quicker than counting all
-                return int(f"\n{part}\n" in f"\n{text}\n")
+            if (known := self._scanned.get((where.fields, part))) is not None:
+                return known
+            if len(self._scanned) < _MOST_SCANS:  # quicker than counting all
+                first = text.find(line := f"\n{part}\n")
+                if first < 0 or text.find(line, first + 1) < 0:
+                    ends = text.startswith(line[1:]), text.endswith(line[:-1]), text == part
+                    return self._scanned.setdefault((where.fields, part), (first >= 0) + sum(ends))
             self._lines[where.fields] = Counter(text.split("\n"))
         return self._lines[where.fields][part]
 
@@ -169,6 +196,8 @@ def share_a_part(old: Any, new: Any) -> bool:
     if type(old) is dict and type(new) is dict:
         return any(share_a_part(old[name], new[name]) for name in old.keys() & new.keys())
     if type(old) is str and type(new) is str:
+        if (first := old[: old.find("\n") + 1]).strip() and new.startswith(first):
+            return True
         return not set(filter(str.strip, old.split("\n"))).isdisjoint(new.split("\n"))
     return old not in (None, [], {}) and _still_says(new, old)
 

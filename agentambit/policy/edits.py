@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from agentambit.model import Comparison, Kind, Record, Version
-from agentambit.model.disputes import is_open, open_differences, real_differences
+from agentambit.model.disputes import are_stamps, is_open, open_differences, real_differences
 from agentambit.model.parts import (
     ABSENT,
     Difference,
@@ -64,6 +64,11 @@ class Edit:
     def __init__(self, record: Record, write: Write, attempt: Version, past: Past) -> None:
         self._record, self._write, self._attempt, self._past = record, write, attempt, past
         self._parts: dict[int, Parts] = {}
+
+    def reusing(self, decoded_versions: Mapping[int, Parts]) -> Self:
+        """This edit, given versions that are decoded already."""
+        self._parts |= decoded_versions
+        return self
 
     def _of(self, version: Version) -> Parts:
         if version.version not in self._parts:
@@ -133,8 +138,9 @@ class Edit:
     def _agrees(self, claim: Version) -> bool:
         if claim.value == self._attempt.value:
             return True
-        found = real_differences(claim, decoded(claim.value), self._attempt, self._new)
-        return next(found, None) is None
+        is_stored = claim.value == self._record.head.value
+        found = self.changes if is_stored else differences(decoded(claim.value), self._new)
+        return all(are_stamps(each, claim, self._attempt) for each in found)
 
     def _revives(self) -> bool:
         """Whether it puts back what has been taken out since its writer looked."""
