@@ -20,6 +20,7 @@ SECTIONS = {
     "frameworks": ("search", "chat", "crew"),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
+    "merging": ("large_file", "hard_inputs"),
 }
 
 

@@ -67,13 +67,21 @@ def _merge(fields: tuple[str, ...], base: Any, earlier: Any, later: Any, prefer:
     if alike and kind is str and any("\n" in text for text in (start, earlier, later)):
 
         def settle(*lines: str) -> str:
-            was, first, second = (line[:-1] if line else ABSENT for line in lines)
+            was, first, second = map(_as_part, lines, (start, earlier, later))
             return lines[1 if prefer(Clash(fields, was, first, second, is_line=True)) else 2]
 
         return merge_text(start, earlier, later, settle)
     if alike and kind is list and (items := _merge_items(start, earlier, later)) is not None:
         return items
     return earlier if prefer(Clash(fields, base, earlier, later)) else later
+
+
+def _as_part(line: str, text: str) -> Any:
+    """A line without its line feed. The last of a `text` may have been lent its whole end."""
+    if not line:
+        return ABSENT
+    bare = line.removesuffix("\r\n")
+    return bare if bare and text.endswith(bare) else line[:-1]
 
 
 def _merge_items(base: list[Any], earlier: list[Any], later: list[Any]) -> list[Any] | None:

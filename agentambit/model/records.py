@@ -109,6 +109,8 @@ class LastWrite(Struct, frozen=True, array_like=True, gc=False):
     writer: str
     """A digest of its ids."""
     version: int
+    seen: int
+    """The version that it had read. Once it reads another, that is its base."""
     position: Position | None = None
 
 

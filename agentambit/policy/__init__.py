@@ -20,6 +20,7 @@ The engine loads the records, asks one of two functions, and stores what it is t
     out of a guarded scope. The rule turns each of those into an outcome. One refused write refuses
     the whole commit, and blocked outranks a version conflict, which outranks held. Replacing a
     teammate's part after seeing it breaks no rule, and leaves a *remark* for the next reader.
+    Under `merge`, a write is first rebased on what has changed since its base.
 
 A decision carries its `Finding`s, from which the engine makes violations. Everything that it
 depended on is in its arguments and is recorded in the audit as a `Basis`, so it can be made again.
@@ -32,6 +33,9 @@ asks `edits` what it changes, `rivals` whom it clashes with and `remarks` what t
 `spill` with `copies`. Both draw on `scope` and `lifecycle` (when an entry ends). The rest apply the
 same rules after the fact: `reports` to what a layer finds across keys, `disclosure` to what an
 agent may see of a violation or an approval, and `erasure` to what is stored.
+
+Under `merge`, `merging` comes before `contention`. It asks `bases` what the write was made from,
+`clashes` for the merged value and whose parts it overwrites, and `sides` what is then in dispute.
 """
 
 from agentambit.policy.commit import CommitDecision, Proposal, WriteDecision, decide_commit

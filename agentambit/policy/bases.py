@@ -25,7 +25,7 @@ from agentambit.policy.edits import Past
 
 GONE: Any = object()
 """Stands for a base that the writer never had, or that is no longer stored."""
-_MOST_WRITERS = 64
+_MOST_WRITERS = 32
 
 
 class Approved(NamedTuple):
@@ -81,9 +81,9 @@ class Bases:
     @cached_property
     def _last_write(self) -> LastWrite | None:
         """The writer's latest write since it read the key."""
-        since = self._write.seen or 0
+        seen = self._write.seen
         writes = reversed(self._record.last_writes if self._record else ())
-        return next((each for each in writes if each.version > since and self._follows(each)), None)
+        return next((each for each in writes if each.seen == seen and self._follows(each)), None)
 
     def _follows(self, earlier: LastWrite) -> bool:
         beside = order_of(earlier.position, self._attempt.position) is RunOrder.CONCURRENT
@@ -142,7 +142,8 @@ class Bases:
             return self.sent
         if self.copy is GONE or self.base is GONE:
             return GONE
-        return merge(self.base, self.copy, self.sent, lambda _: False)
+        # A list is one part, and the edited one has teammates' items that the writer never saw.
+        return merge(self.base, self.copy, self.sent, lambda clash: type(clash.later) is list)
 
     def with_copy(self, attempt: Version, value: Any, copy: Any) -> Version:
         """The `attempt`, whose decoded value is `value`, able to give back its writer's `copy`."""
@@ -150,16 +151,13 @@ class Bases:
             return attempt
         return replace(attempt, own_copy=Json(msgspec.json.encode(patch_between(value, copy))))
 
-    def last_writes(self, knows_copy: bool) -> tuple[LastWrite, ...]:
-        """The record's `last_writes` once this write has landed."""
-        before = self._record.last_writes if self._record else ()
-        if not knows_copy:
+    def last_writes(self, seen: int | None) -> tuple[LastWrite, ...]:
+        """The record's, once this write has landed. `seen` is None if its writer has no copy."""
+        before, attempt = self._record.last_writes if self._record else (), self._attempt
+        if seen is None:
             return before
-        attempt = self._attempt
         # A call beside this one starts from the same copy as this one did.
         shared = self._last_write if attempt.position else None
         kept = [each for each in before if each is shared or not self._follows(each)]
-        return (
-            *kept[1 - _MOST_WRITERS :],
-            LastWrite(self._writer, attempt.version, attempt.position),
-        )
+        new = LastWrite(self._writer, attempt.version, seen, attempt.position)
+        return (*kept[1 - _MOST_WRITERS :], new)

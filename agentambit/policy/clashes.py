@@ -16,7 +16,7 @@ from agentambit.model.parts import ABSENT, Parts, is_stamp
 from agentambit.model.requests import Write
 from agentambit.model.values import equal
 from agentambit.policy.bases import Bases
-from agentambit.policy.edits import Dropped, Edit, Past
+from agentambit.policy.edits import Dropped, Edit, Past, same_writer
 
 _MOST_TRACED = 16
 """Clashes that are traced to their authors. Any further ones are put with the last of those."""
@@ -30,7 +30,7 @@ class Rebase:
     ) -> None:
         self.bases, self._head, self._base = bases, head, base
         self._since = (write.fetched if bases.is_in_place else write.seen) or 0
-        self._sent_at = attempt.spooled_at or attempt.written_at
+        self._attempt, self._sent_at = attempt, attempt.spooled_at or attempt.written_at
         self._stored = bases.parts_of(head)
         self.clashes: list[tuple[Clash, Version]] = []
         """Each with the version that made the stored side of it."""
@@ -65,9 +65,13 @@ class Rebase:
                 return parts.count(where, clash.base) <= stored.count(where, clash.base)
             return parts.count(where, clash.earlier) >= stored.count(where, clash.earlier)
 
-        between = range(self._since + 1, self._head.version)
-        found = between.start + bisect_left(between, True, key=has_it)
-        return self.bases.version(found) or self._head
+        number = self._since
+        while True:  # the writer may itself have had it once, before a teammate put it back
+            between = range(number + 1, self._head.version)
+            number = between.start + bisect_left(between, True, key=has_it)
+            found = self.bases.version(number) or self._head
+            if found is self._head or not same_writer(found, self._attempt):
+                return found
 
     def as_claimed_by(self, version: int) -> Any:
         """The merged value, but with that version's side of its clashes."""
@@ -85,7 +89,8 @@ class RebasedEdit(Edit):
     ) -> None:
         super().__init__(record, write, attempt, past)
         self._rebase = rebase
-        self._parts = rebase.bases.parts | {attempt.version: Parts(rebase.value)}
+        self._parts = rebase.bases.parts  # shared, so that each version is decoded once
+        self._parts[attempt.version] = Parts(rebase.value)
 
     @cached_property
     def dropped(self) -> list[Dropped]:

@@ -156,6 +156,8 @@ def _decide_write(
 
 def _contention(decision: WriteDecision, reason: Reason) -> Finding:
     attempt, scope = decision.attempt, decision.proposal.who.scope
+    if decision.merge and reading.hides_disputes(decision.proposal.who.rule):
+        attempt = replace(attempt, value=decision.proposal.write.value)  # its writer is shown it
     sides = [*decision.rivals[-MOST_RIVALS:], attempt]
     parties = [author(side, scope, side.value) for side in sides]
     if any(len(side.value) > MOST_QUOTED_BYTES for side in sides):

@@ -6,16 +6,17 @@ part, the write's stands, and whoever wrote the other is the only rival that it 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from agentambit.model import Address, Comparison, Kind, Merge, Outcome, Record
+from agentambit.model import Address, Comparison, Kind, Merge, Outcome, Record, Version
 from agentambit.model.config import Rule
 from agentambit.model.merge import is_binary
-from agentambit.model.parts import decoded
+from agentambit.model.parts import Parts, decoded
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import encode, equal
 from agentambit.policy import contention, lifecycle
@@ -44,9 +45,8 @@ def judge(
     judged = partial(contention.judge, address=address, stored=stored, by=by, now=now, past=past)
     if compared is not None:
         rebased = merged and merged.comparison
-        verdict = judged(
-            _trusting(rule) if rebased else rule, write=write, compared=rebased or compared
-        )
+        rule = _trusting(rule) if rebased else rule
+        verdict = judged(rule, write=write, compared=rebased or compared)
         return replace(verdict, comparison=compared, merge=merged)
     if write.kind not in (Kind.SET, Kind.RESOLVE):
         return replace(judged(rule, write=write), merge=_NOT_MERGED)
@@ -55,34 +55,39 @@ def judge(
     attempt = contention.attempt_of(stored, write, by, now)
     bases = Bases(record, write, attempt, past)
     base = _base(bases, write, approved) if record else GONE
-    rebase = None
     if record and _can_merge(base, bases.value(record.head.version), bases.sent):
         rebase = Rebase(bases, record.head, base, write, approved.attempt if approved else attempt)
-        verdict = judged(
-            _trusting(rule),
-            write=replace(write, value=encode(rebase.value)) if rebase.combined else write,
-            edit_of=partial(RebasedEdit, rebase),
-        )
-        verdict = replace(
-            verdict,
-            comparison=Edit(record, write, attempt, past).comparison(),
-            merge=Merge(verdict.comparison, rebase.combined),
-        )
+        value = rebase.value
+        moved = replace(write, value=encode(value)) if rebase.combined else write
+        verdict = judged(_trusting(rule), write=moved, edit_of=partial(RebasedEdit, rebase))
+        rivals = rivals_in_parts(verdict, rebase) or verdict.rivals
+        # The audit can then say what the write would have met without `merge`.
+        as_sent = Edit(record, write, attempt, past)
+        as_sent.reusing(bases.parts | {attempt.version: Parts(bases.sent)})
+        merged = Merge(verdict.comparison, rebase.combined)
+        verdict = replace(verdict, comparison=as_sent.comparison(), merge=merged)
     else:
-        verdict = replace(judged(rule, write=write), merge=_NOT_MERGED)
+        value = bases.sent
+        verdict = judged(rule, write=write)
+        verdict, rivals = replace(verdict, merge=_NOT_MERGED), verdict.rivals
 
-    value = rebase.value if rebase else bases.sent
     copy = own_copy(approved.attempt) if approved else bases.copy_afterwards()
     attempt, landed = bases.with_copy(verdict.attempt, value, copy), verdict.record
-    by_parts = record is not None and base is not GONE
-    rivals = rivals_in_parts(verdict.rivals, rebase) if rebase else verdict.rivals
     if landed is not None:
-        landed = replace(landed, head=attempt, last_writes=bases.last_writes(copy is not GONE))
+        seen = (approved.attempt.built_on or 0) if approved else write.seen
+        last_writes = bases.last_writes(None if copy is GONE else seen)
+        landed = replace(landed, head=attempt, last_writes=last_writes)
         disputes = verdict.outcome is Outcome.EMITTED or (landed.disputed and not landed.left_open)
-        if record and by_parts and disputes:
+        if record and base is not GONE and disputes:
             sides = sides_after(record, attempt, rivals, write.seen or 0)
             landed = replace(landed, earlier_claims=sides)
-    return replace(verdict, attempt=attempt, record=landed, rivals=rivals)
+    return replace(verdict, attempt=attempt, record=landed, rivals=_quoted(rivals, verdict))
+
+
+def _quoted(rivals: Sequence[Version], verdict: Verdict) -> list[Version]:
+    """The rivals for a violation. Erasure goes by project and user, so another's keeps its value."""
+    owner, own = verdict.attempt.ids[2:4], {rival.version: rival for rival in verdict.rivals}
+    return [rival if rival.ids[2:4] == owner else own[rival.version] for rival in rivals]
 
 
 def _trusting(rule: Rule) -> Rule:

@@ -78,11 +78,12 @@ class Contest(NamedTuple):
 
     def _stale(self) -> list[Version]:
         """What changed after the writer looked, and is lost by this write."""
-        head = self.record.head
+        write, head = self.write, self.record.head
         if self.compared.same_step:
             return self._rivals([head])
         looked = self.write.fetched if self.write.seen is None else self.write.seen
-        if looked is None or looked == head.version:
+        still_absent = write.seen is None and looked == 0 and not head.value
+        if looked is None or looked == head.version or still_absent:
             return []
         lost = self._unseen() if head.value else self._rivals([head])
         lost = [each for each in lost if each.version > looked or self.write.seen is not None]

@@ -12,16 +12,17 @@ from agentambit.model.merge import merge
 from agentambit.model.parts import decoded
 from agentambit.model.values import NOTHING, encode, equal
 from agentambit.policy.clashes import Rebase
-from agentambit.policy.contention import MOST_CLAIMS
+from agentambit.policy.contention import MOST_CLAIMS, Verdict
 from agentambit.policy.edits import same_writer
 
 
-def rivals_in_parts(rivals: Sequence[Version], rebase: Rebase) -> list[Version]:
-    """The `rivals`, each that clashed having the merged value but for its own side of that."""
+def rivals_in_parts(verdict: Verdict, rebase: Rebase) -> list[Version]:
+    """A merged write's rivals. One that clashed has the merged value, with its own side of that."""
     clashed = {author.version for _, author in rebase.clashes}
     return [
         _saying(rival, rebase.as_claimed_by(rival.version)) if rival.version in clashed else rival
-        for rival in rivals
+        for rival in verdict.rivals
+        if rival.version in verdict.comparison.replaces or not clashed
     ]
 
 
@@ -31,13 +32,14 @@ def sides_after(
     """The claims beside a contended write: its rivals, and the sides of what is still disputed."""
     new = decoded(attempt.value)
     sides = _carried_over(record, attempt, new, seen) if record.disputed else {}
-    unchanged = {claim.version: claim.value for claim in record.earlier_claims}
+    claims = record.claims
     for rival in rivals:
-        if (side := sides.get(rival.version)) is None:
-            sides[rival.version] = replace(rival, own_copy=NOTHING)
-        elif rival.value != unchanged.get(rival.version):
-            both = merge(new, decoded(side.value or attempt.value), decoded(rival.value), _earlier)
-            sides[rival.version] = _saying(rival, both)
+        if record.disputed and rival in claims[:-1]:  # it has been carried over
+            continue
+        value = decoded(rival.value)
+        if (side := sides.get(rival.version)) and side.value:
+            value = merge(new, decoded(side.value), value, _earlier)
+        sides[rival.version] = _saying(rival, value)
     return tuple(sides[number] for number in sorted(sides)[-MOST_CLAIMS:])
 
 

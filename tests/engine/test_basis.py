@@ -85,8 +85,10 @@ class Replay:
             )  # fmt: skip
             address = Address(event.namespace, who.scope, event.key)
             compared = basis.comparison or Comparison()
-            past = {number: self.version(address, number) for number in compared.replaces}
-            proposals.append(Proposal(write, who, address, past, compared))
+            rebased = (basis.merge and basis.merge.comparison) or compared
+            numbers = {*compared.replaces, *rebased.replaces}
+            past = {number: self.version(address, number) for number in numbers}
+            proposals.append(Proposal(write, who, address, past, compared, basis.merge))
             stored[address] = self.record(event, who.scope, basis.found)
         decided = decide_commit(proposals, stored, events[0].at, self.rules).writes
         return [
@@ -94,7 +96,7 @@ class Replay:
         ]
 
 
-def random_traffic(ws, clock, chance, namespace):
+def random_traffic(ws, clock, chance, namespace, merge=False):
     def maybe(odds=0.3):
         return chance.random() < odds
 
@@ -111,6 +113,7 @@ def random_traffic(ws, clock, chance, namespace):
         on_contested_read=chance.choice(["notify", "block"]),
         trust_informed_writes=maybe(),
         require_read=maybe(),
+        merge=merge,
     )
     handles = [ws.agent(name) for name in ("warren", "warren", "qin", "qin", "outsider")]
     handles += [ws.agent("qin", project_id="other"), ws.agent("qin", user_id="other")]
@@ -155,10 +158,10 @@ def random_traffic(ws, clock, chance, namespace):
                 agent.commit([replace(write, spooled_at=began) if maybe(0.1) else write])
 
 
-@pytest.mark.parametrize("first_seed", [0, 6])
-def test_each_decision_can_be_made_again_from_its_event(ws, clock, first_seed):
+@pytest.mark.parametrize(("first_seed", "merge"), [(0, False), (6, False), (12, True)])
+def test_each_decision_can_be_made_again_from_its_event(ws, clock, first_seed, merge):
     for seed in range(first_seed, first_seed + 6):
-        random_traffic(ws, clock, random.Random(seed), f"n{seed}")
+        random_traffic(ws, clock, random.Random(seed), f"n{seed}", merge)
     events = [e for e in ws.audit() if e.op in (Op.READ, Op.WRITE, Op.DELETE)]
     replay, met = Replay(events, ws.config.namespaces), Counter()
     reasons = {violation.id: violation.reason for violation in ws.violations()}
@@ -183,6 +186,28 @@ def test_writes_that_look_alike_under_one_rule_differ_under_another(tmp_path):
     replay = Replay(events, {"market": replace(rule, contention_window_sec=300)})
     assert {event.outcome for event in events} == {"ok"}
     assert [replay.commit([e]) for e in events[1::2]] == [[("emitted", "window")], [("ok", None)]]
+
+
+def test_a_merged_write_can_be_judged_again_with_merging_on_or_off(tmp_path):
+    ws = Workspace.init(tmp_path)
+    options = {"policy": "shared", "trust_informed_writes": True}
+    rule = ws.declare("n", merge=True, keys={"whole": {"merge": False}}, **options)
+    warren, qin = ws.agent("warren"), ws.agent("qin")
+    for key, text in {"clean": "x\nqin", "clash": "qin\ny", "whole": "x\nqin"}.items():
+        warren.set(path := f"n/{key}", "x\ny")
+        qin.read(path)
+        warren.set(path, "warren\ny")
+        qin.set(path, text)
+    events = ws.audit()
+    clean, clash, whole = (e for e in events if (e.agent_id, e.op) == ("qin", Op.WRITE))
+
+    def outcomes(**changes):
+        replay = Replay(events, {"n": replace(rule, **changes)})
+        return [replay.commit([each])[0] for each in (clean, clash)]
+
+    assert outcomes(on_contention="block") == [("ok", None), ("blocked", "stale")]
+    assert outcomes(merge=False) == [("emitted", "stale")] * 2
+    assert whole.basis.merge is None
 
 
 def test_a_spill_can_be_judged_again(tmp_path):
