@@ -80,8 +80,8 @@ def _as_part(line: str, text: str) -> Any:
     """A line without its line feed. The last of a `text` may have been lent its whole end."""
     if not line:
         return ABSENT
-    bare = line.removesuffix("\r\n")
-    return bare if bare and text.endswith(bare) else line[:-1]
+    was_lent = line.endswith("\r\n") and len(line) > 2 and text.endswith(line[:-2])
+    return line[: -1 - was_lent]
 
 
 def _merge_items(base: list[Any], earlier: list[Any], later: list[Any]) -> list[Any] | None:

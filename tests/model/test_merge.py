@@ -130,6 +130,8 @@ def test_changes_that_combine(base, earlier, later, expected):
         ("a\nb\n", "a\nB\nx\n", "a\nC\ny\n", "a\nC\nx\ny\n", "B"),
         ("a\nb\n", "a\n", "a\nB\n", "a\nB\n", ABSENT),
         ("a\nb\n", "a\nB\n", "a\n", "a\n", "B"),
+        ("a\nb\n", "a\nB\n", "a\nC\n", "a\nC\n", "B"),
+        ("a\r\nb", "a\r\nB", "a\r\nC", "a\r\nC", "B"),
         (ABSENT, "bullish", "neutral", "neutral", "bullish"),
         ({"a": 1, "b": 1}, {"a": 2, "b": 2}, {"b": 1}, {"b": 2}, 2),
         ({"n": 1}, {"n": 2}, {"n": 2}, {"n": 2}, 2),
