@@ -22,7 +22,7 @@ def _edited(text: str, at: int, line: str) -> str:
 
 
 def large_file(bench: Bench) -> Iterator[Row]:
-    """Two agents edit opposite ends of a file. The second's write is timed, with and without a race."""
+    """Two agents edit opposite ends of a file. The second's write is timed, raced or not."""
     count = bench.scaled(_LINES_IN_A_MEGABYTE)
     text = "".join(map(_LINE.format, range(count)))
     for store in STORES:

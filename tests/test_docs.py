@@ -38,6 +38,11 @@ def test_the_python_page():
     assert run(sys.executable, "-c", "\n".join([*examples, "print('ran')"])) == "ran\n"
 
 
+def test_the_rules_page():
+    for example in blocks("docs/rules.md", "python"):
+        assert run(sys.executable, "-c", f"{example}\nprint('ran')") == "ran\n"
+
+
 def test_the_adapter_that_contributing_builds():
     program = "\n".join(blocks("CONTRIBUTING.md", "python"))
     assert len(program.splitlines()) < 150

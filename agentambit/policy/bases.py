@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from agentambit.model import Kind, LastWrite, Record, Version
 from agentambit.model.merge import merge
 from agentambit.model.names import digest
-from agentambit.model.parts import ABSENT, Parts, decoded, differences, is_stamp
+from agentambit.model.parts import ABSENT, Difference, Parts, decoded, differences, is_stamp
 from agentambit.model.patches import patch_between, patched
 from agentambit.model.positions import RunOrder, order_of
 from agentambit.model.requests import Write
@@ -43,6 +43,13 @@ def own_copy(version: Version, value: Any = GONE) -> Any:
         return patched(value, decode(version.own_copy)) if version.own_copy else value
     except (TypeError, ValueError, AttributeError):  # the history was edited by hand
         return GONE
+
+
+def with_copy(version: Version, value: Any, copy: Any) -> Version:
+    """A `version`, whose decoded value is `value`, able to give back its writer's `copy`."""
+    if copy is GONE or copy is value or equal(copy, value):
+        return version
+    return replace(version, own_copy=Json(msgspec.json.encode(patch_between(value, copy))))
 
 
 class Bases:
@@ -105,7 +112,7 @@ class Bases:
         """Whether the value was made from what its tool call read, and not from the writer's copy.
 
         A tool that reads and then writes may do either. It shows which by keeping any of the
-        changes that only its own read had.
+        changes that only its own read had, or by counting on from them.
         """
         write = self._write
         if write.fetched is None:
@@ -116,19 +123,13 @@ class Bases:
         if version is None or (fetched := self.value(write.fetched)) is GONE:
             return True
         sent, copy = Parts(self.sent), Parts(self.copy)
-        for each in differences(self.copy, fetched):
-            if each.line is None:
-                had, has = (parts.count(each, each.new) for parts in (copy, sent))
-                kept = has > had and not is_stamp(each, each.new, version.written_at)
-            elif each.new is ABSENT:
-                kept = sent.count(each, each.old) < copy.count(each, each.old)
-            else:
-                kept = bool(each.new.strip()) and sent.count(each, each.new) > copy.count(
-                    each, each.new
-                )
-            if kept:
-                return True
-        return False
+        missed = [
+            each
+            for each in differences(self.copy, fetched)
+            if not is_stamp(each, each.new, version.written_at)
+        ]
+        counts_on = (each.is_numeric and not sent.count(each, each.old) for each in missed)
+        return all(counts_on) or any(_keeps(sent, each, copy) for each in missed)
 
     @property
     def base(self) -> Any:
@@ -145,12 +146,6 @@ class Bases:
         # A list is one part, and the edited one has teammates' items that the writer never saw.
         return merge(self.base, self.copy, self.sent, lambda clash: type(clash.later) is list)
 
-    def with_copy(self, attempt: Version, value: Any, copy: Any) -> Version:
-        """The `attempt`, whose decoded value is `value`, able to give back its writer's `copy`."""
-        if copy is GONE or equal(copy, value):
-            return attempt
-        return replace(attempt, own_copy=Json(msgspec.json.encode(patch_between(value, copy))))
-
     def last_writes(self, seen: int | None) -> tuple[LastWrite, ...]:
         """The record's, once this write has landed. `seen` is None if its writer has no copy."""
         before, attempt = self._record.last_writes if self._record else (), self._attempt
@@ -161,3 +156,11 @@ class Bases:
         kept = [each for each in before if each is shared or not self._follows(each)]
         new = LastWrite(self._writer, attempt.version, seen, attempt.position)
         return (*kept[1 - _MOST_WRITERS :], new)
+
+
+def _keeps(sent: Parts, change: Difference, copy: Parts) -> bool:
+    """Whether the `sent` value has a `change` that its writer's `copy` lacks."""
+    if change.line is not None and change.new is ABSENT:
+        return sent.count(change, change.old) < copy.count(change, change.old)
+    is_blank = change.line is not None and not change.new.strip()
+    return not is_blank and sent.count(change, change.new) > copy.count(change, change.new)

@@ -105,13 +105,13 @@ def decide_commit(
         rules: The rule of each namespace that a write copies text from.
         waiting: The pending approvals that those records name.
     """
-    state, writes, refused = dict(stored), [], set()
+    state, refused = dict(stored), set()
+    writes: list[WriteDecision] = []
     made: dict[Address, dict[int, Version]] = {}
     for proposal in proposals:
         if writes and proposal.who.rule.merge:  # its base may be an earlier write of this commit
-            proposal = replace(
-                proposal, past=ChainMap(made.get(proposal.address, {}), proposal.past)
-            )  # type: ignore[arg-type]
+            past = ChainMap(made.get(proposal.address, {}), proposal.past)  # type: ignore[arg-type]
+            proposal = replace(proposal, past=past)
         decision = _decide_write(proposal, state[proposal.address], now, rules)
         writes.append(decision)
         if decision.record is not None:

@@ -20,7 +20,7 @@ from agentambit.model.parts import Parts, decoded
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import encode, equal
 from agentambit.policy import contention, lifecycle
-from agentambit.policy.bases import GONE, Approved, Bases, own_copy
+from agentambit.policy.bases import GONE, Approved, Bases, own_copy, with_copy
 from agentambit.policy.clashes import Rebase, RebasedEdit
 from agentambit.policy.contention import Verdict
 from agentambit.policy.edits import Edit, Past
@@ -72,7 +72,7 @@ def judge(
         verdict, rivals = replace(verdict, merge=_NOT_MERGED), verdict.rivals
 
     copy = own_copy(approved.attempt) if approved else bases.copy_afterwards()
-    attempt, landed = bases.with_copy(verdict.attempt, value, copy), verdict.record
+    attempt, landed = with_copy(verdict.attempt, value, copy), verdict.record
     if landed is not None:
         seen = (approved.attempt.built_on or 0) if approved else write.seen
         last_writes = bases.last_writes(None if copy is GONE else seen)
@@ -85,7 +85,7 @@ def judge(
 
 
 def _quoted(rivals: Sequence[Version], verdict: Verdict) -> list[Version]:
-    """The rivals for a violation. Erasure goes by project and user, so another's keeps its value."""
+    """The rivals for a violation. Another project's or user's keeps its own value, for erasure."""
     owner, own = verdict.attempt.ids[2:4], {rival.version: rival for rival in verdict.rivals}
     return [rival if rival.ids[2:4] == owner else own[rival.version] for rival in rivals]
 

@@ -187,4 +187,5 @@ def observed_record(record: Record, who: Membership) -> Record:
         earlier_claims=tuple(map(observed_version, record.earlier_claims)),
         pending=(),
         remarks=(),
+        last_writes=(),
     )

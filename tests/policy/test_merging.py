@@ -353,6 +353,15 @@ def test_a_tool_that_reads_and_then_writes(ws, uses_its_read):
     assert (stored(ws).value, ws.violations()) == (edited(one="A", three="C") + "by b\n", [])
 
 
+def test_a_tool_may_count_on_from_a_number_that_its_model_has_not_seen(ws):
+    a, b = team(ws, {"count": 5, "note": "x"})
+    a.set(PATH, {"count": 6, "note": "x"})
+    tool = call(b, 1, "x")
+    value = tool.get(PATH)
+    tool.set(PATH, value | {"count": value["count"] + 1})
+    assert (stored(ws).value["count"], ws.violations()) == (7, [])
+
+
 @pytest.mark.parametrize("name", ["b", "has-not-read"])
 @pytest.mark.parametrize("line", ["six", "three"])
 def test_an_edit_in_place_that_races_a_commit(ws, name, line):
