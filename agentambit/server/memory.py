@@ -69,6 +69,7 @@ class WriteResult(Struct):
     version: int | None
     violation: Violation | None
     approval_id: str | None
+    merged: bool
 
 
 Wrote = Annotated[Response, WriteResult]
@@ -131,5 +132,7 @@ def resolve_dispute(call: Call, namespace: str, key: str, query: Ids, body: Reso
 
 def _commit(call: Call, agent: Agent, write: Write) -> Response:
     (receipt,) = agent.commit([write], call.request.headers.get(IDEMPOTENCY_KEY))
-    result = WriteResult(receipt.outcome, receipt.version, receipt.violation, receipt.approval_id)
+    result = WriteResult(
+        receipt.outcome, receipt.version, receipt.violation, receipt.approval_id, receipt.merged
+    )
     return json_response(result, 202 if receipt.outcome is Outcome.HELD else 200)

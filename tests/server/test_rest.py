@@ -26,6 +26,7 @@ def test_set_get_list_history_and_delete(warren):
         "version": 1,
         "violation": None,
         "approval_id": None,
+        "merged": False,
     }
     warren.put("/entries/market/eth", json={"value": {"view": [1, 2.5]}, "ttl_sec": 60})
     entry = warren.get("/entries/market/eth").json()
