@@ -6,14 +6,13 @@ part, the write's stands, and whoever wrote the other is the only rival that it 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from agentambit.model import Address, Comparison, Kind, Merge, Outcome, Record, Version
+from agentambit.model import Address, Comparison, Kind, Merge, Record
 from agentambit.model.config import Rule
 from agentambit.model.merge import is_binary
 from agentambit.model.parts import Parts, decoded
@@ -24,7 +23,7 @@ from agentambit.policy.bases import GONE, Approved, Bases, own_copy, with_copy
 from agentambit.policy.clashes import Rebase, RebasedEdit
 from agentambit.policy.contention import Verdict
 from agentambit.policy.edits import Edit, Past
-from agentambit.policy.sides import rivals_in_parts, sides_after
+from agentambit.policy.sides import in_parts
 
 _NOT_MERGED = Merge()
 
@@ -54,40 +53,27 @@ def judge(
     record = lifecycle.live(rule, stored, now)
     attempt = contention.attempt_of(stored, write, by, now)
     bases = Bases(record, write, attempt, past)
-    base = _base(bases, write, approved) if record else GONE
+    base, rebase = _base(bases, write, approved) if record else GONE, None
     if record and _can_merge(base, bases.value(record.head.version), bases.sent):
         rebase = Rebase(bases, record.head, base, write, approved.attempt if approved else attempt)
-        value = rebase.value
-        moved = replace(write, value=encode(value)) if rebase.combined else write
+        moved = replace(write, value=encode(rebase.value)) if rebase.combined else write
         verdict = judged(_trusting(rule), write=moved, edit_of=partial(RebasedEdit, rebase))
-        rivals = rivals_in_parts(verdict, rebase) or verdict.rivals
+        merged = Merge(verdict.comparison, rebase.combined)
         # The audit can then say what the write would have met without `merge`.
         as_sent = Edit(record, write, attempt, past)
-        as_sent.reusing(bases.parts | {attempt.version: Parts(bases.sent)})
-        merged = Merge(verdict.comparison, rebase.combined)
-        verdict = replace(verdict, comparison=as_sent.comparison(), merge=merged)
+        compared = as_sent.reusing(bases.parts | {attempt.version: Parts(bases.sent)}).comparison()
     else:
-        value = bases.sent
         verdict = judged(rule, write=write)
-        verdict, rivals = replace(verdict, merge=_NOT_MERGED), verdict.rivals
+        merged, compared = _NOT_MERGED, verdict.comparison
+    if record and base is not GONE:
+        verdict = in_parts(verdict, record, write, rebase)
 
     copy = own_copy(approved.attempt) if approved else bases.copy_afterwards()
-    attempt, landed = with_copy(verdict.attempt, value, copy), verdict.record
-    if landed is not None:
-        seen = (approved.attempt.built_on or 0) if approved else write.seen
-        last_writes = bases.last_writes(None if copy is GONE else seen)
-        landed = replace(landed, head=attempt, last_writes=last_writes)
-        disputes = verdict.outcome is Outcome.EMITTED or (landed.disputed and not landed.left_open)
-        if record and base is not GONE and disputes:
-            sides = sides_after(record, attempt, rivals, write.seen or 0)
-            landed = replace(landed, earlier_claims=sides)
-    return replace(verdict, attempt=attempt, record=landed, rivals=_quoted(rivals, verdict))
-
-
-def _quoted(rivals: Sequence[Version], verdict: Verdict) -> list[Version]:
-    """The rivals for a violation. Another project's or user's keeps its own value, for erasure."""
-    owner, own = verdict.attempt.ids[2:4], {rival.version: rival for rival in verdict.rivals}
-    return [rival if rival.ids[2:4] == owner else own[rival.version] for rival in rivals]
+    attempt = with_copy(verdict.attempt, rebase.value if rebase else bases.sent, copy)
+    seen = (approved.attempt.built_on or 0) if approved else write.seen
+    last_writes = bases.last_writes(None if copy is GONE else seen)
+    landed = verdict.record and replace(verdict.record, head=attempt, last_writes=last_writes)
+    return replace(verdict, attempt=attempt, record=landed, comparison=compared, merge=merged)
 
 
 def _trusting(rule: Rule) -> Rule:

@@ -452,20 +452,21 @@ def test_no_line_is_lost_or_doubled_whenever_writers_read(file_ws, seed):
     assert (entry.notice, file_ws.violations()) == (None, [])
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_every_written_line_is_in_the_value_or_in_a_claim(file_ws, seed):
-    chance, written = random.Random(seed), []
-    for agent in team(file_ws, names="abcde"):
-        lines = BASE.splitlines(keepends=True)
-        for number in range(2):
-            written.append(new := f"{agent.agent_id}{number}")
-            at = chance.choice([n for n, line in enumerate(lines) if len(line) > 3])
-            lines[at : at + chance.randint(0, 1)] = [f"{new}\n"]
-        agent.set(PATH, "".join(lines))
-    entry = stored(file_ws)
-    claims = [claim.value for claim in entry.dispute.claims] if entry.dispute else []
-    for line in written:
-        assert line in entry.value or (line in entry.notice and line in "".join(claims))
+@pytest.mark.parametrize("seed", [*range(20), 312, 2020, 2254])
+def test_every_written_line_is_in_the_value_or_in_the_notice(file_ws, seed):
+    chance, base = random.Random(seed), [f"l{number}.\n" for number in range(8)]
+    agents = team(file_ws, "".join(base), "abc")
+    copies, standing = {agent: list(base) for agent in agents}, set()
+    for step in range(7):
+        copy = copies[agent := chance.choice(agents)]
+        at, roll = chance.randrange(len(copy)), chance.random()
+        new, end = [f"{agent.agent_id}{step}.\n"] if roll < 0.8 else [], at + (roll >= 0.3)
+        standing = standing.difference(copy[at:end]).union(new)
+        copy[at:end] = new
+        agent.set(PATH, "".join(copy))
+        entry = stored(file_ws)
+        for line in map(str.strip, standing):
+            assert entry.value.count(line) == 1 or line in entry.notice
 
 
 def take_notes(location, name):
