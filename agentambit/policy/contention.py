@@ -13,7 +13,7 @@ from agentambit.model.config import OnContention, Rule
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import NOTHING
 from agentambit.policy import annotators, lifecycle, remarks
-from agentambit.policy.edits import Edit, Past, same_writer
+from agentambit.policy.edits import Edit, Paraphrases, Past, same_writer
 from agentambit.policy.rivals import Contest, merged
 
 OUTCOMES = {
@@ -51,14 +51,15 @@ def judge(
     now: datetime,
     past: Past,
     compared: Comparison | None = None,
-    edit_of: Callable[[Record, Write, Version, Past], Edit] = Edit,
+    paraphrases: Paraphrases = frozenset(),
+    edit_of: Callable[[Record, Write, Version, Past, Paraphrases], Edit] = Edit,
 ) -> Verdict:
     """Judge a write against the stored record, under the namespace's contention options."""
     attempt = attempt_of(stored, write, by, now)
     # Compared whatever the rule says, so that the audit can answer for any other rule too.
     involves_others = edit_of is not Edit or (compared and compared.unseen)
     alone = stored is None or (_is_alone(stored, attempt) and not involves_others)
-    edit = None if stored is None or alone else edit_of(stored, write, attempt, past)
+    edit = None if stored is None or alone else edit_of(stored, write, attempt, past, paraphrases)
     compared = compared or (edit.comparison() if edit else _NOTHING_COMPARED)
 
     record = lifecycle.visible(rule, stored, now)
@@ -218,6 +219,7 @@ def _after(
             pending,
             kept_from=kept_from,
             annotators=() if write.annotations else record.annotators,
+            contradictions=record.contradictions,
         )
     return annotators.signed(landed, head) if write.annotations else landed
 

@@ -22,7 +22,7 @@ from agentambit.policy import contention, lifecycle
 from agentambit.policy.bases import GONE, Approved, Bases, own_copy, with_copy
 from agentambit.policy.clashes import Rebase, RebasedEdit
 from agentambit.policy.contention import Verdict
-from agentambit.policy.edits import Edit, Past
+from agentambit.policy.edits import Edit, Paraphrases, Past
 from agentambit.policy.sides import in_parts
 
 _NOT_MERGED = Merge()
@@ -37,11 +37,20 @@ def judge(
     now: datetime,
     past: Past,
     compared: Comparison | None = None,
+    paraphrases: Paraphrases = frozenset(),
     merged: Merge | None = None,
     approved: Approved | None = None,
 ) -> Verdict:
     """As `contention.judge`, for a key that merges. A replay gives `compared` and `merged`."""
-    judged = partial(contention.judge, address=address, stored=stored, by=by, now=now, past=past)
+    judged = partial(
+        contention.judge,
+        address=address,
+        stored=stored,
+        by=by,
+        now=now,
+        past=past,
+        paraphrases=paraphrases,
+    )
     if compared is not None:
         rebased = merged and merged.comparison
         rule = _trusting(rule) if rebased else rule
@@ -55,12 +64,13 @@ def judge(
     bases = Bases(record, write, attempt, past)
     base, rebase = _base(bases, write, approved) if record else GONE, None
     if record and _can_merge(base, bases.value(record.head.version), bases.sent):
-        rebase = Rebase(bases, record.head, base, write, approved.attempt if approved else attempt)
+        made = approved.attempt if approved else attempt
+        rebase = Rebase(bases, record.head, base, write, made, paraphrases)
         moved = replace(write, value=encode(rebase.value)) if rebase.combined else write
         verdict = judged(_trusting(rule), write=moved, edit_of=partial(RebasedEdit, rebase))
         merged = Merge(verdict.comparison, rebase.combined)
         # The audit can then say what the write would have met without `merge`.
-        as_sent = Edit(record, write, attempt, past)
+        as_sent = Edit(record, write, attempt, past, paraphrases)
         compared = as_sent.reusing(bases.parts | {attempt.version: Parts(bases.sent)}).comparison()
     else:
         verdict = judged(rule, write=write)
