@@ -48,7 +48,7 @@ def land(
         )
         answer.merged = bool(record and each.merge and each.merge.combined)
         answers.append(answer)
-        findings = () if decision.retry_of else each.findings  # the first attempt recorded them
+        findings = [] if decision.retry_of else each.findings  # the first attempt recorded them
         recorded = [violation(who, found, address.key, now) for found in findings]
         if recorded and findings[0].once and (known := context.store.violation(recorded[0].id)):
             answer.violation, recorded = disclosure.redacted(who, known), []
