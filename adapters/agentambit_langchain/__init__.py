@@ -16,6 +16,7 @@ from agentambit.errors import missing_extra
 if TYPE_CHECKING:
     from agentambit_langchain.checkpointer import AmbitCheckpointer
     from agentambit_langchain.classic import AmbitMemory
+    from agentambit_langchain.files.backend import AmbitBackend
     from agentambit_langchain.history import AmbitChatMessageHistory
     from agentambit_langchain.key_value import AmbitKeyValueStore
     from agentambit_langchain.middleware import AmbitMiddleware
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from agentambit_langchain.tools import knowledge_tools, memory_tools
 
 __all__ = [
+    "AmbitBackend",
     "AmbitChatMessageHistory",
     "AmbitCheckpointer",
     "AmbitKeyValueStore",
@@ -40,6 +42,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "AmbitBackend": "files.backend",
     "AmbitChatMessageHistory": "history",
     "AmbitCheckpointer": "checkpointer",
     "AmbitKeyValueStore": "key_value",
@@ -64,6 +67,7 @@ def __getattr__(name: str) -> Any:
     try:
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     except ModuleNotFoundError as error:
-        if not (error.name or "").startswith(("langchain", "langgraph")):
+        if not (error.name or "").startswith(("langchain", "langgraph", "deepagents")):
             raise
-        raise ImportError(missing_extra("langchain", name)) from None
+        extra = "deepagents" if name == "AmbitBackend" else "langchain"
+        raise ImportError(missing_extra(extra, name)) from None

@@ -48,7 +48,7 @@ class RunContext(dict[str, Any]):
 
 
 def graphs_binding() -> Binding | None:
-    """The binding of the running graph's store, or else of its checkpointer, if it is Ambit's."""
+    """The binding of the running graph's store, checkpointer or backend: the first of Ambit's."""
     return binding_in((var_child_runnable_config.get() or {}).get("configurable", {}))
 
 
@@ -56,7 +56,9 @@ def binding_in(configurable: Mapping[str, Any]) -> Binding | None:
     """As `graphs_binding`, for the graph that has this `configurable`."""
     store = getattr(configurable.get(RUNTIME), "store", None)
     saver = configurable.get(CHECKPOINTER)
-    return getattr(store, "binding", None) or getattr(saver, "binding", None)
+    backends = getattr(configurable.get(INVOCATION), "backends", ())
+    own = getattr(store, "binding", None) or getattr(saver, "binding", None)
+    return own or next(iter(backends), None)
 
 
 def acting_in(config: Mapping[str, Any]) -> Acting:

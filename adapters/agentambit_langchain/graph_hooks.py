@@ -14,6 +14,7 @@ from typing import Any
 from langgraph.types import Command
 
 from agentambit.adapting import CallInfo, acting, carry_acting
+from agentambit_langchain.backends import backends_of
 from agentambit_langchain.caller import (
     RunContext,
     acting_in,
@@ -69,6 +70,8 @@ def _on_invoke(method: Method) -> Method:
         caller = task_of(config) or current_task()
         around = caller.acting if caller else acting_in(config)
         invocation = invocation_of(graph, caller, around.agent_id)
+        inherited = caller.invocation.backends if caller else ()
+        invocation.backends = tuple(dict.fromkeys((*backends_of(graph), *inherited)))
         config["configurable"].update({INVOCATION: invocation, ACTING: around})
         return method(graph, config, *args, **options)
 

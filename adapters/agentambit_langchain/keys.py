@@ -8,6 +8,7 @@ STORE = "langgraph"
 NOTES = "langgraph-notes"
 THREADS = "langgraph-threads"
 CHAT = "langchain-chat"
+FILES = "deepagents"
 KEY_VALUE = "langchain-kv"
 
 _EMPTY = "%00"

@@ -57,7 +57,8 @@ def due(task: Task, prompt: str = "") -> list[str]:
     """The notices that stand for a `prompt` of this `task`, and that it lacks."""
     run = task.invocation.run
     if run.resumed_since and task.name not in run.recalled and (binding := graphs_binding()):
-        run.standing.recall(binding, run.resumed_since)
+        for each in dict.fromkeys((binding, *task.invocation.backends)):
+            run.standing.recall(each, run.resumed_since)
         run.recalled.add(task.name)
     return run.standing.due(prompt, _readers(task), _told(task))
 

@@ -10,6 +10,7 @@ from langgraph.pregel import Pregel
 from agentambit import InvalidInput
 from agentambit.adapting import IdSource, WorkspaceLike
 from agentambit_langchain.checkpointer import AmbitCheckpointer
+from agentambit_langchain.judging import JudgeSource
 from agentambit_langchain.routes import RouteTable
 from agentambit_langchain.store import AmbitStore
 
@@ -23,6 +24,7 @@ def guard(
     user_id: IdSource = None,
     *,
     routes: RouteTable = (),
+    judge: JudgeSource = None,
 ) -> Graph:
     """A copy of the graph with its store and its checkpointer wrapped.
 
@@ -34,6 +36,7 @@ def guard(
         project_id: The project, or a function that returns it. `acting_as` overrides it.
         user_id: The end user, likewise.
         routes: As for `AmbitStore`.
+        judge: Likewise.
     """
     if not isinstance(graph, Pregel):
         raise InvalidInput(f"guard takes a compiled graph, not {type(graph).__name__}")
@@ -41,7 +44,7 @@ def guard(
     if store is None and not isinstance(saver, BaseCheckpointSaver):
         raise InvalidInput("this graph has no store or checkpointer to guard: guard the root graph")
     if store is not None and not isinstance(store, AmbitStore):
-        store = AmbitStore(workspace, store, project_id, routes, user_id=user_id)
+        store = AmbitStore(workspace, store, project_id, routes, user_id=user_id, judge=judge)
     if isinstance(saver, BaseCheckpointSaver) and not isinstance(saver, AmbitCheckpointer):
         saver = AmbitCheckpointer(saver, workspace, project_id, user_id)
     return graph.copy({"store": store, "checkpointer": saver})

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from agentambit.adapting import Acting, Cache, Source, StandingNotices, fresh_session
+from agentambit.adapting import Acting, Binding, Cache, Source, StandingNotices, fresh_session
 from agentambit.model.names import digest
 from agentambit_langchain.internals import INTERRUPT, START
 
@@ -102,6 +102,8 @@ class Invocation:
     """Whether `create_agent` was given that name."""
     tools_agent: str
     """Whom a plain graph's `tools` node acts as, if its model's message is not signed."""
+    backends: tuple[Binding, ...] = ()
+    """The bindings of its deepagents backends, and of those of the graphs that it runs in."""
     stand_ins: dict[str, str] = field(default_factory=dict)
     """The fingerprint of the first unnamed agent that went by each name."""
     waves: defaultdict[str, Waves] = field(default_factory=lambda: defaultdict(Waves))

@@ -39,6 +39,7 @@ from agentambit.model.names import make_scope, scope_ids
 from agentambit_langchain import keys
 from agentambit_langchain.caller import current_call
 from agentambit_langchain.codec import flatten, item_value
+from agentambit_langchain.judging import JudgeSource, judge_of
 from agentambit_langchain.listing import OwnSearch
 from agentambit_langchain.notices import pending
 from agentambit_langchain.routes import Labels, Place, Routes, RouteTable
@@ -61,6 +62,7 @@ class AmbitStore(BaseStore):
             namespace that it goes to, or None for the adapter's own.
         namespace: Where everything else goes. It is declared on first use.
         ttl: Default expiry, as for the stock stores. With `wraps`, the wrapped store's applies.
+        judge: Finds contradictions between items: a chat model, or any judge of Ambit's.
     """
 
     def __init__(
@@ -73,6 +75,7 @@ class AmbitStore(BaseStore):
         user_id: IdSource = None,
         namespace: str = keys.STORE,
         ttl: TTLConfig | None = None,
+        judge: JudgeSource = None,
     ) -> None:
         if wraps is not None and (
             not isinstance(wraps, BaseStore) or isinstance(wraps, AmbitStore)
@@ -80,7 +83,12 @@ class AmbitStore(BaseStore):
             raise InvalidInput(f"wraps takes a plain LangGraph store, not {type(wraps).__name__}")
         ids = namespace, workspace, project_id, user_id
         self.binding = Binding(
-            *ids, current_call=current_call, notices=pending, wraps=wraps is not None, kind="store"
+            *ids,
+            current_call=current_call,
+            notices=pending,
+            wraps=wraps is not None,
+            judge=judge_of(judge),
+            kind="store",
         )
         self._strays = StrayCalls(self.binding)
         self.wraps = wraps

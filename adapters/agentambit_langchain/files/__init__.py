@@ -1,0 +1,1 @@
+"""The files of deepagents, as documents. Only this package imports deepagents."""

@@ -1,0 +1,130 @@
+"""Reading and changing files as whoever is calling, with only what a model is shown as read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from deepagents.backends.utils import TOOL_RESULT_TOKEN_LIMIT
+
+from agentambit import Agent, Blocked, Entry, Kind, Receipt
+from agentambit.adapting import Documents, Memory, Write, withheld_notices
+from agentambit_langchain.caller import current_task, reader_of
+from agentambit_langchain.files.pages import PartialReads
+
+_MOST_SHOWN = TOOL_RESULT_TOKEN_LIMIT * 4
+"""How many characters of a page `read_file` passes on."""
+_LOADS_MEMORY, _LISTS_SKILLS = "MemoryMiddleware.before_agent", "SkillsMiddleware.before_agent"
+
+
+class Access:
+    """One call's way to the files of its scope."""
+
+    def __init__(self, memory: Memory, partial: PartialReads) -> None:
+        self._memory, self._binding, self._partial = memory, memory.binding, partial
+        self.agent: Agent = memory.binding.handle()
+        self._documents = memory.documents(self.agent)
+
+    def _settle(self, key: str) -> str:
+        """Take in what a person has done to a file, and return its entry's path."""
+        path = self._memory.path(key)
+        if self._memory.guard:
+            self._memory.guard.settle(self.agent, [path])
+        return path
+
+    # Reading
+
+    def peek(self, key: str) -> Entry | None:
+        self._settle(key)
+        return self._documents.read(key, peek=True)
+
+    def read(self, key: str, page_of: Callable[[Entry], str | None]) -> Entry | None:
+        """Read a file. `page_of` gives the text that the model is shown, or None if all of it."""
+        path = self._settle(key)
+        seen_before = self.agent.seen(path)
+        entry = self._documents.read(key)
+        page = entry and page_of(entry)
+        if entry and page is not None and len(page[:_MOST_SHOWN]) < len(entry.value):
+            self._partial.note(self.agent, entry, page[:_MOST_SHOWN], seen_before)
+        else:
+            self._partial.forget(self.agent, path)
+        if entry and entry.notice:
+            self._binding.notices.tell(entry.notice)
+        return entry
+
+    def download(self, key: str) -> Entry | None:
+        """Load a whole file, which for a list of skills puts only its front matter in a prompt."""
+        node = (task := current_task()) and task.node
+        try:
+            if node != _LISTS_SKILLS:
+                return self.read(key, lambda entry: None)
+            entry = self.peek(key)
+        except Blocked as error:
+            if node not in (_LOADS_MEMORY, _LISTS_SKILLS) or not _is_withheld(error):
+                raise
+            self.tell_withheld([key])  # an error would end the run before any model could hear it
+            return None
+        if entry and entry.dispute and len({_front(c.value) for c in entry.dispute.claims}) > 1:
+            self.tell(entry)
+        return entry
+
+    def glance(self, keys: list[str]) -> Sequence[Entry]:
+        """Load files to search them."""
+        page = self.agent.entries(self._binding.namespace, keys=keys, peek=True)
+        self.tell_withheld(page.withheld)
+        return page.entries
+
+    def tell(self, entry: Entry) -> None:
+        """Have the caller's models told of a file that they have not read, while that is due."""
+        self._binding.notices.tell(entry.notice)
+        if entry.notice and (task := current_task()):
+            task.invocation.run.standing.note(
+                reader_of(task), self._binding, self.agent, entry.path
+            )
+
+    def tell_withheld(self, keys: Sequence[str]) -> None:
+        self._binding.notices.tell(*withheld_notices(self._binding.namespace, keys))
+
+    # Writing
+
+    def write(self, key: str, content: str | bytes) -> None:
+        def commit(writes: Sequence[Write]) -> list[Receipt]:
+            self._partial.correct(self.agent, writes[0])
+            return self._commit(writes)
+
+        if not Documents(self.agent, self._binding.namespace, commit).write(key, content).merged:
+            self._partial.forget(self.agent, self._memory.path(key))
+
+    def edit(self, key: str, change: Callable[[str | None], str]) -> None:
+        seen = self.agent.seen(self._settle(key))
+
+        def commit(writes: Sequence[Write]) -> list[Receipt]:
+            writes[0].seen = seen  # a line that `grep` found can be quoted without a read
+            return self._commit(writes)
+
+        Documents(self.agent, self._binding.namespace, commit).update(key, change)
+
+    def delete(self, keys: Sequence[str]) -> None:
+        writes = [self.agent.stage(self._memory.path(key), None, Kind.DELETE) for key in keys]
+        for write in writes:
+            self._partial.correct(self.agent, write)
+        self._commit(writes)
+        for write in writes:
+            self._partial.forget(self.agent, write.path)
+
+    def _commit(self, writes: Sequence[Write]) -> list[Receipt]:
+        """Land the writes. Whoever delegated to the writer hears of a clash too."""
+        receipts = self._memory.commit([(self.agent, write) for write in writes])
+        for write, receipt in zip(writes, receipts, strict=True):
+            task = receipt.violation and current_task()
+            while task and (task := task.invocation.caller):
+                standing = task.invocation.run.standing
+                standing.note(reader_of(task), self._binding, self.agent, write.path)
+        return receipts
+
+
+def _is_withheld(error: Blocked) -> bool:
+    return error.violation.reason == "disputed"
+
+
+def _front(skill: object) -> str:
+    return str(skill).partition("\n---")[0]

@@ -1,0 +1,76 @@
+"""Files in the form, and errors in the words, that deepagents' own backends use."""
+
+from __future__ import annotations
+
+import base64
+
+from deepagents.backends import utils
+from deepagents.backends.protocol import FileData, FileInfo, ReadResult
+
+from agentambit import AmbitError, Entry, InvalidInput
+from agentambit.adapting import Internals
+from agentambit.tools import explain
+from agentambit_langchain.files.listing import File, Files
+
+Internals("deepagents", "0.7.32", "0.7.32").require(utils, "_get_backend_read_file_type")
+
+
+class Rejected(InvalidInput):
+    """A mistake for which the stock backends have their own words."""
+
+
+def said(error: AmbitError) -> str:
+    """An error for a model to act on."""
+    return str(error) if isinstance(error, Rejected) else explain(error)
+
+
+def window(entry: Entry, offset: int, limit: int, is_on_disk: bool) -> ReadResult:
+    """Some lines of a text file, or all of any other."""
+    is_text = utils._get_backend_read_file_type(entry.key) == "text"
+    content, encoding = entry.value, "utf-8"
+    if isinstance(content, bytes) or (is_on_disk and not is_text):
+        content, encoding = base64.b64encode(as_bytes(content)).decode(), "base64"
+    data = FileData(
+        content=content,
+        encoding=encoding,
+        created_at=(entry.created_at or entry.written_at).isoformat(),
+        modified_at=entry.written_at.isoformat(),
+    )
+    if is_text and encoding == "utf-8":
+        return utils.slice_read_response(data, offset, limit)
+    return ReadResult(file_data=data)
+
+
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
+def replaced(text: str, old: str, new: str, replace_all: bool) -> tuple[str, int]:
+    """The edited text, and how often `old` was in it.
+
+    A model is shown every line end as LF, so that stands for the file's own.
+    """
+    if "\r" in text and "\r" not in old + new:
+        end = "\r\n" if "\r\n" in text else "\r"
+        if (text.count(end) >= text.count("\n")) or old not in text:
+            old, new = old.replace("\n", end), new.replace("\n", end)
+    result = utils.perform_string_replacement(text, old, new, replace_all)
+    if isinstance(result, str):
+        raise Rejected(result)
+    return result
+
+
+def info(key: str, file: File) -> FileInfo:
+    return {"path": f"/{key}", "is_dir": False, "size": file.size, "modified_at": file.modified_at}
+
+
+def children(folder: str, files: Files) -> list[FileInfo]:
+    """What is directly in a `folder`, given the `files` under it."""
+    start = len(folder) + 1 if folder else 0
+    found: dict[str, FileInfo] = {}
+    for key, file in files.items():
+        if (end := key.find("/", start) + 1) == 0:
+            found[key] = info(key, file)
+        elif (name := key[:end]) not in found:
+            found[name] = {"path": f"/{name}", "is_dir": True, "size": 0, "modified_at": ""}
+    return [found[name] for name in sorted(found) if name != folder]
