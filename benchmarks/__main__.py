@@ -18,6 +18,7 @@ from benchmarks.harness import Bench, Row
 SECTIONS = {
     "peers": ("reads_and_writes", "adapter", "threads", "processes", "command_line"),
     "frameworks": ("search", "chat", "crew"),
+    "deepagents": ("backend",),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
 }

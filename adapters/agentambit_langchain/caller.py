@@ -173,6 +173,11 @@ def current_scope() -> CallInfo:
 def _call_of(config: Mapping[str, Any]) -> CallInfo:
     if (task := task_of(config)) is None:
         return current_scope()
+    return call_of(task, config)
+
+
+def call_of(task: Task, config: Mapping[str, Any]) -> CallInfo:
+    """The call that a `task` makes, given its `config` or that of a graph which it runs."""
     invocation, caller = task.invocation, task.invocation.caller
     run, around = invocation.run, task.acting
     # An agent is one writer each time that the run comes back to it, unless the run has forked.

@@ -1,4 +1,4 @@
-"""The private names of LangGraph and langchain-core that the adapter relies on."""
+"""The private names of LangGraph, langchain-core and deepagents that the adapter relies on."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from agentambit.adapting import Internals
 
 LANGGRAPH = Internals("langgraph", "1.2.0", "1.3.6")
 CORE = Internals("langchain-core", "1.4.0", "1.9.8")
+DEEPAGENTS = Internals("deepagents", "0.7.32", "0.7.32")
 
 RUNTIME = "__pregel_runtime"
 CHECKPOINTER = "__pregel_checkpointer"

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from deepagents.backends.utils import TOOL_RESULT_TOKEN_LIMIT
+from deepagents.middleware import subagents
+from langgraph.config import get_config
 
 from agentambit import Agent, Blocked, Entry, Kind, Receipt
 from agentambit.adapting import Documents, Memory, Write, withheld_notices
-from agentambit_langchain.caller import current_task, reader_of
+from agentambit_langchain.caller import call_of, current_task, reader_of
 from agentambit_langchain.files.pages import PartialReads
+from agentambit_langchain.internals import DEEPAGENTS, READ
 
+DEEPAGENTS.require(subagents, "_FORKED_CONTEXT_KEY")
+_FORKED = subagents._FORKED_CONTEXT_KEY
 _MOST_SHOWN = TOOL_RESULT_TOKEN_LIMIT * 4
 """How many characters of a page `read_file` passes on."""
 _LOADS_MEMORY, _LISTS_SKILLS = "MemoryMiddleware.before_agent", "SkillsMiddleware.before_agent"
@@ -31,6 +37,16 @@ class Access:
             self._memory.guard.settle(self.agent, [path])
         return path
 
+    def _seen(self, path: str) -> int | None:
+        """The version that the model has. A forked sub-agent starts with its parent's prompt."""
+        seen = self.agent.seen(path)
+        if seen is None and (task := current_task()) and (parent := task.invocation.caller):
+            config = get_config()
+            with suppress(KeyError):  # it is no deep agent
+                if config["configurable"][READ]([_FORKED]).get(_FORKED):
+                    return self._binding.handle(call=call_of(parent, config)).seen(path)
+        return seen
+
     # Reading
 
     def peek(self, key: str) -> Entry | None:
@@ -40,7 +56,7 @@ class Access:
     def read(self, key: str, page_of: Callable[[Entry], str | None]) -> Entry | None:
         """Read a file. `page_of` gives the text that the model is shown, or None if all of it."""
         path = self._settle(key)
-        seen_before = self.agent.seen(path)
+        seen_before = self._seen(path)
         entry = self._documents.read(key)
         page = entry and page_of(entry)
         if entry and page is not None and len(page[:_MOST_SHOWN]) < len(entry.value):
@@ -87,15 +103,10 @@ class Access:
     # Writing
 
     def write(self, key: str, content: str | bytes) -> None:
-        def commit(writes: Sequence[Write]) -> list[Receipt]:
-            self._partial.correct(self.agent, writes[0])
-            return self._commit(writes)
-
-        if not Documents(self.agent, self._binding.namespace, commit).write(key, content).merged:
-            self._partial.forget(self.agent, self._memory.path(key))
+        Documents(self.agent, self._binding.namespace, self._replace).write(key, content)
 
     def edit(self, key: str, change: Callable[[str | None], str]) -> None:
-        seen = self.agent.seen(self._settle(key))
+        seen = self._seen(self._settle(key))
 
         def commit(writes: Sequence[Write]) -> list[Receipt]:
             writes[0].seen = seen  # a line that `grep` found can be quoted without a read
@@ -104,12 +115,19 @@ class Access:
         Documents(self.agent, self._binding.namespace, commit).update(key, change)
 
     def delete(self, keys: Sequence[str]) -> None:
-        writes = [self.agent.stage(self._memory.path(key), None, Kind.DELETE) for key in keys]
+        self._replace([self.agent.stage(self._memory.path(k), None, Kind.DELETE) for k in keys])
+
+    def _replace(self, writes: Sequence[Write]) -> list[Receipt]:
+        """Land writes that replace whole files."""
         for write in writes:
+            if write.seen is None:
+                write.seen = self._seen(write.path)
             self._partial.correct(self.agent, write)
-        self._commit(writes)
-        for write in writes:
-            self._partial.forget(self.agent, write.path)
+        receipts = self._commit(writes)
+        for write, receipt in zip(writes, receipts, strict=True):
+            if not receipt.merged:  # the file is what the model wrote
+                self._partial.forget(self.agent, write.path)
+        return receipts
 
     def _commit(self, writes: Sequence[Write]) -> list[Receipt]:
         """Land the writes. Whoever delegated to the writer hears of a clash too."""

@@ -8,11 +8,12 @@ from deepagents.backends import utils
 from deepagents.backends.protocol import FileData, FileInfo, ReadResult
 
 from agentambit import AmbitError, Entry, InvalidInput
-from agentambit.adapting import Internals
 from agentambit.tools import explain
 from agentambit_langchain.files.listing import File, Files
+from agentambit_langchain.internals import DEEPAGENTS
 
-Internals("deepagents", "0.7.32", "0.7.32").require(utils, "_get_backend_read_file_type")
+DEEPAGENTS.require(utils, "_get_backend_read_file_type")
+
 
 
 class Rejected(InvalidInput):

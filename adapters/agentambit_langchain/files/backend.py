@@ -55,9 +55,8 @@ from agentambit_langchain.tenants import StrayCalls
 T = TypeVar("T")
 # What the middleware offloads is nobody's opinion, and its name may be used again.
 _OFFLOADED = {
-    f"{start}{folder}": {"on_contention": "log", "merge": False, "compare": "value"}
-    for folder in ("large_tool_results/*", "conversation_history/*", f"blobs/{'?' * 64}")
-    for start in ("", "*/")
+    f"*{folder}/*": {"on_contention": "log", "merge": False, "compare": "value"}
+    for folder in ("large_tool_results", "conversation_history")
 }
 _FILES_AT_ONCE = 200
 
