@@ -90,6 +90,8 @@ class Binding:
         self._namespace, self._judge = namespace, judge
         self._current_call = current_call
         self._options = DEFAULT_OPTIONS | options
+        self.holds_files = bool(options.get("merge"))
+        """Whether it was made with `DOCUMENT_OPTIONS`."""
         self.notices = notices or PendingNotices(self._recipient, self.workspace.location)
         self._remote = is_url(self.workspace.location)
         self._handle = lru_cache(maxsize=1024)(partial(_new_handle, self.workspace))

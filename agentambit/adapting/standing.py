@@ -101,8 +101,9 @@ class StandingNotices:
             own = {key for key, by in keys.items() if any(each in readers for each in by)}
             for entry in page:
                 if entry.notice and entry.notice not in prompt:
-                    notices += _about(entry, entry.notice, prompt, entry.key in own)
-            withheld = (k for k in page.withheld if k in own or _names(prompt, namespace, k))
+                    is_named = _names(prompt, place, entry.key)
+                    notices += _about(entry, entry.notice, prompt, entry.key in own, is_named)
+            withheld = (key for key in page.withheld if key in own or _names(prompt, place, key))
             notices += withheld_notices(namespace, withheld)
             if told:
                 told = _not_outdated(told, namespace, own, page)
@@ -135,9 +136,8 @@ def _not_outdated(told: list[str], namespace: str, keys: set[str], page: Page) -
     return [notice for notice in told if not is_outdated(notice)]
 
 
-def _about(entry: Entry, notice: str, prompt: str, is_own: bool) -> list[str]:
+def _about(entry: Entry, notice: str, prompt: str, is_own: bool, is_named: bool) -> list[str]:
     """What a prompt is told of an entry that has a notice."""
-    is_named = _names(prompt, entry.namespace, entry.key)
     if entry.dispute:
         claims = [claim.value for claim in entry.dispute.claims]
         return [notice] if is_own or is_named or _shows(prompt, claims) else []
@@ -149,8 +149,11 @@ def _about(entry: Entry, notice: str, prompt: str, is_own: bool) -> list[str]:
     return [notice] if is_own else []
 
 
-def _names(prompt: str, namespace: str, key: str) -> bool:
-    return quote(key) in prompt or f"{namespace}/{key}" in prompt
+def _names(prompt: str, place: _Place, key: str) -> bool:
+    if quote(key) in prompt or f"{place.namespace}/{key}" in prompt:
+        return True
+    # A model knows a file by a path that may start in any folder.
+    return place.binding.holds_files and bool(re.search(rf"/{re.escape(key)}(?![\w/-])", prompt))
 
 
 def _replaced(notice: str) -> Iterator[str]:
