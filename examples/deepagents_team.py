@@ -26,9 +26,10 @@ MONGO = PLAN.replace("Database: undecided", "Database: Mongo")
 
 
 class ScriptedModel(BaseChatModel):
-    """Stands in for an LLM: it makes each turn's tool calls, then repeats its last message."""
+    """Stands in for an LLM: it makes each turn's tool calls, and keeps the last message it got."""
 
     turns: object
+    heard: str = ""
 
     @property
     def _llm_type(self):
@@ -40,7 +41,8 @@ class ScriptedModel(BaseChatModel):
     def _generate(self, messages, stop=None, run_manager=None, **options):
         turn = next(self.turns, [])
         calls = [{"name": name, "args": args, "id": uuid4().hex} for name, args in turn]
-        reply = AIMessage("" if calls else messages[-1].text, tool_calls=calls)
+        self.heard = messages[-1].text
+        reply = AIMessage("" if calls else "Done.", tool_calls=calls)
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
@@ -69,12 +71,12 @@ def run_team(backend, path, warrens, qins):
     tasks = [("task", {"description": "Decide", "subagent_type": s["name"]}) for s in subagents]
     model = ScriptedModel(turns=iter([tasks, read]))
     lead = create_deep_agent(model, backend=backend, subagents=subagents, name="lead")
-    prompt = lead.invoke({"messages": ["Finish the plan"]})["messages"][-1].text
-    print(indent(prompt, "    | ", lambda line: True))
+    lead.invoke({"messages": ["Finish the plan"]})
+    print(indent(model.heard, "    | ", lambda line: True))
 
 
 def show(backend):
-    print("\n  Different lines: warren picks the database, and qin the language. The lead is given:")
+    print("\n  Different lines: warren picks the database, qin the language. The lead is given:")
     run_team(backend, "/shop.md", POSTGRES, RUST)
     print("\n  The same line: each picks a database. The lead is given:")
     run_team(backend, "/blog.md", POSTGRES, MONGO)

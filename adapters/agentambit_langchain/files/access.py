@@ -122,12 +122,20 @@ class Access:
         for write in writes:
             if write.seen is None:
                 write.seen = self._seen(write.path)
+            if write.seen is write.fetched is None:
+                write.fetched = self._own_latest(write.path)
             self._partial.correct(self.agent, write)
         receipts = self._commit(writes)
         for write, receipt in zip(writes, receipts, strict=True):
             if not receipt.merged:  # the file is what the model wrote
                 self._partial.forget(self.agent, write.path)
         return receipts
+
+    def _own_latest(self, path: str) -> int | None:
+        """A file's version, if this agent made it. After an edit it still has others' lines."""
+        namespace, _, key = path.partition("/")
+        page = self.agent.entries(namespace, keys=[key], peek=True)
+        return next((each.version for each in page if each.agent_id == self.agent.agent_id), None)
 
     def _commit(self, writes: Sequence[Write]) -> list[Receipt]:
         """Land the writes. Whoever delegated to the writer hears of a clash too."""

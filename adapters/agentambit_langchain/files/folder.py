@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import errno
 import os
+import re
 import stat
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,16 +31,15 @@ class FolderShelf(Shelf):
 
     def __init__(self, root: Path, binding: Binding) -> None:
         self.root, self._binding, self._owners = root, binding, Owners(binding)
-        self._workspace_files = tuple(_files_of(binding.workspace))
-        if any(root.is_relative_to(each) for each in self._workspace_files):
+        self._is_closed = re.compile("|".join(_files_of(binding.workspace)) or "(?!)").match
+        if self._is_closed(_folded(str(root))):
             raise InvalidInput(f"{root} is among the workspace's own files: wrap another folder")
-        self._closed = {_folded(str(each)) for each in self._workspace_files}
 
     def _top(self, tag: str) -> Path:
         return self.root / COPIES / tag if tag else self.root
 
     def _is_open(self, name: str, place: str) -> bool:
-        return not (name.casefold().startswith(_OWN) or _folded(place) in self._closed)
+        return not (name.casefold().startswith(_OWN) or self._is_closed(_folded(place)))
 
     def place(self, key: str, tag: str = "") -> Path | None:
         """Where a file or folder is, or None if that is closed to models."""
@@ -165,16 +165,20 @@ class FolderShelf(Shelf):
         return _folded(_key(path))
 
 
-def _files_of(workspace: Workspace) -> Iterator[Path]:
-    """Where a local workspace keeps its policy and every scope's data."""
+def _files_of(workspace: Workspace) -> Iterator[str]:
+    """Patterns for where a local workspace keeps its policy and every scope's data."""
     if "://" in workspace.location:
         return
-    config = workspace.config
-    names = ["ambit.yaml", config.storage.data_dir, config.violations.output_dir]
-    if database := config.storage.db_path:
-        names += [database + suffix for suffix in ("", "-wal", "-shm")]
-    for name in filter(None, names):
-        yield Path(workspace.location, Path(os.path.expandvars(name)).expanduser()).resolve()
+
+    def pattern(name: str) -> str:
+        place = Path(workspace.location, Path(os.path.expandvars(name)).expanduser())
+        return re.escape(_folded(str(place.resolve())))
+
+    storage, reports = workspace.config.storage, workspace.config.violations.output_dir
+    for name in filter(None, ("ambit.yaml", storage.data_dir, reports)):
+        yield rf"{pattern(name)}($|[/\\])"
+    if storage.db_path:  # its journals and locks have names that start with its own
+        yield pattern(storage.db_path)
 
 
 def _key(path: str) -> str:

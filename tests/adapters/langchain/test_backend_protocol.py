@@ -181,7 +181,7 @@ def test_no_pattern_hangs(pair):
 def test_refusals_and_outages_are_results(file_ws, monkeypatch):
     backend = AmbitBackend(workspace=file_ws)
     backend.write("/a", "x")
-    file_ws.declare("deepagents", agents=["warren"])
+    file_ws.declare("deepagents", agents=["warren"], on_bleed="block")
 
     def errors():
         answers = [
