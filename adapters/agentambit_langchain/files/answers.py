@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import base64
+from datetime import datetime
+from functools import lru_cache
 
 from deepagents.backends import utils
 from deepagents.backends.protocol import FileData, FileInfo, ReadResult
@@ -13,6 +15,9 @@ from agentambit_langchain.files.listing import File, Files
 from agentambit_langchain.internals import DEEPAGENTS
 
 DEEPAGENTS.require(utils, "_get_backend_read_file_type")
+_file_type = lru_cache(maxsize=4096)(utils._get_backend_read_file_type)
+_as_text = lru_cache(maxsize=4096)(datetime.isoformat)
+_OTHER_ENDS = "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 
 
 
@@ -27,19 +32,28 @@ def said(error: AmbitError) -> str:
 
 def window(entry: Entry, offset: int, limit: int, is_on_disk: bool) -> ReadResult:
     """Some lines of a text file, or all of any other."""
-    is_text = utils._get_backend_read_file_type(entry.key) == "text"
-    content, encoding = entry.value, "utf-8"
+    content, is_text = entry.value, _file_type(entry.key) == "text"
+    data: FileData = {
+        "content": content,
+        "encoding": "utf-8",
+        "created_at": _as_text(entry.created_at or entry.written_at),
+        "modified_at": _as_text(entry.written_at),
+    }
     if isinstance(content, bytes) or (is_on_disk and not is_text):
-        content, encoding = base64.b64encode(as_bytes(content)).decode(), "base64"
-    data = FileData(
-        content=content,
-        encoding=encoding,
-        created_at=(entry.created_at or entry.written_at).isoformat(),
-        modified_at=entry.written_at.isoformat(),
-    )
-    if is_text and encoding == "utf-8":
-        return utils.slice_read_response(data, offset, limit)
+        data["content"], data["encoding"] = base64.b64encode(as_bytes(content)).decode(), "base64"
+    elif is_text:
+        if offset or not 0 < (count := _plain_lines(content)) <= limit:
+            return utils.slice_read_response(data, offset, limit)
+        return ReadResult(file_data=data, total_lines=count, start_line=1, end_line=count)
     return ReadResult(file_data=data)
+
+
+def _plain_lines(text: str) -> int:
+    """How many lines a text has, without splitting it. It is 0 if it is blank or has odd ends."""
+    for end in _OTHER_ENDS:
+        if end in text:
+            return 0
+    return 0 if not text or text.isspace() else text.count("\n") + (text[-1] != "\n")
 
 
 def as_bytes(content: str | bytes) -> bytes:

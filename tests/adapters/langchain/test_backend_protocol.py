@@ -54,6 +54,8 @@ CALLS = [
     ("glob", "**"),
     ("write", "/up.txt", "again"),
     ("read", "/up.txt"),
+    ("write", "/up.txt", "form\ffeed\u2028and more\n\n"),
+    ("read", "/up.txt"),
 ]
 MISTAKES = [
     ("delete", "/none"),
