@@ -180,12 +180,20 @@ class Agent:
         return entries_in(self._read(path, View.ITEMS, after, own_scope_only, per_user))
 
     def history(
-        self, path: str, *, own_scope_only: bool = False, per_user: bool = False
+        self,
+        path: str,
+        *,
+        after: int = 0,
+        upto: int | None = None,
+        own_scope_only: bool = False,
+        per_user: bool = False,
     ) -> list[Entry]:
-        """Read every version of a key.
+        """Read every version of a key, or a range of them.
 
         Args:
             path: The key, written `namespace/key`.
+            after: Only versions higher than this.
+            upto: Only versions up to this one. The key's value then does not count as read.
             own_scope_only: Never treat a miss as a bleed. It suits a key that every scope starts
                 without.
             per_user: Do not treat another user's copy in the same project as a bleed.
@@ -196,7 +204,8 @@ class Agent:
         Raises:
             Blocked: The policy refused the read.
         """
-        return entries_in(self._read(path, View.HISTORY, 0, own_scope_only, per_user))[::-1]
+        found = self._read(path, View.HISTORY, after, own_scope_only, per_user, upto)
+        return entries_in(found)[::-1]
 
     def _read(
         self,
@@ -205,6 +214,7 @@ class Agent:
         after: int = 0,
         own_scope_only: bool = False,
         per_user: bool = False,
+        upto: int | None = None,
     ) -> Found:
         caller, read_versions = self.caller, self._read_versions
         if type(path) is not str:
@@ -213,7 +223,7 @@ class Agent:
         seen, fetched = read_versions.seen(caller, path, position)
         known = seen if fetched is None else fetched
         found = self._run(
-            ask.Read(caller, path, known, view, after, own_scope_only, per_user, position)
+            ask.Read(caller, path, known, view, after, own_scope_only, per_user, position, upto)
         )
         if found.seen is not None and (position or found.seen != seen):
             read_versions.note(caller, path, found.seen, position)
@@ -500,6 +510,7 @@ class Agent:
         annotations: Mapping[str, Any] | None = None,
         seen: int | None = None,
         fetched: int | None = None,
+        made_from: int | None = None,
     ) -> Write:
         """Prepare a write for `commit`, without storing anything.
 
@@ -515,6 +526,8 @@ class Agent:
             annotations: Annotations to replace the entry's.
             seen: The version that the writer had seen, where that is not what this handle read.
             fetched: Likewise, the version that its tool call read, and its model has not seen.
+            made_from: For an edit in place, the version that the key must still be at, or 0 if it
+                must not exist. The write is judged as usual, and a conflict counts as no read.
 
         Returns:
             The write, to pass to `commit`.
@@ -543,6 +556,7 @@ class Agent:
             copied_from,
             self.position,
             has_fetched if fetched is None else fetched,
+            made_from,
         )
 
     def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:

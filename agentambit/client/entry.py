@@ -89,6 +89,8 @@ class Entry(Struct, frozen=True):
     """Data kept beside the value, such as scores. See `Agent.annotate`."""
     pending: tuple[str, ...] = ()
     """Ids of the approvals that held writes to this key wait for."""
+    created_version: int | None = None
+    """The version that was written at `created_at`."""
 
     @property
     def path(self) -> str:
@@ -170,6 +172,7 @@ def current_entry(record: Record) -> Entry:
         dispute, told, claimed_by,
         record.created_at, record.expires_at,
         decode(record.annotations) if record.annotations else {}, record.pending,
+        record.cleared + 1 if v.value else None,
     )  # fmt: skip
 
 
@@ -208,7 +211,7 @@ def _refusal(writes: Sequence[Write], answers: Sequence[Written]) -> Exception:
 
     def blame(pair: tuple[Write, Written]) -> tuple[bool, bool, bool]:
         write, answer = pair
-        mismatch = write.expected_version not in (None, answer.version)
+        mismatch = not {write.expected_version, write.made_from} <= {None, answer.version}
         return answer.violation is not None, bool(answer.missed), mismatch
 
     write, answer = max(zip(writes, answers, strict=True), key=blame)
@@ -217,5 +220,6 @@ def _refusal(writes: Sequence[Write], answers: Sequence[Written]) -> Exception:
     if answer.violation is not None:
         return Blocked(describe.line(answer.violation), answer.violation, missed)
     state = f"is at version {answer.version}" if answer.version else "does not exist"
-    message = f"{quote(write.path)} {state}, and version {write.expected_version} was expected"
+    expected = write.made_from if write.expected_version is None else write.expected_version
+    message = f"{quote(write.path)} {state}, and version {expected} was expected"
     return VersionConflict(message, answer.version, missed)

@@ -50,7 +50,7 @@ def read_basis(
 ) -> Basis:
     return Basis(
         who.caller.operator, who.defaulted, request.seen, _state(stored), request.position,
-        request.view, request.after, request.own_scope_only, request.per_user,
+        request.view, request.after, request.upto, request.own_scope_only, request.per_user,
         _state(holder, holder.address.scope) if holder else None,
     )  # fmt: skip
 
@@ -70,6 +70,7 @@ def write_basis(
         expected_version=write.expected_version,
         application=write.caller.application,
         fetched=write.fetched,
+        made_from=write.made_from,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
         ttl_sec=write.ttl_sec,
         keep_ttl=write.keep_ttl,

@@ -118,6 +118,7 @@ def own_reads(context: Context, request: OwnReads) -> tuple[Sighting, ...]:
         elif (
             each.key
             and each.op is Op.READ
+            and each.basis.upto is None
             and each.outcome not in (Outcome.BLOCKED, Outcome.OBSERVED)
         ):
             versions[each.key] = each.basis.found.version if each.basis.found else 0

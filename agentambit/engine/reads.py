@@ -67,7 +67,8 @@ def _answer(
     number, first = record.head.version, None
     versions: tuple[Version, ...] = ()
     if basis.view is not View.VALUE:
-        versions = _versions(context, record, decision.after, basis.view)
+        number = number if basis.upto is None else min(number, basis.upto)
+        versions = _versions(context, record, decision.after, number, basis.view)
         first = decision.after + 1 if versions else None
     audited = event(
         who, Op.READ, outcome, key, now, number,
@@ -82,10 +83,12 @@ def _answer(
     return audited, Found(outcome, record, decision.seen, versions, None, who.rule.on_spill)
 
 
-def _versions(context: Context, record: Record, after: int, view: View) -> tuple[Version, ...]:
-    if after >= record.head.version:
+def _versions(
+    context: Context, record: Record, after: int, upto: int, view: View
+) -> tuple[Version, ...]:
+    if after >= upto:
         return ()
-    versions = context.store.versions(record.address, after, record.head.version)
+    versions = context.store.versions(record.address, after, upto)
     if view is View.ITEMS:
         return tuple([v for v in versions if v.reason is None or not v.erased])
     return tuple(versions)

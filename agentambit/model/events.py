@@ -84,6 +84,7 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     # A read
     view: View = View.VALUE
     after: int = 0
+    upto: int | None = None
     own_scope_only: bool = False
     per_user: bool = False
     holder: RecordState | None = None
@@ -97,6 +98,7 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     expected_version: int | None = None
     application: bool = False
     fetched: int | None = None
+    made_from: int | None = None
     comparison: Comparison | None = None
     ttl_sec: float | None = None
     keep_ttl: bool = False

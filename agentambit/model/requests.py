@@ -110,10 +110,16 @@ class Read(AgentRequest[Found], gc=False):
     per_user: bool = False
     """Each user is meant to have a copy, so another user's in the same project is no bleed."""
     position: Position | None = None
+    upto: int | None = None
+    """The last version of a history to give. Such a page is not a read of the value."""
 
     def __post_init__(self) -> None:
         if self.after != 0:
             _check_count("after", self.after)
+        if self.upto is not None:
+            _check_count("upto", self.upto)
+            if self.view is not View.HISTORY:
+                raise InvalidInput("only a history can be read up to a version")
 
 
 class Order(StrEnum):
@@ -231,12 +237,20 @@ class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     position: Position | None = None
     fetched: int | None = None
     """The version that the tool call itself read, which its model has not seen."""
+    made_from: int | None = None
+    """For an edit in place, the version that the key must still be at, or 0 for none.
+
+    Unlike `expected_version`, it does not make the write deliberate, and a conflict shows the
+    writer nothing.
+    """
 
     def __post_init__(self) -> None:
         if bool(self.value) == (self.kind is Kind.DELETE):
             raise InvalidInput("a delete has no value, and every other write has one")
         if self.expected_version is not None:
             _check_count("expected_version", self.expected_version)
+        if self.made_from is not None:
+            _check_count("made_from", self.made_from)
         if self.ttl_sec is not None:
             _check_ttl(self.ttl_sec)
         if self.reason is not None:

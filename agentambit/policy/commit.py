@@ -218,6 +218,8 @@ def handed_back(
     """
     if record is None or refusal is Outcome.HELD or reading.withheld(who, record):
         return None, None
+    if refusal is Outcome.CONFLICT and write.made_from is not None:
+        return None, None  # code makes the edit again, and no model hears of it
     head = record.head
     known = write.expected_version if refusal is Outcome.CONFLICT else write.seen
     if known is None or known > head.version:

@@ -13,7 +13,7 @@ from agentambit.model.config import OnContention, Rule
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import NOTHING
 from agentambit.policy import annotators, lifecycle, remarks
-from agentambit.policy.edits import Edit, Past, same_writer
+from agentambit.policy.edits import Edit, Past, only_quotes, same_writer
 from agentambit.policy.rivals import Contest, merged
 
 OUTCOMES = {
@@ -72,7 +72,7 @@ def judge(
     latest = record.head.version if record else 0
     current = latest if record and record.head.value else 0
     # A deleted key is at 0, and also at its delete's version. An expired one is only at 0.
-    if write.expected_version not in (None, current, latest):
+    if not {write.expected_version, write.made_from} <= {None, current, latest}:
         return Verdict(Outcome.CONFLICT, attempt, compared)
     if write.kind is Kind.DELETE and not current:
         return Verdict(Outcome.MISS, attempt, compared)
@@ -122,7 +122,7 @@ def _contested(contest: Contest, edit: Edit, by: Caller) -> Verdict:
         lost |= {side.version for side in unsettled}
     landed = _after(record.address, record, write, attempt, surviving, lost)
     if attempt.kind is Kind.SET and record.head.value:
-        quiet = outcome is Outcome.OK and write.seen is not None
+        quiet = outcome is Outcome.OK and (write.seen is not None or only_quotes(write))
         told = remarks.after_write(rule, record, edit, attempt, by, quiet)
         landed = replace(
             landed, left_open=bool(unsettled), remarks=told, mixed_from=edit.mixed_from

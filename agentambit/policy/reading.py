@@ -61,7 +61,8 @@ def decide_read(
         after = _given_after(stored, request)
         if stored.remarks:
             stored = remarks.for_reader(who, stored, request.position, now)
-        return ReadDecision(outcome, stored, after, seen_after_read(stored, request.seen, after))
+        seen = seen_after_read(stored, request.seen, after) if request.upto is None else None
+        return ReadDecision(outcome, stored, after, seen)
     if stored is not None and outcome is Outcome.BLOCKED:
         return ReadDecision(outcome, finding=_withholding(who, stored, now))
 

@@ -95,7 +95,7 @@ class Contest(NamedTuple):
         beside = [
             c for c in replaced if self._order(c) is RunOrder.CONCURRENT and not self._adds_to(c)
         ]
-        if blind or not self.rule.trust_informed_writes:
+        if blind or not (self.rule.trust_informed_writes or write.made_from):
             replaced = self._rivals(self.differing)
         else:
             replaced = merged(self._unseen(), self._unseen_claims())

@@ -68,7 +68,8 @@ class Replay:
         (caller, who), basis = self.who(event), event.basis
         options = basis.seen, basis.view, basis.after, basis.own_scope_only, basis.per_user
         stored, holder = (self.record(event, who.scope, s) for s in (basis.found, basis.holder))
-        decision = decide_read(who, event.key, Read(caller, "", *options), stored, event.at, holder)
+        request = Read(caller, "", *options, upto=basis.upto)
+        decision = decide_read(who, event.key, request, stored, event.at, holder)
         nothing_new = decision.outcome is Outcome.OK and decision.after >= stored.head.version
         outcome = Outcome.MISS if nothing_new and basis.view is not View.VALUE else decision.outcome
         return [(outcome, decision.finding and decision.finding.reason)]
@@ -81,7 +82,7 @@ class Replay:
                 caller, "", NOTHING if basis.kind is Kind.DELETE else STAND_IN, basis.kind,
                 basis.seen, basis.expected_version, basis.ttl_sec, basis.keep_ttl,
                 spooled_at=basis.spooled_at, copied_from=basis.copied_from,
-                position=basis.position, fetched=basis.fetched,
+                position=basis.position, fetched=basis.fetched, made_from=basis.made_from,
             )  # fmt: skip
             address = Address(event.namespace, who.scope, event.key)
             compared = basis.comparison or Comparison()
