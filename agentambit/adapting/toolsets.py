@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from agentambit import knowledge
 from agentambit._util.event_loop import off_loop
@@ -12,6 +13,9 @@ from agentambit.adapting.calls import NO_CALL, CallInfo, IdSource
 from agentambit.adapting.inheriting import InheritedBinding
 from agentambit.adapting.opening import WorkspaceLike
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox, ToolResult
+
+if TYPE_CHECKING:
+    from agentambit.rooms import Turn
 
 T = TypeVar("T")
 
@@ -97,23 +101,41 @@ class Toolset(Generic[T]):
                 declared on first use.
             namespaces: Other declared namespaces that the model may use. It reaches no others.
             agent_id: Whom the tools act as. By default, the agent that calls them.
-            tools: Other `agentambit.tools.Tool`s to convert instead.
+            tools: Other `agentambit.tools.Tool`s to convert instead, such as
+                `agentambit.documents.FILE_TOOLS`.
 
         Returns:
             The tools, in the framework's own form.
         """
 
-        def bind(parent: Binding | None) -> Binding:
-            own = namespace or self._namespace
+        def bind(own: str, parent: Binding | None) -> Binding:
             return Binding(
                 own, workspace, project_id, user_id, current_call=self._current_call, parent=parent
             )
 
         named = (namespaces,) if isinstance(namespaces, str) else tuple(namespaces)
-        binding = InheritedBinding(bind, self._parent or (lambda: None), self._once)
-        if self._parent is None:
-            binding()  # nothing can be inherited, so a mistake is raised now
-        return [self._convert(BoundTool(tool, binding, agent_id, named)) for tool in tools]
+
+        @cache
+        def binding_of(own: str) -> InheritedBinding:
+            binding = InheritedBinding(
+                partial(bind, own), self._parent or (lambda: None), self._once
+            )
+            if self._parent is None:
+                binding()  # nothing can be inherited, so a mistake is raised now
+            return binding
+
+        homes = ((tool, namespace or tool.namespace or self._namespace) for tool in tools)
+        return [
+            self._convert(BoundTool(tool, binding_of(own), agent_id, named)) for tool, own in homes
+        ]
+
+    def seat_tools(self, turn: Turn) -> list[T]:
+        """The file tools of the seat whose `turn` it is, in the framework's own form."""
+        seat, me = turn.seat, turn.memory
+        if seat.files is None:
+            return []
+        ids = turn.workspace, me.project_id, me.user_id
+        return self.memory_tools(*ids, namespace=seat.files, agent_id=seat.name, tools=seat.tools)
 
     def knowledge_tools(
         self,

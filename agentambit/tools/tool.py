@@ -21,10 +21,11 @@ class Tool:
     Args:
         function: Takes a `Toolbox` and then the model's arguments, and returns text. Its name,
             docstring and annotations are what the model is shown.
+        namespace: Where it works unless the app names a namespace. By default, the host's own.
     """
 
-    def __init__(self, function: Callable[..., str]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., str], namespace: str | None = None) -> None:
+        self.function, self.namespace = function, namespace
         self.name = function.__name__
         self.description = inspect.getdoc(function) or ""
 
