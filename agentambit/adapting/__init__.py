@@ -42,6 +42,7 @@ from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot, outage
 from agentambit.client.identity import Acting, acting, carry_acting, fresh_session
 from agentambit.documents import OPTIONS as DOCUMENT_OPTIONS
 from agentambit.documents import Documents, normalised
+from agentambit.documents.editing import lines_with
 from agentambit.meaning import ChatJudge, JudgeLike
 from agentambit.model import Position, Source
 from agentambit.model.names import APP, DEFAULT, EXTERNAL
@@ -102,6 +103,7 @@ __all__ = [
     "is_off_loop",
     "joined",
     "level",
+    "lines_with",
     "normalised",
     "off_loop",
     "on_loop",

@@ -2,37 +2,47 @@
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
-from msgspec.structs import replace
+import random
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from agentambit.client.agent import Agent
-from agentambit.client.entry import Entry, Receipt
-from agentambit.documents.paths import normalised
-from agentambit.errors import InvalidInput
+from agentambit.client.entry import Entry, Page, Receipt
+from agentambit.documents.blame import Line, blame
+from agentambit.documents.content import Content, as_file, binary, stored, text_of
+from agentambit.documents.editing import replaced
+from agentambit.documents.lines import as_lines, changes
+from agentambit.documents.paths import are_paths, key_prefix, normalised
+from agentambit.documents.placing import check_room, stage_move
+from agentambit.documents.searching import Match, matches
+from agentambit.errors import InvalidInput, VersionConflict
 from agentambit.model import Kind
 from agentambit.model.config import DEFAULT_OPTIONS
 from agentambit.model.requests import Write
 from agentambit.model.values import quote
 
+T = TypeVar("T")
 NAMESPACE = "docs"
 OPTIONS: dict[str, Any] = {"merge": True, "on_bleed": "log"}
 """What a namespace of documents adds to the adapters' options. Every scope has an AGENTS.md."""
-Content = str | bytes
 
 
-class Match(NamedTuple):
-    """A line that `grep` found."""
+class Results(list[T]):
+    """A list of `items` found, which also names the files that the `page` had to leave out."""
 
-    path: str
-    line: int
-    text: str
+    def __init__(self, items: Iterable[T], page: Page | Results[Any]) -> None:
+        super().__init__(items)
+        self.withheld: tuple[str, ...] = page.withheld
+        """Disputed files, under `on_contested_read: block`."""
+        self.damaged: tuple[str, ...] = page.damaged
 
 
 class Documents:
     """The files of one agent's scope. Each is an entry, so every rule applies to it.
+
+    A method raises what `Agent`'s do, and `InvalidInput` for a path with `..` in it.
 
     Args:
         agent: The handle that reads and writes.
@@ -48,29 +58,51 @@ class Documents:
         commit: Callable[[Sequence[Write]], list[Receipt]] | None = None,
     ) -> None:
         self.agent, self.namespace = agent, namespace
-        self._commit = commit or agent.commit
+        self.commit = commit or agent.commit
         if commit is None:
             agent.provide(namespace, **DEFAULT_OPTIONS, **OPTIONS)
 
     def _at(self, path: str) -> str:
         return f"{self.namespace}/{normalised(path)}"
 
-    def read(self, path: str, *, peek: bool = False) -> Entry | None:
+    def read(self, path: str, *, peek: bool = False, shown: range | None = None) -> Entry | None:
         """Read a file.
 
         Args:
             path: The file's path.
             peek: Do not count it as read, because no model is shown it.
+            shown: The numbers of the lines that a model is shown, from 1. The file counts as read
+                only if they hold every line that is new to this agent.
 
         Returns:
             An entry whose value is the text, or the bytes of a binary file. None if there is none.
         """
-        if peek:
-            page = self.agent.entries(self.namespace, keys=[normalised(path)], peek=True)
-            if not page.withheld:
-                return next(map(_with_content, page), None)
-        entry = self.agent.read(self._at(path), per_user=True)
-        return entry and _with_content(entry)
+        entry = self._peek(path) if peek or shown is not None else None
+        if entry and shown is not None and not peek and self._hides_news(entry, shown):
+            self._version(entry.path, entry.version)  # the audit still has to say who was given it
+        elif not peek:
+            entry = self.agent.read(self._at(path), per_user=True)
+        return entry and as_file(entry)
+
+    def _hides_news(self, entry: Entry, shown: range) -> bool:
+        lines = as_lines(as_file(entry).value) if binary(entry.value) is None else [""]
+        if shown.start <= 1 and shown.stop > len(lines):
+            return False
+        base = self._version(entry.path, self.agent.seen(entry.path) or 0)
+        news = changes(as_lines(base.value) if base else [], lines)
+        return any(new.start + 1 < shown.start or new.stop >= shown.stop for _, new in news)
+
+    def _version(self, path: str, number: int) -> Entry | None:
+        if not number:
+            return None
+        found = self.agent.history(path, after=number - 1, upto=number, own_scope_only=True)
+        return found[0] if found else None
+
+    def _peek(self, path: str) -> Entry | None:
+        page = self.agent.entries(self.namespace, keys=[normalised(path)], peek=True)
+        if page.withheld:  # a read raises the refusal, and records it
+            return self.agent.read(self._at(path), per_user=True)
+        return page.entries[0] if page.entries else None
 
     def write(self, path: str, text: Content, expected_version: int | None = None) -> Receipt:
         """Create or replace a file. What teammates changed since this agent read it is kept.
@@ -82,9 +114,14 @@ class Documents:
 
         Returns:
             The receipt.
+
+        Raises:
+            InvalidInput: The path is a folder, or leads through a file.
         """
-        write = self.agent.stage(self._at(path), _stored(text), Kind.SET, expected_version)
-        return self._commit([write])[0]
+        write = self.agent.stage(self._at(path), stored(text), Kind.SET, expected_version)
+        if not (write.seen or write.fetched or expected_version):
+            check_room(self.agent, self.namespace, normalised(path))
+        return self.commit([write])[0]
 
     def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> Receipt:
         """Replace a piece of a file's text.
@@ -101,19 +138,17 @@ class Documents:
         Raises:
             InvalidInput: The file or the text is missing, or the text is ambiguous.
         """
+        _check_text(old, new)
 
         def edited(text: str | None) -> str:
             if text is None:
-                raise InvalidInput(f"there is no file {quote(path)}")
-            count = text.count(old) if old else 0
-            if count == 0 or (count > 1 and not replace_all):
-                raise InvalidInput(f"{quote(old)} is in {quote(path)} {count} times, and not once")
-            return text.replace(old, new)
+                raise no_file(path)
+            return replaced(text, old, new, path, replace_all)
 
         return self.update(path, edited)
 
     def append(self, path: str, text: str) -> Receipt:
-        """Add to the end of a file, which is created if need be.
+        """Add to the end of a file, which is created if need be. That is never contention.
 
         Args:
             path: The file's path.
@@ -122,7 +157,8 @@ class Documents:
         Returns:
             The receipt.
         """
-        return self.update(path, lambda before: (before or "") + text)
+        _check_text(text)
+        return self._in_place(path, lambda before: (before or "") + text, only_adds=True)
 
     def update(self, path: str, change: Callable[[str | None], str]) -> Receipt:
         """Change a file in place. The agent has not thereby read it.
@@ -130,19 +166,30 @@ class Documents:
         Args:
             path: The file's path.
             change: Is given the text, or None if there is no file, and returns the new text.
+                After a lost race it runs again, on the newer text.
 
         Returns:
             The receipt.
 
         Raises:
-            InvalidInput: The file is binary.
+            InvalidInput: The file is not text.
         """
-        entry = self.read(path, peek=True)
-        if entry and not isinstance(entry.value, str):
-            raise InvalidInput(f"{quote(path)} is not a text file")
-        text, version = (entry.value, entry.version) if entry else (None, None)
-        write = self.agent.stage(self._at(path), change(text), keep_ttl=True, fetched=version)
-        return self._commit([write])[0]
+        return self._in_place(path, change, only_adds=False)
+
+    def _in_place(self, path: str, change: Callable[[str | None], str], only_adds: bool) -> Receipt:
+        def attempt() -> Receipt:
+            entry, at = self._peek(path), self._at(path)
+            text, version = change(entry and text_of(entry)), entry.version if entry else 0
+            _check_text(text)
+            if entry is None:
+                check_room(self.agent, self.namespace, normalised(path))
+            write = self.agent.stage(
+                at, text, Kind.SET, version if only_adds else None, keep_ttl=True,
+                fetched=version or None, made_from=version,
+            )  # fmt: skip
+            return self.commit([write])[0]
+
+        return _until_it_lands(attempt)
 
     def delete(self, path: str, expected_version: int | None = None) -> Receipt:
         """Remove a file, and keep its history.
@@ -155,10 +202,10 @@ class Documents:
             The receipt, which is falsy if there was no such file.
         """
         write = self.agent.stage(self._at(path), None, Kind.DELETE, expected_version)
-        return self._commit([write])[0]
+        return self.commit([write])[0]
 
     def rename(self, path: str, to: str) -> Receipt:
-        """Move a file.
+        """Move a file. `blame` follows it.
 
         Args:
             path: The file's path.
@@ -166,16 +213,51 @@ class Documents:
 
         Returns:
             The receipt of the new file.
+
+        Raises:
+            InvalidInput: The file is missing or disputed, or the new path is taken.
         """
-        if (entry := self.read(path, peek=True)) is None:
-            raise InvalidInput(f"there is no file {quote(path)}")
-        stage = self.agent.stage
-        return self._commit(
-            [
-                stage(self._at(to), _stored(entry.value), Kind.SET, 0),
-                stage(entry.path, None, Kind.DELETE, entry.version),
-            ]
-        )[0]
+
+        def attempt() -> Receipt:
+            if (entry := self._peek(path)) is None:
+                raise no_file(path)
+            return self.commit(self._moving(entry, normalised(to)))[0]
+
+        return _until_it_lands(attempt)
+
+    def rename_folder(self, path: str, to: str) -> Sequence[Receipt]:
+        """Move all of a folder's files, or none.
+
+        Args:
+            path: The folder's path.
+            to: Its new path.
+
+        Returns:
+            The receipts of the new files.
+
+        Raises:
+            InvalidInput: As for `rename`, or the new path is inside the folder.
+        """
+        old, new = f"{normalised(path)}/", f"{normalised(to)}/"
+        if new.startswith(old):
+            raise InvalidInput(f"cannot move the folder {quote(path)} into itself")
+
+        def attempt() -> Sequence[Receipt]:
+            page = self.agent.entries(self.namespace, old, peek=True)
+            for key in (*page.withheld, *page.damaged):
+                self.read(key)  # raises the reason
+            if not page.entries:
+                raise InvalidInput(f"there is no folder {quote(path)}")
+            moves = (self._moving(entry, new + entry.key.removeprefix(old)) for entry in page)
+            return self.commit([write for writes in moves for write in writes])[::2]
+
+        return _until_it_lands(attempt)
+
+    def _moving(self, entry: Entry, to: str) -> Sequence[Write]:
+        if self._peek(to) is not None:
+            raise InvalidInput(f"there is a file {quote(to)} already")
+        check_room(self.agent, self.namespace, to)
+        return stage_move(self.agent, entry, to)
 
     def list(self, prefix: str = "") -> list[str]:
         """List the files.
@@ -186,9 +268,10 @@ class Documents:
         Returns:
             The paths, sorted.
         """
-        return self.agent.keys(self.namespace, _prefix(prefix))
+        keys = self.agent.keys(self.namespace, key_prefix(prefix))
+        return keys if are_paths(keys) else [key for key in keys if are_paths([key])]
 
-    def entries(self, prefix: str = "") -> Sequence[Entry]:
+    def entries(self, prefix: str = "") -> Results[Entry]:
         """Load the files, without counting them as read.
 
         Args:
@@ -197,43 +280,60 @@ class Documents:
         Returns:
             The entries, by path. Each one's `key` is its path.
         """
-        page = self.agent.entries(self.namespace, _prefix(prefix), peek=True)
-        return [_with_content(entry) for entry in page]
+        page = self.agent.entries(self.namespace, key_prefix(prefix), peek=True)
+        files = page.entries
+        if not are_paths([entry.key for entry in files]):
+            files = [entry for entry in files if are_paths([entry.key])]
+        return Results(map(as_file, files), page)
 
-    def grep(self, pattern: str, prefix: str = "", *, literal: bool = False) -> Sequence[Match]:
-        """Find lines. The files do not count as read.
+    def grep(self, pattern: str, prefix: str = "", *, literal: bool = False) -> Results[Match]:
+        """Find lines in the text files. The files do not count as read.
 
         Args:
-            pattern: What to look for.
+            pattern: A Python regular expression. A line that holds it as plain text matches too.
             prefix: Only in paths that start with this.
-            literal: Take the pattern as plain text.
+            literal: Take the pattern only as plain text.
 
         Returns:
-            The lines, by path.
+            The lines, by path, each with its file's notice.
+
+        Raises:
+            InvalidInput: The pattern takes too long, or is malformed and in no line.
         """
-        return [
-            Match(entry.key, number, line)
-            for entry in self.entries(prefix)
-            if isinstance(entry.value, str)
-            for number, line in enumerate(entry.value.split("\n"), 1)
-            if pattern in line
-        ]
+        files = self.entries(prefix)
+        return Results(matches(files, pattern, literal), files)
+
+    def blame(self, path: str) -> Sequence[Line]:
+        """Say who wrote each line of a file, which then counts as read.
+
+        Args:
+            path: The file's path.
+
+        Returns:
+            Each line with its agent, session, version and time.
+
+        Raises:
+            InvalidInput: There is no such file.
+        """
+        if (entry := self.agent.read(self._at(path), per_user=True)) is None:
+            raise no_file(path)
+        return blame(self.agent, entry)
 
 
-def _prefix(prefix: str) -> str:
-    key = normalised(prefix, folder=True)
-    return f"{key}/" if key and prefix.endswith("/") else key
+def _until_it_lands(attempt: Callable[[], T]) -> T:
+    failures = 0
+    while True:
+        with suppress(VersionConflict):
+            return attempt()
+        time.sleep(random.random() * min(failures, 20) / 1000)  # so rivals do not collide in step
+        failures += 1
 
 
-def _stored(content: Content) -> Any:
-    if isinstance(content, bytes):
-        return {"base64": base64.b64encode(content).decode()}
-    if not isinstance(content, str):
-        raise InvalidInput(f"a file holds text or bytes, not {type(content).__name__}")
-    return content
+def no_file(path: str) -> InvalidInput:
+    return InvalidInput(f"there is no file {quote(path)}")
 
 
-def _with_content(entry: Entry) -> Entry:
-    if isinstance(entry.value, dict) and entry.value.keys() == {"base64"}:
-        return replace(entry, value=base64.b64decode(entry.value["base64"]))
-    return entry
+def _check_text(*texts: object) -> None:
+    for text in texts:
+        if not isinstance(text, str):
+            raise InvalidInput(f"an edit takes text, not {type(text).__name__}")

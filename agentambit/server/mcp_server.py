@@ -10,6 +10,7 @@ from typing import Any, cast
 from agentambit import __version__
 from agentambit.client.agent import Agent
 from agentambit.client.workspace import Workspace
+from agentambit.documents import FILE_TOOLS
 from agentambit.errors import InvalidInput, missing_extra
 from agentambit.knowledge import KNOWLEDGE_TOOLS
 from agentambit.model.config import DEFAULT_OPTIONS
@@ -25,8 +26,11 @@ try:
 except ModuleNotFoundError:
     raise ModuleNotFoundError(missing_extra("mcp", "The MCP server")) from None
 
-TOOLS = {tool.name: tool for tool in (*MEMORY_TOOLS, *KNOWLEDGE_TOOLS)}
-_READING = {"ambit_get", "ambit_list", "ambit_history"}
+TOOLS = {tool.name: tool for tool in (*MEMORY_TOOLS, *KNOWLEDGE_TOOLS, *FILE_TOOLS)}
+_READING = {
+    *("ambit_get", "ambit_list", "ambit_history"),
+    *("ambit_read_file", "ambit_list_files", "ambit_grep", "ambit_blame"),
+}
 _INSTRUCTIONS = (
     "Memory that you share with other agents. A path is namespace/key. Read a memory before you "
     "change it. When a result says DISPUTED, agents disagree: weigh their claims before you act."
@@ -34,7 +38,7 @@ _INSTRUCTIONS = (
 
 
 def toolbox(workspace: Workspace, agent: Agent, namespace: str | None) -> Toolbox:
-    """Bind the tools to an agent. With a namespace, bare keys and the knowledge graph go there."""
+    """Bind the tools to an agent. With a namespace, bare keys, files and the graph go there."""
     box = Toolbox(agent, namespace, lambda: workspace.config.namespaces)
     if namespace is not None:  # it has to be declared already, so a typo creates nothing
         return box
@@ -48,7 +52,7 @@ def _in_thread(work: Callable[[], ToolResult], writes: bool) -> Awaitable[ToolRe
 def create_mcp_server(
     box_for: Callable[[Any], Toolbox], in_thread: Callable[..., Awaitable[ToolResult]] = _in_thread
 ) -> Server[Any]:
-    """Build an MCP server that offers the memory and knowledge tools.
+    """Build an MCP server that offers the memory, knowledge and file tools.
 
     Args:
         box_for: Returns the toolbox for a call, given its HTTP request, or None over stdio.

@@ -10,13 +10,14 @@ from functools import partial
 import pytest
 from jsonschema import Draft202012Validator
 
+from agentambit.documents import FILE_TOOLS, SHELL_TOOL
 from agentambit.knowledge import KNOWLEDGE_TOOLS, Knowledge
 from agentambit.tools import MEMORY_TOOLS
 from tests.support import schema_rules as rules
 from tests.support.mcp import over_stdio
 from tests.support.providers import provider
 
-NAMES = [tool.name for tool in (*MEMORY_TOOLS, *KNOWLEDGE_TOOLS)]
+NAMES = [tool.name for tool in (*MEMORY_TOOLS, *KNOWLEDGE_TOOLS, *FILE_TOOLS)]
 STORED = {"code": "42", "word": "true", "count": 42, "order": {"legs": [1.5, None], "id": 2**64}}
 
 
@@ -29,6 +30,7 @@ FACTS = [{"name": name, **passed(value)} for name, value in STORED.items()]
 CALLS = [
     *(("ambit_set", {"path": f"desk/{key}", **passed(value)}) for key, value in STORED.items()),
     ("store_entity", {"name": "Acme", "kind": "company", "properties": FACTS}),
+    ("ambit_append_file", {"path": "notes.md", "text": "42\n"}),
 ]
 UNOFFERED = [
     ("ambit_set", {"path": "desk/plain", "value": {"legs": ["1", 2]}}),
@@ -38,7 +40,8 @@ UNOFFERED = [
 
 
 def tools_of(package, ws):
-    return [*package.memory_tools(ws, namespace="desk"), *package.knowledge_tools(ws)]
+    files = package.memory_tools(ws, tools=[*FILE_TOOLS, SHELL_TOOL])
+    return [*package.memory_tools(ws, namespace="desk"), *package.knowledge_tools(ws), *files]
 
 
 def langchain(model, ws, url, **options):
@@ -164,6 +167,7 @@ def check_calls_fit(schemas):
 
 def check_stored(ws):
     reader = ws.agent("tony")
+    assert reader.get("docs/notes.md") == "42\n" and ws.config.namespaces["docs"].merge
     assert repr({key: reader.get(f"desk/{key}") for key in STORED}) == repr(STORED)
     [acme] = Knowledge(reader, "knowledge").recall("Acme").entities
     assert repr({key: acme.properties[key] for key in STORED}) == repr(STORED)
@@ -183,7 +187,8 @@ def test_a_provider_accepts_the_tools_and_its_model_can_store_any_value(
     with provider(CALLS + UNOFFERED) as (url, requests):
         run(file_ws, url)
     tools = list(declared(requests[0]))
-    assert [(name, sent) for name, _, sent in tools] == [(name, dialect) for name in NAMES]
+    names = [*NAMES, SHELL_TOOL.name]
+    assert [(name, sent) for name, _, sent in tools] == [(name, dialect) for name in names]
     assert [fault for tool in tools for fault in faults(*tool)] == []
     check_calls_fit({name: schema for name, schema, _ in tools})
     check_stored(file_ws)
