@@ -27,6 +27,8 @@ COMMANDS = {
     "get": ("entries:get", MEMORY, "Print a value, with a notice if it is disputed."),
     "list": ("entries:list_", MEMORY, "List an agent's entries in a namespace."),
     "history": ("entries:history", MEMORY, "List every version of a key."),
+    "blame": ("changes:blame", MEMORY, "Show who wrote each line of a value."),
+    "diff": ("changes:diff", MEMORY, "Show what changed between two versions."),
     "delete": ("entries:delete", MEMORY, "Remove a value, keeping its history."),
     "resolve": ("entries:resolve", MEMORY, "Settle a dispute."),
     "agreed": ("disputes:agreed", MEMORY, "Exit 0 only if the agents agree on a value."),

@@ -78,7 +78,7 @@ def resolve(
     agent = _agent_for(path, operator)
     chosen = None if value is None else _value(value, is_json)
     if not ever_held(agent, path):
-        fail(Exit.NOT_FOUND, f"{_nothing_at(path)}: `ambit disputes` shows each path and scope")
+        fail(Exit.NOT_FOUND, f"{nothing_at(path)}: `ambit disputes` shows each path and scope")
     if claim is not None:
         chosen, version = _claimed(agent, path, claim)
         expected_version = version if expected_version is None else expected_version
@@ -109,7 +109,7 @@ def get(path: str, as_json: bool) -> None:
     """
     entry = _agent_for(path).read(path)
     if entry is None:
-        fail(Exit.NOT_FOUND, _nothing_at(path))
+        fail(Exit.NOT_FOUND, nothing_at(path))
     if as_json:
         say(json_text(entry))
     else:
@@ -127,7 +127,7 @@ def history(path: str, as_json: bool) -> None:
     if as_json:
         json_array(versions)
     if not versions:
-        fail(Exit.NOT_FOUND, _nothing_at(path))
+        fail(Exit.NOT_FOUND, nothing_at(path))
     if not as_json:
         rows = (
             (v.version, v.written_at, v.agent_id, v.kind, _changed(v, earlier), v.reason)
@@ -219,11 +219,11 @@ def _report(verb: str, path: str, receipt: Receipt) -> None:
     if receipt.approval_id:
         fail(Exit.REFUSED, f"held until a person decides approval {receipt.approval_id}")
     if not receipt:
-        fail(Exit.NOT_FOUND, _nothing_at(path))
+        fail(Exit.NOT_FOUND, nothing_at(path))
     say(f"{verb} {path} (version {receipt.version})")
 
 
-def _nothing_at(path: str) -> str:
+def nothing_at(path: str) -> str:
     # The same words for a miss and a bleed: the reader must not learn what other scopes hold.
     return f"no value at {values.quote(path)} for this agent"
 
