@@ -86,3 +86,4 @@ class AmbitTool(BaseTool[_Arguments, str], Component[AmbitToolConfig]):  # type:
 
 _toolset = Toolset(AmbitTool, NAMESPACE, current_call)
 memory_tools, knowledge_tools = _toolset.memory_tools, _toolset.knowledge_tools
+seat_tools = _toolset.seat_tools

@@ -9,6 +9,7 @@ from crewai.utilities.types import LLMMessage
 
 from agentambit.rooms import Attention, Seat, Turn
 from agentambit.rooms.prompts import converse
+from agentambit_crewai.tools import seat_tools
 
 try:
     from crewai.agent.spreadsheet_inputs import no_spreadsheet_urls
@@ -22,6 +23,8 @@ def as_seat(
     *,
     attention: Attention | str = Attention.BROADCAST,
     identity: str | None = None,
+    files: str | None = None,
+    shell: bool = False,
 ) -> Seat:
     """Seat a CrewAI agent in a room. Its final answer is what it says.
 
@@ -30,16 +33,21 @@ def as_seat(
         name: The seat's name. By default, the agent's role.
         attention: What wakes the seat.
         identity: How the room describes it to the others.
+        files: The namespace of its files, for which it is given tools. Seats may share one.
+        shell: Whether it also gets an in-memory shell over them.
     """
 
     async def act(turn: Turn) -> None:
         conversation: list[LLMMessage] = []
+        speaker = agent
+        if file_tools := seat_tools(turn):  # the app's agent may also work outside this room
+            speaker = agent.model_copy(update={"tools": [*(agent.tools or ()), *file_tools]})
 
         async def ask(prompt: str) -> str:
             conversation.append({"role": "user", "content": prompt})
             # CrewAI downloads spreadsheets linked in its input, which here is other people's text.
             with no_spreadsheet_urls():
-                output = await agent.kickoff_async(list(conversation))
+                output = await speaker.kickoff_async(list(conversation))
             conversation[:] = [each for each in output.messages if each["role"] != "system"]
             conversation.append({"role": "assistant", "content": output.raw})
             return output.raw
@@ -47,4 +55,11 @@ def as_seat(
         await converse(turn, ask)
 
     identity = agent.goal if identity is None else identity
-    return Seat(name or agent.role.strip(), act, attention=attention, identity=identity)
+    return Seat(
+        name or agent.role.strip(),
+        act,
+        attention=attention,
+        identity=identity,
+        files=files,
+        shell=shell,
+    )

@@ -58,3 +58,4 @@ def _arguments(tool: Tool) -> type[BaseModel]:
 
 _toolset = Toolset(AmbitTool, namespaces.NOTES, tool_call, installed.parent, once=True)
 memory_tools, knowledge_tools = _toolset.memory_tools, _toolset.knowledge_tools
+seat_tools = _toolset.seat_tools

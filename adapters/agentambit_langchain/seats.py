@@ -15,6 +15,7 @@ from langgraph.runtime import Runtime
 
 from agentambit.rooms import Assistant, Attention, Seat, SummaryTurn, Turn
 from agentambit.rooms.prompts import converse, news_prompt, spoken, summary_prompt
+from agentambit_langchain.tools import seat_tools
 
 _MOST_STEPS = 75
 """Of the graph, which takes three for each round of tool calls."""
@@ -43,6 +44,8 @@ def as_seat(
     *,
     attention: Attention | str = Attention.BROADCAST,
     identity: str = "",
+    files: str | None = None,
+    shell: bool = False,
 ) -> Seat:
     """Seat a chat model in a room. Its final reply is what it says, and its tool calls stay out.
 
@@ -53,17 +56,24 @@ def as_seat(
         tools: Its tools.
         attention: What wakes the seat.
         identity: How the room describes it to the others.
+        files: The namespace of its files, for which it is given tools. Seats may share one.
+        shell: Whether it also gets an in-memory shell over them.
     """
-    graph = create_agent(
-        model,
-        tools,
-        system_prompt=instructions or None,
-        middleware=[_News()],
-        context_schema=_Context,
-        checkpointer=False,
-    )
+
+    def agent_with(*file_tools: BaseTool) -> Any:
+        return create_agent(
+            model,
+            [*tools, *file_tools],
+            system_prompt=instructions or None,
+            middleware=[_News()],
+            context_schema=_Context,
+            checkpointer=False,
+        )
+
+    without_files = agent_with()
 
     async def act(turn: Turn) -> None:
+        graph = agent_with(*seat_tools(turn)) if turn.seat.files else without_files
         conversation: list[AnyMessage] = []
 
         async def ask(prompt: str) -> str:
@@ -77,7 +87,7 @@ def as_seat(
 
         await converse(turn, ask)
 
-    return Seat(name, act, attention=attention, identity=identity)
+    return Seat(name, act, attention=attention, identity=identity, files=files, shell=shell)
 
 
 def as_assistant(model: BaseChatModel, instructions: str = "") -> Assistant:

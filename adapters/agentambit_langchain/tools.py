@@ -42,3 +42,4 @@ def _converted(bound: BoundTool) -> BaseTool:
 
 _toolset = Toolset(_converted, keys.NOTES, current_call, graphs_binding)
 memory_tools, knowledge_tools = _toolset.memory_tools, _toolset.knowledge_tools
+seat_tools = _toolset.seat_tools

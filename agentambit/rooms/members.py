@@ -6,10 +6,14 @@ import math
 from collections.abc import Awaitable, Callable
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
-from agentambit.errors import InvalidInput
+from agentambit.config.parse import check_namespace
+from agentambit.documents import FILE_TOOLS, SHELL_TOOL
+from agentambit.errors import InvalidInput, missing_extra
 from agentambit.rooms.messages import Message, MessageKind, check_author, check_text
+from agentambit.tools import Tool
 
 if TYPE_CHECKING:
     from agentambit.rooms.turns import Turn
@@ -41,9 +45,13 @@ class Seat:
         act: An async callable that is given a `Turn`, and is awaited once for each.
         attention: What wakes the seat.
         identity: A few words that tell the other members who this is.
+        files: The namespace of its files, which outlive the room. Seats that name the same one
+            share them. It is declared on first use.
+        shell: Whether it also has an in-memory shell over those files.
 
     Raises:
         InvalidInput: An argument is not valid, or the name is `room` or `assistant`.
+        ImportError: It has a shell, and the `shell` extra is not installed.
     """
 
     name: str
@@ -51,6 +59,8 @@ class Seat:
     _: KW_ONLY
     attention: Attention | str = Attention.BROADCAST
     identity: str = ""
+    files: str | None = None
+    shell: bool = False
 
     def __post_init__(self) -> None:
         check_author(self.name)
@@ -61,6 +71,19 @@ class Seat:
             raise InvalidInput(
                 f"attention {self.attention!r:.40} is not one of: {', '.join(Attention)}"
             )
+        if self.files is not None:
+            check_namespace(self.files)
+        if self.shell and self.files is None:
+            raise InvalidInput(f"seat {self.name!r} has a shell, so it needs files=")
+        if self.shell and find_spec("bashkit") is None:
+            raise ImportError(missing_extra("shell", "A seat's shell"))
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        """The tools that give its model its files."""
+        if self.files is None:
+            return ()
+        return (*FILE_TOOLS, SHELL_TOOL) if self.shell else FILE_TOOLS
 
     def is_woken_by(self, message: Message) -> bool:
         """Test a message against this seat's `attention`.

@@ -42,7 +42,7 @@ class RoomStorage:
         self.state = State()
         self.context = copy_context()
         """Where the room was started. A visitor's `acting_as` must not reach seats or handles."""
-        self._workspace = workspace
+        self.workspace = workspace
         self._ids: dict[str, Any] = {
             "session_id": acting().session_id or fresh_session(ROOM),
             "project_id": project_id,
@@ -60,19 +60,19 @@ class RoomStorage:
 
         A person's name is their `user_id`, so that erasure finds them.
         """
-        return self.context.copy().run(self._workspace.agent, name, user_id=user_id, **self._ids)
+        return self.context.copy().run(self.workspace.agent, name, user_id=user_id, **self._ids)
 
     def official(self, name: str, user_id: str | None = None) -> Agent:
         """Make an operator's handle, for the room itself or its assistant."""
-        return self.context.copy().run(self._workspace.operator, name, user_id=user_id, **self._ids)
+        return self.context.copy().run(self.workspace.operator, name, user_id=user_id, **self._ids)
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
         return await self._loop.run_in_executor(self._thread, function, *arguments)
 
     async def declare(self) -> None:
-        await self.call(lambda: self._workspace.declare(NAMESPACE, mode=Mode.IF_ABSENT, **OPTIONS))
+        await self.call(lambda: self.workspace.declare(NAMESPACE, mode=Mode.IF_ABSENT, **OPTIONS))
         self._scope, rule = await self.call(self.host.membership, NAMESPACE)
-        self._checked = await self.call(self._workspace.audit_end)
+        self._checked = await self.call(self.workspace.audit_end)
         for by in rule.dimensions:
             if by is not Dimension.PROJECT:
                 raise InvalidInput(
@@ -80,7 +80,7 @@ class RoomStorage:
                 )
         # If it was declared by hand, a tool or a token could write over the record.
         if rule.kind is not NamespaceKind.ROOM or rule.model_tools:
-            closed = partial(self._workspace.declare, NAMESPACE, kind="room", model_tools=None)
+            closed = partial(self.workspace.declare, NAMESPACE, kind="room", model_tools=None)
             await self.call(closed)
 
     async def admit(self, name: str, user_id: str | None = None) -> Agent:
@@ -132,9 +132,9 @@ class RoomStorage:
         """Forget messages that were erased or deleted, so that they do not live on in prompts."""
 
         def drop() -> None:
-            cursor, key = self._workspace.audit_end(), self.keys.name
+            cursor, key = self.workspace.audit_end(), self.keys.name
             removals = Filter(frozenset({NAMESPACE}), scope=self._scope, key=key, ops=_REMOVING)
-            if next(self._workspace.events(self._checked, removals), None):
+            if next(self.workspace.events(self._checked, removals), None):
                 kept = {message.number for message in self.keys.read(self.host, 0)}
                 self._loop.call_soon_threadsafe(self.state.keep_only, kept)
             self._checked = cursor

@@ -132,7 +132,7 @@ class TurnScheduler:
         place.task.add_done_callback(self.tasks.discard)
 
     async def _take_turn(self, place: _Place) -> None:
-        turn = place.turn = Turn(self, place.handle)
+        turn = place.turn = Turn(self, place.seat, place.handle)
         error: BaseException | None = None
         try:
             await perform(place.seat.act, turn, place.handle)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from agentambit import Agent, AmbitError
+from agentambit import Agent, AmbitError, InvalidInput
+from agentambit._util.event_loop import off_loop
+from agentambit.documents import Documents, ShellResult, run_shell
 from agentambit.rooms.keys import SeatInfo
-from agentambit.rooms.members import Person
+from agentambit.rooms.members import Person, Seat
 from agentambit.rooms.messages import ASSISTANT, Message, MessageKind, Missed, speech
 from agentambit.rooms.state import Exchange
 
@@ -58,14 +61,41 @@ class Turn(BaseTurn):
 
     Args:
         scheduler: The room's turn scheduler.
-        memory: The seat's own handle, kept as an attribute.
+        seat: The seat, kept as an attribute.
+        memory: The seat's own handle, likewise.
     """
 
-    def __init__(self, scheduler: TurnScheduler, memory: Agent) -> None:
+    def __init__(self, scheduler: TurnScheduler, seat: Seat, memory: Agent) -> None:
         super().__init__(scheduler, memory.agent_id)
+        self.seat, self.workspace = seat, scheduler.storage.workspace
         self.memory = memory
         """This seat's own Ambit handle, for facts that must outlast a summary."""
         self._has_spoken = False
+
+    @cached_property
+    def files(self) -> Documents:
+        """The seat's files. Raises `InvalidInput` if it has none."""
+        if self.seat.files is None:
+            raise InvalidInput(f"seat {self.name!r} has no files: give it Seat(files=...)")
+        return Documents(self.memory, self.seat.files)
+
+    async def shell(self, command: str, folder: str = "") -> ShellResult:
+        """Run a command over the seat's files, and commit what it changes as the seat's writes.
+
+        Args:
+            command: A bash command or script.
+            folder: Give the shell only this folder's files.
+
+        Returns:
+            What it printed, its exit status and the receipts of its changes.
+
+        Raises:
+            InvalidInput: The seat has no shell, or the command passed a limit.
+            Blocked: The policy refused a change, so none was made.
+        """
+        if not self.seat.shell:
+            raise InvalidInput(f"seat {self.name!r} has no shell: give it Seat(shell=True)")
+        return await off_loop(lambda: run_shell(self.files, command, folder))
 
     def news(self) -> list[Message]:
         """Read the messages that came since the last one read.
