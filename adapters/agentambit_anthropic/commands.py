@@ -1,0 +1,236 @@
+"""The memory tool's commands on `Documents`.
+
+Claude is trained on what the SDK's own tool answers, so the answers here are worded to match it.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterable
+
+from anthropic.tools import ToolError
+
+from agentambit import Entry, Kind
+from agentambit.adapting import Documents, lines_with, normalised, tell, withheld_notices
+from agentambit.model.values import printable, quote
+
+ROOT = "/memories"
+_MOST_LINES = 999_999
+_MOST_NOTICES = 10
+_FOLDER_SIZE = 4096
+
+
+def view(files: Documents, path: str, view_range: list[int] | None) -> str:
+    key, first, last = _key(path), 1, -1
+    if view_range and len(view_range) == 2:
+        first, last = max(1, view_range[0]), view_range[1]
+    entry = files.read(key, peek=True) if key else None
+    if entry is None:
+        return _listing(files, key, path)
+    shown = range(1, len(_lines(entry, path)) + 1)[first - 1 : None if last == -1 else last]
+    if (entry := files.read(key, shown=shown)) is None:
+        raise _missing(path)
+    tell(entry.notice)
+    lines = _lines(entry, path)[first - 1 : None if last == -1 else last]
+    return f"Here's the content of {path} with line numbers:\n{_numbered(lines, first)}"
+
+
+def create(files: Documents, path: str, file_text: str) -> str:
+    def made(before: str | None) -> str:
+        if before is not None:
+            raise _fault("already exists", path)
+        return file_text
+
+    files.update(_free(files, path), made)
+    return f"File created successfully at: {path}"
+
+
+def str_replace(files: Documents, path: str, old_str: str, new_str: str) -> str:
+    snippet = ""
+
+    def replaced(text: str) -> str:
+        nonlocal snippet
+        if (count := text.count(old_str)) == 0:
+            raise ToolError(
+                f"No replacement was performed, old_str `{old_str}` did not appear verbatim in "
+                f"{path}."
+            )
+        if count > 1:
+            places = ", ".join(map(str, lines_with(text, old_str)))
+            raise ToolError(
+                f"No replacement was performed. Multiple occurrences of old_str `{old_str}` in "
+                f"lines: {places}. Please ensure it is unique"
+            )
+        line, text = next(lines_with(text, old_str)), text.replace(old_str, new_str)
+        first = max(1, line - 2)
+        snippet = _numbered(text.split("\n")[first - 1 : line + 2], first)
+        return text
+
+    _edit(files, path, replaced)
+    return (
+        "The memory file has been edited. Here is the snippet showing the change (with line "
+        f"numbers):\n{snippet}"
+    )
+
+
+def insert(files: Documents, path: str, insert_line: int, insert_text: str) -> str:
+    def inserted(text: str) -> str:
+        lines = text.removesuffix("\n").split("\n") if text else []
+        if not 0 <= insert_line <= len(lines):
+            raise ToolError(
+                f"Invalid `insert_line` parameter: {insert_line}. It should be within the range "
+                f"[0, {len(lines)}]."
+            )
+        lines.insert(insert_line, insert_text.rstrip("\n"))
+        return "\n".join(lines).removesuffix("\n") + "\n"
+
+    _edit(files, path, inserted)
+    return f"The file {path} has been edited."
+
+
+def delete(files: Documents, path: str) -> str:
+    if not (key := _key(path)):
+        raise _fault("not a path this module accepts", path)
+    if not files.delete(key):
+        if not (inside := files.list(f"{key}/")):
+            _check_folders(files, path)
+            raise ToolError(f"The path {path} does not exist")
+        paths = (f"{files.namespace}/{each}" for each in inside)
+        files.commit([files.agent.stage(each, kind=Kind.DELETE) for each in paths])
+    return f"Successfully deleted {path}"
+
+
+def rename(files: Documents, old_path: str, new_path: str) -> str:
+    _relative(old_path), _relative(new_path)  # the reference checks both prefixes first
+    if not (old := _key(old_path)):
+        raise _fault("not a path this module accepts", old_path)
+    is_file = _is_file(files, old)
+    if not (is_file or _is_folder(files, old)):
+        _check_folders(files, old_path)
+        raise _fault("no such file or directory", old_path)
+    new = _free(files, new_path)
+    if is_file:
+        files.rename(old, new)
+    elif new.startswith(f"{old}/"):
+        raise _fault("file system error (EINVAL)", new_path)
+    else:
+        files.rename_folder(old, new)
+    return f"Successfully renamed {old_path} to {new_path}"
+
+
+# Paths
+
+
+def _key(path: str) -> str:
+    """The key of a path, which is empty for the root."""
+    key = posixpath.normpath(_relative(path))
+    if key.partition("/")[0] == "..":
+        raise _fault("path leads outside the root", path)
+    return normalised(key, folder=True)
+
+
+def _relative(path: str) -> str:
+    if not path.startswith(ROOT):
+        raise ToolError(f"Path must start with {ROOT}, got: {path}")
+    return path.removeprefix(ROOT).lstrip("/")
+
+
+def _is_file(files: Documents, *keys: str) -> bool:
+    page = files.agent.entries(files.namespace, keys=keys, peek=True)
+    return bool(page or page.withheld)
+
+
+def _is_folder(files: Documents, key: str) -> bool:
+    return not key or bool(files.list(f"{key}/"))
+
+
+def _check_folders(files: Documents, path: str) -> None:
+    names = _key(path).split("/")
+    if len(names) > 1 and _is_file(files, *("/".join(names[:n]) for n in range(1, len(names)))):
+        raise _fault("not a directory", path)
+
+
+def _free(files: Documents, path: str) -> str:
+    """The key of a path at which something can be made."""
+    key = _key(path)
+    if _is_folder(files, key) or _is_file(files, key):
+        raise _fault("already exists", path)
+    _check_folders(files, path)
+    return key
+
+
+def _fault(what: str, path: str) -> ToolError:
+    return ToolError(f"memory: {what}: {quote(_relative(path), 1300)}")
+
+
+def _missing(path: str) -> ToolError:
+    return ToolError(f"The path {path} does not exist. Please provide a valid path.")
+
+
+# Contents
+
+
+def _edit(files: Documents, path: str, change: Callable[[str], str]) -> None:
+    def changed(text: str | None) -> str:
+        if text is None:
+            raise _fault("not a regular file", path) if _is_folder(files, key) else _missing(path)
+        return change(text)
+
+    if not (key := _key(path)):
+        raise _fault("not a regular file", path)
+    files.update(key, changed)
+    for entry in files.agent.entries(files.namespace, keys=[key], peek=True):
+        tell(entry.notice)
+
+
+def _lines(entry: Entry, path: str) -> list[str]:
+    if not isinstance(entry.value, str):
+        raise _fault("not a text file", path)
+    if len(lines := entry.value.split("\n")) > _MOST_LINES:
+        raise ToolError(f"File {path} exceeds maximum line limit of {_MOST_LINES:,} lines.")
+    return lines
+
+
+def _numbered(lines: Iterable[str], first: int) -> str:
+    return "\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines, first))
+
+
+def _listing(files: Documents, key: str, path: str) -> str:
+    prefix = key and f"{key}/"
+    entries = files.entries(prefix)
+    if key and not (entries or entries.withheld):
+        raise _missing(path)
+    rows: dict[tuple[str, ...], tuple[int, str]] = {}
+    for entry in entries:
+        names = tuple(entry.key[len(prefix) :].split("/", 2))
+        for depth, name in enumerate(names[:2], 1):
+            if name.startswith("."):
+                break
+            rows[names[:depth]] = (_FOLDER_SIZE, "/") if depth < len(names) else (_bytes(entry), "")
+    notices = [entry.notice for entry in entries if entry.dispute]
+    notices += withheld_notices(files.namespace, entries.withheld)
+    notices += [f"DAMAGED: {quote(each)} cannot be read." for each in entries.damaged]
+    for notice in notices[:_MOST_NOTICES]:
+        tell(notice)
+    if len(notices) > _MOST_NOTICES:
+        tell(
+            f"({len(notices) - _MOST_NOTICES} more files have notices: view a file to see its own)"
+        )
+    lines = [
+        f"Here're the files and directories up to 2 levels deep in {path}, excluding hidden items:",
+        f"{_size(_FOLDER_SIZE)}\t{path}",
+    ]
+    for names, (size, end) in sorted(rows.items()):
+        lines.append(f"{_size(size)}\t{ROOT}/{printable(prefix + '/'.join(names))}{end}")
+    return "\n".join(lines)
+
+
+def _bytes(entry: Entry) -> int:
+    return len(entry.value.encode() if isinstance(entry.value, str) else entry.value)
+
+
+def _size(size: float) -> str:
+    units = "BKM"
+    while size >= 1024 and units[1:]:
+        size, units = size / 1024, units[1:]
+    return f"{size:.{0 if size == int(size) else 1}f}{units[0]}"
