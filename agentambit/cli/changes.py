@@ -20,14 +20,14 @@ from agentambit.cli.options import (
 )
 from agentambit.cli.output import json_array, say, table, tell
 from agentambit.documents import blame as blaming
-from agentambit.documents.lines import as_lines, changes
+from agentambit.documents.lines import as_lines
 from agentambit.model import ERASED
+from agentambit.model.matching import Hunk, changed_lines
 from agentambit.model.names import split_path
 
 _CONTEXT = 3
 _UNENDED = "\n"
 """Marks a last line that has no line end. No line holds this otherwise."""
-_Change = tuple[range, range]
 
 
 class _Side(NamedTuple):
@@ -87,13 +87,13 @@ def diff(path: str, v1: int | None, v2: int | None, as_json: bool) -> None:
     if v1 is None:
         v1 = 0 if v2 == newest.created_version else v2 - 1
     old, new = (_side(agent, path, number, as_json) for number in (v1, v2))
-    found = changes(old.lines, new.lines)
+    found = changed_lines(old.lines, new.lines)
     if as_json:
         json_array(_records(old, new, found))
     elif found:
         say(f"--- {old.label}", f"+++ {new.label}")
-        for hunk in _hunks(found):
-            say(*_unified(old.lines, new.lines, hunk))
+        for group in _groups(found):
+            say(*_unified(old.lines, new.lines, group))
     else:
         tell("No differences.")
     tell_notice(newest)
@@ -133,35 +133,38 @@ def _side(agent: Agent, path: str, number: int, as_json: bool) -> _Side:
     return _Side(f"{path} (version {number}, {did} by {version.agent_id} at {when})", lines)
 
 
-def _records(old: _Side, new: _Side, found: list[_Change]) -> Iterator[dict[str, Any]]:
-    for was, now in found:
+def _records(old: _Side, new: _Side, found: list[Hunk]) -> Iterator[dict[str, Any]]:
+    for hunk in found:
+        was, now = range(hunk.start, hunk.end), range(hunk.new_start, hunk.new_end)
         for change, side, stretch in ("removed", old, was), ("added", new, now):
             for at in stretch:
                 text = side.lines[at].removesuffix(_UNENDED)
                 yield {"change": change, "line": at + 1, "text": text}
 
 
-def _hunks(found: list[_Change]) -> list[list[_Change]]:
-    """Group the changes whose context would touch."""
-    hunks: list[list[_Change]] = []
-    for change in found:
-        if not hunks or change[0].start - hunks[-1][-1][0].stop > 2 * _CONTEXT:
-            hunks.append([])
-        hunks[-1].append(change)
-    return hunks
+def _groups(found: list[Hunk]) -> list[list[Hunk]]:
+    """Group the hunks whose context would touch."""
+    groups: list[list[Hunk]] = []
+    for hunk in found:
+        if not groups or hunk.start - groups[-1][-1].end > 2 * _CONTEXT:
+            groups.append([])
+        groups[-1].append(hunk)
+    return groups
 
 
-def _unified(old: list[str], new: list[str], hunk: list[_Change]) -> Iterator[str]:
-    before, after = min(_CONTEXT, hunk[0][0].start), min(_CONTEXT, len(old) - hunk[-1][0].stop)
-    spans = [range(hunk[0][side].start - before, hunk[-1][side].stop + after) for side in (0, 1)]
-    yield "@@ -{} +{} @@".format(*(f"{span.start + bool(span)},{len(span)}" for span in spans))
-    at = spans[0].start
-    for was, now in hunk:
-        yield from _marked(" ", old[at : was.start])
-        yield from _marked("-", old[was.start : was.stop])
-        yield from _marked("+", new[now.start : now.stop])
-        at = was.stop
-    yield from _marked(" ", old[at : spans[0].stop])
+def _unified(old: list[str], new: list[str], group: list[Hunk]) -> Iterator[str]:
+    first, last = group[0], group[-1]
+    before, after = min(_CONTEXT, first.start), min(_CONTEXT, len(old) - last.end)
+    was = range(first.start - before, last.end + after)
+    now = range(first.new_start - before, last.new_end + after)
+    yield f"@@ -{was.start + bool(was)},{len(was)} +{now.start + bool(now)},{len(now)} @@"
+    at = was.start
+    for hunk in group:
+        yield from _marked(" ", old[at : hunk.start])
+        yield from _marked("-", old[hunk.start : hunk.end])
+        yield from _marked("+", new[hunk.new_start : hunk.new_end])
+        at = hunk.end
+    yield from _marked(" ", old[at : was.stop])
 
 
 def _marked(mark: str, lines: list[str]) -> Iterator[str]:

@@ -525,9 +525,10 @@ class Agent:
             reason: Why, for the key's history.
             annotations: Annotations to replace the entry's.
             seen: The version that the writer had seen, where that is not what this handle read.
-            fetched: Likewise, the version that its tool call read, and its model has not seen.
-            made_from: For an edit in place, the version that the key must still be at, or 0 if it
-                must not exist. The write is judged as usual, and a conflict counts as no read.
+            fetched: For an edit in place, the version that the value was made from, which its
+                writer has not thereby seen. It is 0 if there was no value.
+            made_from: For an edit that can be made again, the version that the key must still be
+                at. The write is judged as usual, and a conflict counts as no read.
 
         Returns:
             The write, to pass to `commit`.
@@ -556,6 +557,7 @@ class Agent:
             copied_from,
             self.position,
             has_fetched if fetched is None else fetched,
+            fetched is not None,
             made_from,
         )
 

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry
 from agentambit.documents.content import BOM
-from agentambit.documents.lines import as_lines, changes
+from agentambit.documents.lines import as_lines
 from agentambit.model import ERASED, Kind
+from agentambit.model.matching import changed_lines
 from agentambit.model.values import encode
 
 _FIRST_PAGE, _LONGEST_PAGE, _PAGE_BYTES = 4, 128, 4 * 2**20
@@ -61,9 +62,9 @@ def blame(agent: Agent, entry: Entry) -> list[Line]:
             certain = False
             continue
         before = as_lines(older.value)
-        for was, now in reversed(changes(before, lines)):
-            credit(numbers[now.start : now.stop])
-            numbers[now.start : now.stop] = [0] * len(was)
+        for hunk in reversed(changed_lines(before, lines)):
+            credit(numbers[hunk.new_start : hunk.new_end])
+            numbers[hunk.new_start : hunk.new_end] = [0] * (hunk.end - hunk.start)
         newer, lines, certain = older, before, True
     credit(numbers)
     return [found[number] for number in sorted(found)]

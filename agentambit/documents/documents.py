@@ -13,13 +13,14 @@ from agentambit.client.entry import Entry, Page, Receipt
 from agentambit.documents.blame import Line, blame
 from agentambit.documents.content import Content, as_file, binary, stored, text_of
 from agentambit.documents.editing import replaced
-from agentambit.documents.lines import as_lines, changes
+from agentambit.documents.lines import as_lines
 from agentambit.documents.paths import are_paths, key_prefix, normalised
 from agentambit.documents.placing import check_room, stage_move
 from agentambit.documents.searching import Match, matches
 from agentambit.errors import InvalidInput, VersionConflict
 from agentambit.model import Kind
 from agentambit.model.config import DEFAULT_OPTIONS
+from agentambit.model.matching import changed_lines
 from agentambit.model.requests import Write
 from agentambit.model.values import quote
 
@@ -89,8 +90,8 @@ class Documents:
         if shown.start <= 1 and shown.stop > len(lines):
             return False
         base = self._version(entry.path, self.agent.seen(entry.path) or 0)
-        news = changes(as_lines(base.value) if base else [], lines)
-        return any(new.start + 1 < shown.start or new.stop >= shown.stop for _, new in news)
+        news = changed_lines(as_lines(base.value) if base else [], lines)
+        return any(each.new_start + 1 < shown.start or each.new_end >= shown.stop for each in news)
 
     def _version(self, path: str, number: int) -> Entry | None:
         if not number:
@@ -185,7 +186,7 @@ class Documents:
                 check_room(self.agent, self.namespace, normalised(path))
             write = self.agent.stage(
                 at, text, Kind.SET, version if only_adds else None, keep_ttl=True,
-                fetched=version or None, made_from=version,
+                fetched=version, made_from=version,
             )  # fmt: skip
             return self.commit([write])[0]
 

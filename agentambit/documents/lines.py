@@ -1,9 +1,8 @@
-"""Any value as lines, and the lines in which two values differ."""
+"""Any value as lines, for `blame` and `diff`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from typing import Any
 
 from agentambit.documents.content import binary
@@ -37,9 +36,3 @@ def _parts(value: Any, fields: tuple[str, ...]) -> Iterator[str]:
     for part in parts:
         text = bytes(encode(part)).decode()
         yield f"{place}: {text}" if place else text
-
-
-def changes(old: list[str], new: list[str]) -> list[tuple[range, range]]:
-    """Each stretch of `old` that is not in `new`, with the stretch that took its place."""
-    steps = SequenceMatcher(None, old, new).get_opcodes()
-    return [(range(a, b), range(c, d)) for step, a, b, c, d in steps if step != "equal"]

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agentambit.client.entry import Entry, Receipt
 from agentambit.documents import sandbox
 from agentambit.documents.content import as_file, lines_of, stored
@@ -153,7 +155,8 @@ def _writes(
     for path, data in sorted(after.items()):
         if entry := entries.get(path):
             if data != before[path]:
-                yield agent.stage(entry.path, _value(data), keep_ttl=True, fetched=entry.version)
+                write = agent.stage(entry.path, _value(data), keep_ttl=True, fetched=entry.version)
+                yield replace(write, in_place=False)  # it may be `sed -i`, or `>` from memory
         elif gone.get(data):
             yield from stage_move(agent, gone[data].pop(), path)
         else:  # it replaces nothing, whatever the agent once read there

@@ -72,6 +72,7 @@ def write_basis(
         fetched=write.fetched,
         made_from=write.made_from,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
+        merge=decision.merge,
         ttl_sec=write.ttl_sec,
         keep_ttl=write.keep_ttl,
         spooled_at=write.spooled_at,

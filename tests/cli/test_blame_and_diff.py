@@ -18,7 +18,8 @@ def run(file_ws, ambit):
 
     def run(*arguments, project="alpha", **options):
         where = "--workspace", file_ws.location, "--project", project
-        return ambit(*map(str, arguments), *where, **options).output
+        done = ambit(*map(str, arguments), *where, **options)
+        return done.stdout or done.stderr
 
     return run
 
