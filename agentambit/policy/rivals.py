@@ -96,9 +96,10 @@ class Contest(NamedTuple):
         beside = [
             c for c in replaced if self._order(c) is RunOrder.CONCURRENT and not self._adds_to(c)
         ]
-        if blind or not (self.rule.trust_informed_writes or self.rule.merge):
+        trusted = self.rule.trust_informed_writes or write.made_from
+        if blind or not (trusted or self.rule.merge):
             replaced = self._rivals(self.differing)
-        elif not self.rule.trust_informed_writes:  # under `merge`, only the parts that it replaces
+        elif not trusted:  # under `merge`, only the parts that it replaces
             replaced = merged(replaced, self._unseen(), self._unseen_claims())
         else:
             replaced = merged(self._unseen(), self._unseen_claims())
