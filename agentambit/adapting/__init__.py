@@ -42,7 +42,9 @@ from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot, outage
 from agentambit.client.identity import Acting, acting, carry_acting, fresh_session
 from agentambit.documents import OPTIONS as DOCUMENT_OPTIONS
 from agentambit.documents import Documents, normalised
+from agentambit.documents.content import as_file, stored
 from agentambit.documents.editing import lines_with
+from agentambit.documents.paths import are_paths
 from agentambit.meaning import ChatJudge, JudgeLike
 from agentambit.model import Position, Source
 from agentambit.model.names import APP, DEFAULT, EXTERNAL
@@ -93,6 +95,8 @@ __all__ = [
     "WorkspaceLike",
     "Write",
     "acting",
+    "are_paths",
+    "as_file",
     "as_id",
     "cached_per",
     "carry_acting",
@@ -113,6 +117,7 @@ __all__ = [
     "render",
     "require_landed",
     "stamp",
+    "stored",
     "tag_of",
     "tell",
     "unadopted",

@@ -19,7 +19,7 @@ BOM = "\ufeff"
 
 
 def stored(content: Content) -> Any:
-    """The value that stands for a file. Bytes become one line, so they are never merged."""
+    """The value that stands for a file's `content`. Bytes become one line, so they are never merged."""
     if isinstance(content, bytes):
         return {"base64": base64.b64encode(content).decode()}
     if not isinstance(content, str):
@@ -36,7 +36,7 @@ def binary(value: Any) -> bytes | None:
 
 
 def as_file(entry: Entry) -> Entry:
-    """An entry whose value is text or bytes. Any other JSON value reads as its JSON text."""
+    """The `entry` with text or bytes as its value. Any other JSON value reads as its JSON text."""
     if type(entry.value) is str:
         return entry
     if (data := binary(entry.value)) is not None:

@@ -38,7 +38,7 @@ def normalised(path: str, *, folder: bool = False) -> str:
 
 
 def are_paths(keys: Iterable[str]) -> bool:
-    """Whether all of these keys are spelt as `normalised` spells them. Others are not files."""
+    """Whether all of these `keys` are spelt as `normalised` spells them. Others are not files."""
     return not _ODD.search(f"/{'/'.join(keys)}/")
 
 
