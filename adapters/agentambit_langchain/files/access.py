@@ -10,7 +10,7 @@ from deepagents.middleware import subagents
 from langgraph.config import get_config
 
 from agentambit import Agent, Blocked, Entry, Kind, Receipt
-from agentambit.adapting import Documents, Memory, Write, withheld_notices
+from agentambit.adapting import Documents, Memory, Write, as_file, withheld_notices
 from agentambit_langchain.caller import call_of, current_task, reader_of
 from agentambit_langchain.files.pages import PartialReads
 from agentambit_langchain.internals import DEEPAGENTS, READ
@@ -87,7 +87,7 @@ class Access:
         """Load files to search them."""
         page = self.agent.entries(self._binding.namespace, keys=keys, peek=True)
         self.tell_withheld(page.withheld)
-        return page.entries
+        return [*map(as_file, page)]
 
     def tell(self, entry: Entry) -> None:
         """Have the caller's models told of a file that they have not read, while that is due."""
@@ -109,7 +109,7 @@ class Access:
         seen = self._seen(self._settle(key))
 
         def commit(writes: Sequence[Write]) -> list[Receipt]:
-            writes[0].seen = seen  # a line that `grep` found can be quoted without a read
+            writes[0].seen = seen  # a forked sub-agent's handle does not know it
             return self._commit(writes)
 
         Documents(self.agent, self._binding.namespace, commit).update(key, change)

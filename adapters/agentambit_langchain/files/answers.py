@@ -11,6 +11,7 @@ from deepagents.backends.protocol import FileData, FileInfo, ReadResult
 
 from agentambit import AmbitError, Entry, InvalidInput
 from agentambit.tools import explain
+from agentambit_langchain.files.folder import as_bytes
 from agentambit_langchain.files.listing import File, Files
 from agentambit_langchain.internals import DEEPAGENTS
 
@@ -54,10 +55,6 @@ def _plain_lines(text: str) -> int:
         if end in text:
             return 0
     return 0 if not text or text.isspace() else text.count("\n") + (text[-1] != "\n")
-
-
-def as_bytes(content: str | bytes) -> bytes:
-    return content.encode() if isinstance(content, str) else content
 
 
 def replaced(text: str, old: str, new: str, replace_all: bool) -> tuple[str, int]:

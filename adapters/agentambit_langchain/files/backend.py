@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -44,7 +43,7 @@ from agentambit_langchain.caller import current_call
 from agentambit_langchain.files import answers
 from agentambit_langchain.files.access import Access
 from agentambit_langchain.files.answers import Rejected, said
-from agentambit_langchain.files.folder import FolderShelf
+from agentambit_langchain.files.folder import FolderShelf, as_bytes, text_or_bytes
 from agentambit_langchain.files.globs import matching
 from agentambit_langchain.files.listing import FolderListing, Listing
 from agentambit_langchain.files.pages import PartialReads
@@ -163,13 +162,11 @@ class AmbitBackend(BackendProtocol):
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
         return [FileUploadResponse(path, self._upload(path, content)) for path, content in files]
 
-    def _upload(self, path: str, content: str | bytes) -> str | None:
+    def _upload(self, path: str, content: bytes) -> str | None:
         if not (key := _key_of(path)):
             return INVALID_PATH
-        with suppress(UnicodeDecodeError):
-            content = answers.as_bytes(content).decode()
         try:
-            self._access().write(key, content)
+            self._access().write(key, text_or_bytes(content))
         except AmbitError as error:
             return said(error)
         return None
@@ -183,7 +180,7 @@ class AmbitBackend(BackendProtocol):
         try:
             access = self._access()
             if entry := access.download(key):
-                return answers.as_bytes(entry.value), None
+                return as_bytes(entry.value), None
             is_folder = self.wraps and self._listing.leading(access.agent, key).keys() - {key}
         except AmbitError as error:
             return None, said(error)

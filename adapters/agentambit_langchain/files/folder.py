@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import errno
 import os
 import re
@@ -11,10 +10,11 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from agentambit import Entry, InvalidInput, Workspace
-from agentambit.adapting import Binding, Owners, Row, Shelf, Slot, normalised, outage
+from agentambit.adapting import Binding, Owners, Row, Shelf, Slot, as_file, normalised, outage, stored
 from agentambit.model.values import MAX_BYTES, Json, quote
 
 _OWN = ".ambit"
@@ -35,15 +35,14 @@ class FolderShelf(Shelf):
         if self._is_closed(_folded(str(root))):
             raise InvalidInput(f"{root} is among the workspace's own files: wrap another folder")
 
-    def _top(self, tag: str) -> Path:
-        return self.root / COPIES / tag if tag else self.root
-
     def _is_open(self, name: str, place: str) -> bool:
         return not (name.casefold().startswith(_OWN) or self._is_closed(_folded(place)))
 
     def place(self, key: str, tag: str = "") -> Path | None:
         """Where a file or folder is, or None if that is closed to models."""
-        place = str(self._top(tag))
+        if key and not _is_plain(key):
+            return None
+        place = str(self.root / COPIES / tag if tag else self.root)
         for name in key.split("/") if key else ():
             place = os.path.join(place, name)  # noqa: PTH118  (quicker)
             is_alias = os.name == "nt" and (":" in name or "~" in name or name[-1] in ". ")
@@ -60,9 +59,9 @@ class FolderShelf(Shelf):
 
     def put(self, slot: Slot, entry: Entry) -> None:
         key = _key(slot.path)
-        if not _is_plain(key) or (file := self.place(key, slot.tag)) is None:
+        if (file := self.place(key, slot.tag)) is None:
             raise InvalidInput(f"{quote(key)} cannot be a file's path")
-        content = _content(entry.value)
+        content = as_bytes(as_file(entry).value)
         draft = file.with_name(f"{_OWN}-{uuid4().hex}")
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +87,7 @@ class FolderShelf(Shelf):
 
     def content(self, key: str, tag: str) -> bytes | None:
         """What a file holds, or None if there is none."""
-        if not _is_plain(key) or (file := self.place(key, tag)) is None:
+        if (file := self.place(key, tag)) is None:
             return None
         try:
             if not stat.S_ISREG((found := file.stat()).st_mode):
@@ -160,6 +159,10 @@ class FolderShelf(Shelf):
         rows = filter(None, self.fetch(list(slots)))
         return [row._replace(native=f"/{_key(row.slot.path)}") for row in rows]
 
+    def copy_of(self, entry: Entry) -> Any:
+        value = entry.value
+        return value if isinstance(value, str) else _value(as_bytes(as_file(entry).value))
+
     def address(self, path: str) -> str:
         """Paths that some file systems take for the same one have one owner."""
         return _folded(_key(path))
@@ -197,17 +200,16 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
 
-def _value(content: bytes) -> object:
+def _value(content: bytes) -> Any:
+    return stored(text_or_bytes(content))
+
+
+def text_or_bytes(content: bytes) -> str | bytes:
     try:
         return content.decode()
     except UnicodeDecodeError:
-        return {"base64": base64.b64encode(content).decode()}
+        return content
 
 
-def _content(value: object) -> bytes:
-    match value:
-        case str():
-            return value.encode()
-        case {"base64": str(encoded)}:
-            return base64.b64decode(encoded)
-    raise InvalidInput("a file holds text or bytes")
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content

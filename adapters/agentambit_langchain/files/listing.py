@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from agentambit import Agent, Entry, InvalidInput
-from agentambit.adapting import Binding, Guard, Owners, Row, ScopeCaches, Slot, tag_of
-from agentambit_langchain.files.folder import FolderShelf, Stats
+from agentambit.adapting import Binding, Guard, Owners, Row, ScopeCaches, Slot, are_paths, as_file, tag_of
+from agentambit_langchain.files.folder import FolderShelf, Stats, as_bytes
 
 _CACHE_BYTES, _FILE_BYTES = 64 * 1024 * 1024, 300
 
@@ -34,9 +34,9 @@ class _Index:
         return _FILE_BYTES * len(self.files)
 
     def put(self, entry: Entry) -> None:
-        value = entry.value
-        size = len(value.encode()) if isinstance(value, str) else len(str(value)) * 3 // 4
-        self.files[entry.key] = File(size, entry.written_at.isoformat())
+        if are_paths([entry.key]):
+            size = len(as_bytes(as_file(entry).value))
+            self.files[entry.key] = File(size, entry.written_at.isoformat())
 
     def drop(self, key: str) -> None:
         self.files.pop(key, None)
@@ -86,14 +86,10 @@ class FolderListing(Listing):
         tag, wanted, found = self._tag(agent), text.encode(errors="replace"), []
         for key in keys:
             with suppress(InvalidInput):  # it is too large
-                content = self._shelf.content(key, tag)
-                if wanted in (content if content is not None else self._plain(key)):
+                if wanted in (self._shelf.content(key, tag) or self._shelf.content(key, "") or b""):
                     self._guard.settle(agent, [self._path(key)])
                     found.append(key)
         return found
-
-    def _plain(self, key: str) -> bytes:
-        return self._shelf.content(key, "") or b""
 
     def _tag(self, agent: Agent) -> str:
         return tag_of(self._binding.namespace, self._binding.membership(agent)[0])
