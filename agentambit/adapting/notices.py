@@ -68,9 +68,9 @@ class PendingNotices:
             if _collected.get() is None:
                 self.keep(notice)
 
-    def keep(self, notice: str) -> None:
-        """Keep a `notice` for the running call's recipient. Only its latest 20 are kept."""
-        if (recipient := self._recipient()) is not None:
+    def keep(self, notice: str, recipient: Hashable | None = None) -> None:
+        """Keep a `notice` for a `recipient`, by default the running call's. Each has at most 20."""
+        if (recipient := recipient or self._recipient()) is not None:
             kept = self._waiting.put(recipient, [], replace=False)
             kept[:] = [*(each for each in kept[1 - _MOST_KEPT :] if each != notice), notice]
 

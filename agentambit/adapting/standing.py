@@ -126,12 +126,16 @@ def _look_up(place: _Place, keys: Iterable[str], call: CallInfo | None) -> Page 
 def _not_outdated(told: list[str], namespace: str, keys: set[str], page: Page) -> list[str]:
     """Leave out what was said of these keys, where the page says how they stand."""
     asked = [quote(f"{namespace}/{key}") for key in keys]
-    found = [quote(entry.path) for entry in page if entry.key in keys]
+    found = {quote(entry.path): entry for entry in page if entry.key in keys}
 
     def is_outdated(notice: str) -> bool:
         if _ABOUT_AN_ENTRY.match(notice):
             return any(path in notice for path in asked)
-        return "\nDISPUTED: " in notice and any(path in notice for path in found)  # a receipt
+        # A receipt. It is the only word of a clash that left no dispute, as one with a delete does.
+        return "\nDISPUTED: " in notice and any(
+            path in notice and (entry.notice or f"{path} as version {entry.version}." not in notice)
+            for path, entry in found.items()
+        )
 
     return [notice for notice in told if not is_outdated(notice)]
 
