@@ -20,7 +20,7 @@ from agentambit.adapting.owners import Owner, Owners, tag_of
 from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry
-from agentambit.errors import InvalidInput, Unavailable, VersionConflict
+from agentambit.errors import Blocked, InvalidInput, Unavailable, VersionConflict
 from agentambit.model import Kind, values
 from agentambit.model.names import EXTERNAL, Scope, split_path
 
@@ -174,6 +174,8 @@ class Mirror:
 
         slot, row, owner, hidden = self._locate(place, path, entry, listed)
         if entry and behind(entry):
+            if row and self._shelf.edited_by_people:
+                entry = self._with_outside_edit(place, row, entry)
             self._copy(place, slot, entry)
         elif entry and not self.agree(entry, row):
             if self._is_late_copy(place, path, row):
@@ -200,7 +202,8 @@ class Mirror:
         plain, tagged = Slot(path), Slot(path, place.tag)
         if not listed and (owner := self._owners.remembered(name)):
             slot = plain if owner.tag == place.tag else tagged
-            row = None if entry and behind(entry) else self._shelf.fetch([slot])[0]
+            is_doomed = entry and behind(entry) and not self._shelf.edited_by_people
+            row = None if is_doomed else self._shelf.fetch([slot])[0]
             return slot, row, owner, False
         # Rows before owners: a row is written only once it has been claimed.
         slots = [plain, tagged]
@@ -217,6 +220,18 @@ class Mirror:
         if ours:
             return plain, plain_row, owner, False
         return tagged, tagged_row, owner, bool(plain_row) and self.is_unassigned(path, owner)
+
+    def _with_outside_edit(self, place: MirroredScope, row: Row, entry: Entry) -> Entry:
+        """Take in an edit of a row that was out of date, as a write from the version it copied."""
+        agent, base = place.external, entry.annotations.get(MIRRORED) or 0
+        since = agent.history(entry.path, after=max(base - 1, 0), own_scope_only=True)
+        if any(self.agree(version, row) for version in since if not version.deleted):
+            return entry
+        try:
+            agent.commit([agent.stage(entry.path, row.value, keep_ttl=True, reason=FOUND, seen=base)])
+        except Blocked:  # a person cannot be refused, and the history has the other side
+            self._adopt(place, entry.path, row, entry.version)
+        return place.peek(entry.key) or entry
 
     def _settle_orphan(self, place: MirroredScope, row: Row) -> None:
         """The scope has a row, and no live entry."""
@@ -280,6 +295,7 @@ class Mirror:
         return any(
             not self._copied.get((place.tag, path, older.version))
             and (older.deleted if row is None else self.agree(older, row))
+            and (row is None or self._shelf.could_be_copy(row, older))
             for newer, older in pairwise(versions)
             if newer.written_at >= since
         )

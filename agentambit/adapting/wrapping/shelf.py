@@ -53,6 +53,8 @@ class Shelf(ABC):
     append_only = False
     """Set for a store that can only add and search. `fetch` and `remove` are then never called,
     and the guard hides the copies that it cannot remove."""
+    edited_by_people = False
+    """Set for a store whose rows people edit. Each is then looked at before it is replaced."""
 
     @abstractmethod
     def put(self, slot: Slot, entry: Entry) -> None:
@@ -97,6 +99,10 @@ class Shelf(ABC):
     def annotations(self, row: Row) -> dict[str, Any]:
         """What to keep beside a value that is adopted from this `row`."""
         return {}
+
+    def could_be_copy(self, row: Row, entry: Entry) -> bool:
+        """False if a `row` that has the value of an `entry` is known not to come from `put`."""
+        return True
 
     def copy_of(self, entry: Entry) -> Any:
         """The row's value once `put` has stored this `entry`."""
