@@ -175,7 +175,7 @@ class Mirror:
         slot, row, owner, hidden = self._locate(place, path, entry, listed)
         if entry and behind(entry):
             if row and self._shelf.edited_by_people:
-                entry = self._with_outside_edit(place, row, entry)
+                entry = self._with_outside_edit(place, row, entry, bool(owner or slot.tag))
             self._copy(place, slot, entry)
         elif entry and not self.agree(entry, row):
             if self._is_late_copy(place, path, row):
@@ -221,14 +221,20 @@ class Mirror:
             return plain, plain_row, owner, False
         return tagged, tagged_row, owner, bool(plain_row) and self.is_unassigned(path, owner)
 
-    def _with_outside_edit(self, place: MirroredScope, row: Row, entry: Entry) -> Entry:
+    def _with_outside_edit(
+        self, place: MirroredScope, row: Row, entry: Entry, is_owned: bool
+    ) -> Entry:
         """Take in an edit of a row that was out of date, as a write from the version it copied."""
         agent, base = place.external, entry.annotations.get(MIRRORED) or 0
         since = agent.history(entry.path, after=max(base - 1, 0), own_scope_only=True)
-        if any(self.agree(version, row) for version in since if not version.deleted):
+        kept = {each.version: each for each in since if each.value is not None}
+        # Without its base, an edit cannot be told from the copy of a version that was erased.
+        if (is_owned and base not in kept) or any(self.agree(each, row) for each in kept.values()):
             return entry
         try:
-            agent.commit([agent.stage(entry.path, row.value, keep_ttl=True, reason=FOUND, seen=base)])
+            agent.commit(
+                [agent.stage(entry.path, row.value, keep_ttl=True, reason=FOUND, seen=base)]
+            )
         except Blocked:  # a person cannot be refused, and the history has the other side
             self._adopt(place, entry.path, row, entry.version)
         return place.peek(entry.key) or entry
