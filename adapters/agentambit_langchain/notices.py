@@ -35,6 +35,11 @@ class _Pending(PendingNotices):
 pending = _Pending(lambda: (task := current_task()) and _address(task, reader_of(task)))
 
 
+def keep_for(task: Task, notice: str) -> None:
+    """Keep a `notice` for the models of a `task` other than the running one."""
+    pending.keep(notice, _address(task, reader_of(task)))
+
+
 def _readers(task: Task) -> list[Hashable]:
     """The task, its graph's tools and hooks, and the plain nodes that it runs in."""
     readers = [reader_of(task), (task.invocation.run.id, place_of(task))]

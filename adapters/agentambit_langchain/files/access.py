@@ -11,9 +11,12 @@ from langgraph.config import get_config
 
 from agentambit import Agent, Blocked, Entry, Kind, Receipt
 from agentambit.adapting import Documents, Memory, Write, as_file, withheld_notices
+from agentambit.tools import outcome_of
 from agentambit_langchain.caller import call_of, current_task, reader_of
 from agentambit_langchain.files.pages import PartialReads
 from agentambit_langchain.internals import DEEPAGENTS, READ
+from agentambit_langchain.notices import keep_for
+from agentambit_langchain.runs import Task
 
 DEEPAGENTS.require(subagents, "_FORKED_CONTEXT_KEY")
 _FORKED = subagents._FORKED_CONTEXT_KEY
@@ -58,7 +61,7 @@ class Access:
         path = self._settle(key)
         seen_before = self._seen(path)
         entry = self._documents.read(key)
-        page = entry and page_of(entry)
+        page = page_of(entry) if entry else None
         if entry and page is not None and len(page[:_MOST_SHOWN]) < len(entry.value):
             self._partial.note(self.agent, entry, page[:_MOST_SHOWN], seen_before)
         else:
@@ -93,9 +96,10 @@ class Access:
         """Have the caller's models told of a file that they have not read, while that is due."""
         self._binding.notices.tell(entry.notice)
         if entry.notice and (task := current_task()):
-            task.invocation.run.standing.note(
-                reader_of(task), self._binding, self.agent, entry.path
-            )
+            self._follow(task, entry.path)
+
+    def _follow(self, task: Task, path: str) -> None:
+        task.invocation.run.standing.note(reader_of(task), self._binding, self.agent, path)
 
     def tell_withheld(self, keys: Sequence[str]) -> None:
         self._binding.notices.tell(*withheld_notices(self._binding.namespace, keys))
@@ -141,10 +145,10 @@ class Access:
         """Land the writes. Whoever delegated to the writer hears of a clash too."""
         receipts = self._memory.commit([(self.agent, write) for write in writes])
         for write, receipt in zip(writes, receipts, strict=True):
-            task = receipt.violation and current_task()
+            task = current_task() if receipt.violation else None
             while task and (task := task.invocation.caller):
-                standing = task.invocation.run.standing
-                standing.note(reader_of(task), self._binding, self.agent, write.path)
+                self._follow(task, write.path)
+                keep_for(task, outcome_of(receipt, write.path))
         return receipts
 
 

@@ -21,7 +21,6 @@ _as_text = lru_cache(maxsize=4096)(datetime.isoformat)
 _OTHER_ENDS = "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 
 
-
 class Rejected(InvalidInput):
     """A mistake for which the stock backends have their own words."""
 

@@ -57,7 +57,6 @@ _OFFLOADED = {
     f"*{folder}/*": {"on_contention": "log", "merge": False, "compare": "value"}
     for folder in ("large_tool_results", "conversation_history")
 }
-_FILES_AT_ONCE = 200
 
 
 class AmbitBackend(BackendProtocol):
@@ -97,7 +96,9 @@ class AmbitBackend(BackendProtocol):
         shelf = None if wraps is None else FolderShelf(wraps.cwd, binding)
         self._memory = Memory(binding, shelf)
         guard = self._memory.guard
-        self._listing = FolderListing(binding, guard, shelf) if guard and shelf else Listing(binding)
+        self._listing = (
+            FolderListing(binding, guard, shelf) if guard and shelf else Listing(binding)
+        )
 
     def _access(self) -> Access:
         if not is_off_loop():
@@ -237,8 +238,7 @@ class AmbitBackend(BackendProtocol):
     def _lines(
         self, access: Access, names: list[str], text: str
     ) -> Iterator[tuple[Entry, GrepMatch]]:
-        for start in range(0, len(names), _FILES_AT_ONCE):
-            some = self._listing.having(access.agent, names[start : start + _FILES_AT_ONCE], text)
+        for some in self._listing.having(access.agent, names, text):
             for entry in access.glance(some):
                 if isinstance(entry.value, str) and text in entry.value:
                     for number, line in enumerate(entry.value.split("\n"), 1):

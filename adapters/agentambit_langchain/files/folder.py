@@ -14,7 +14,17 @@ from typing import Any
 from uuid import uuid4
 
 from agentambit import Entry, InvalidInput, Workspace
-from agentambit.adapting import Binding, Owners, Row, Shelf, Slot, as_file, normalised, outage, stored
+from agentambit.adapting import (
+    Binding,
+    Owners,
+    Row,
+    Shelf,
+    Slot,
+    as_file,
+    normalised,
+    outage,
+    stored,
+)
 from agentambit.model.values import MAX_BYTES, Json, quote
 
 _OWN = ".ambit"
@@ -28,6 +38,8 @@ Stats = dict[str, os.stat_result]
 
 class FolderShelf(Shelf):
     """It follows no link, since one could lead out of the root or to another scope's file."""
+
+    edited_by_people = True
 
     def __init__(self, root: Path, binding: Binding) -> None:
         self.root, self._binding, self._owners = root, binding, Owners(binding)
@@ -44,9 +56,9 @@ class FolderShelf(Shelf):
             return None
         place = str(self.root / COPIES / tag if tag else self.root)
         for name in key.split("/") if key else ():
-            place = os.path.join(place, name)  # noqa: PTH118  (quicker)
+            place = os.path.join(place, name)
             is_alias = os.name == "nt" and (":" in name or "~" in name or name[-1] in ". ")
-            if is_alias or not self._is_open(name, place) or os.path.islink(place):  # noqa: PTH114
+            if is_alias or not self._is_open(name, place) or os.path.islink(place):
                 return None
         return Path(place)
 
@@ -71,6 +83,7 @@ class FolderShelf(Shelf):
                 out.write(content)
                 out.flush()
                 os.fsync(out.fileno())  # a file cut short would pass for a person's edit
+            os.utime(draft, (entry.written_at.timestamp(),) * 2)
             draft.replace(file)
         except (FileExistsError, IsADirectoryError, NotADirectoryError):
             raise InvalidInput(f"a file or folder is in the way of {quote(key)}") from None
@@ -158,6 +171,14 @@ class FolderShelf(Shelf):
     def _rows(self, slots: Iterable[Slot]) -> list[Row]:
         rows = filter(None, self.fetch(list(slots)))
         return [row._replace(native=f"/{_key(row.slot.path)}") for row in rows]
+
+    def could_be_copy(self, row: Row, entry: Entry) -> bool:
+        """`put` dates a file as its version is, as nearly as the file system can."""
+        with suppress(OSError):
+            if file := self.place(_key(row.slot.path), row.slot.tag):
+                dated = file.stat().st_mtime
+                return abs(dated - entry.written_at.timestamp()) < (1e-4 if dated % 1 else 2)
+        return False
 
     def copy_of(self, entry: Entry) -> Any:
         value = entry.value

@@ -9,10 +9,21 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from agentambit import Agent, Entry, InvalidInput
-from agentambit.adapting import Binding, Guard, Owners, Row, ScopeCaches, Slot, are_paths, as_file, tag_of
+from agentambit.adapting import (
+    Binding,
+    Guard,
+    Owners,
+    Row,
+    ScopeCaches,
+    Slot,
+    are_paths,
+    as_file,
+    tag_of,
+)
 from agentambit_langchain.files.folder import FolderShelf, Stats, as_bytes
 
 _CACHE_BYTES, _FILE_BYTES = 64 * 1024 * 1024, 300
+_AT_ONCE = 200
 
 
 class File(NamedTuple):
@@ -64,9 +75,9 @@ class Listing:
         """As `under`, but of each folder inside it may give only some files."""
         return self.under(agent, folder)
 
-    def having(self, agent: Agent, keys: list[str], text: str) -> list[str]:
-        """Those of the `keys` whose files may have a `text` in them, ready to be loaded."""
-        return keys
+    def having(self, agent: Agent, keys: list[str], text: str) -> Iterator[list[str]]:
+        """Those of the `keys` whose files may have a `text` in them, in batches to be loaded."""
+        return (keys[start : start + _AT_ONCE] for start in range(0, len(keys), _AT_ONCE))
 
 
 class FolderListing(Listing):
@@ -82,14 +93,13 @@ class FolderListing(Listing):
     def leading(self, agent: Agent, folder: str) -> Files:
         return self._files(agent, folder, is_whole=False)
 
-    def having(self, agent: Agent, keys: list[str], text: str) -> list[str]:
-        tag, wanted, found = self._tag(agent), text.encode(errors="replace"), []
+    def having(self, agent: Agent, keys: list[str], text: str) -> Iterator[list[str]]:
+        tag, wanted = self._tag(agent), text.encode(errors="replace")
         for key in keys:
             with suppress(InvalidInput):  # it is too large
                 if wanted in (self._shelf.content(key, tag) or self._shelf.content(key, "") or b""):
                     self._guard.settle(agent, [self._path(key)])
-                    found.append(key)
-        return found
+                    yield [key]
 
     def _tag(self, agent: Agent) -> str:
         return tag_of(self._binding.namespace, self._binding.membership(agent)[0])
@@ -99,11 +109,12 @@ class FolderListing(Listing):
 
     def _files(self, agent: Agent, folder: str, is_whole: bool) -> Files:
         self._guard.catch_up(agent, self._binding.namespace)
-        known, found = super().under(agent, folder), {}
+        known = super().under(agent, folder)
+        found: Files = {}
         for tag in ("", self._tag(agent)):
             files, folders = self._shelf.scan(folder, tag)
             if not (files or folders) and (place := self._shelf.place(folder, tag)):
-                files = {folder: place.stat()} if os.path.isfile(place) else {}  # noqa: PTH113
+                files = {folder: place.stat()} if os.path.isfile(place) else {}
             found |= self._own(agent, files, tag, known)
             for each in folders:
                 for files in self._shelf.walk(each, tag):

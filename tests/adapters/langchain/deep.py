@@ -2,7 +2,6 @@
 
 import threading
 
-
 from deepagents import create_deep_agent
 
 from agentambit import acting_as

@@ -71,7 +71,9 @@ async def test_sub_agents_that_rewrite_different_lines_keep_both(ws, is_async):
     plant(backend := AmbitBackend(workspace=ws), RULES)
     meet = meeting()
     subagents = team(a=[reads(), meet, rewrites(*POSTGRES)], b=[reads(), meet, rewrites(*RUST)])
-    lead = create_deep_agent(Model(turns=[delegates("a", "b")]), backend=backend, subagents=subagents)
+    lead = create_deep_agent(
+        Model(turns=[delegates("a", "b")]), backend=backend, subagents=subagents
+    )
     await lead.ainvoke(GO) if is_async else lead.invoke(GO)
     assert text_of(backend) == BOTH and ws.violations() == []
     _, first, second = writers(ws, "deepagents")
@@ -116,10 +118,18 @@ def test_forked_sub_agents_have_what_their_parent_read(backend, file_ws):
     assert text_of(backend) == BOTH and file_ws.violations() == []
 
 
-def test_edits_in_one_turn_all_land(backend, file_ws):
-    plant(backend, "".join(f"task {n}: open\n" for n in range(8)))
-    run(backend, "lead", reads(), [edits(f"{n}: open", f"{n}: done") for n in range(8)])
-    assert text_of(backend).count("done") == 8 and file_ws.violations() == []
+def test_edits_side_by_side_all_land(backend, file_ws):
+    plant(backend, "".join(f"{name}: open\n" for name in "abcd"))
+    meet = meeting(4)
+    subagents = team(**{n: [reads(), meet, edits(f"{n}: open", f"{n}: done")] for n in "abcd"})
+    run(backend, "lead", delegates(*"abcd"), subagents=subagents)
+    assert text_of(backend).count("done") == 4 and file_ws.violations() == []
+
+
+def test_the_lead_hears_of_a_delete_that_lost_a_change(backend):
+    turns = [reads(), meanwhile(backend, "qin", *MONGO), ("delete", {"file_path": FILE})]
+    lead = run(backend, "lead", delegates("a"), subagents=team(a=turns))
+    assert "Mongo" in lead.last_prompt.partition("DISPUTED")[2]
 
 
 @pytest.mark.parametrize(("action", "says"), [("block", "REFUSED"), ("hold", "NOT SAVED YET")])

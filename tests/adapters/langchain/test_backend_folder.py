@@ -86,6 +86,25 @@ def test_a_persons_edit_of_the_same_line_is_a_clash(backend, root):
     assert '"external"' in notice and "Mongo" in notice
 
 
+def test_a_writer_is_told_that_a_person_had_deleted_the_file(backend, root):
+    model = run(backend, "warren", reads(), (root / "AGENTS.md").unlink, writes(BOTH))
+    assert "it changed after" in model.last_prompt.partition("DISPUTED")[2]
+
+
+def test_a_persons_edit_merges_with_a_change_that_had_not_reached_the_file(backend, root, file_ws):
+    text_of(backend)
+    file_ws.agent("ann").resolve(ENTRY, RULES.replace(*POSTGRES))
+    (root / "AGENTS.md").write_bytes(RULES.replace(*RUST).encode())
+    assert text_of(backend) == BOTH and on_disk(root) == {"AGENTS.md": BOTH}
+    assert file_ws.violations() == []
+
+
+def test_a_person_can_undo_an_edit_that_another_process_has_just_made(backend, root, file_ws):
+    backend.edit(FILE, *RUST)
+    (root / "AGENTS.md").write_bytes(RULES.encode())
+    assert text_of(AmbitBackend(FilesystemBackend(root), file_ws)) == RULES
+
+
 def test_a_person_creates_deletes_and_restores_a_file(backend, root, file_ws):
     (root / "new/deep").mkdir(parents=True)
     for _ in range(2):
@@ -94,7 +113,10 @@ def test_a_person_creates_deletes_and_restores_a_file(backend, root, file_ws):
         (root / "new/deep/a.md").unlink()
         assert paths(backend) == [FILE]
     history = file_ws.agent("ann").history("deepagents/new/deep/a.md")
-    assert [(e.agent_id, e.deleted) for e in history] == [("external", True), ("external", False)] * 2
+    assert [(e.agent_id, e.deleted) for e in history] == [
+        ("external", True),
+        ("external", False),
+    ] * 2
 
 
 def test_listing_takes_nothing_into_ambit(backend, file_ws):
@@ -163,6 +185,19 @@ def test_a_file_that_was_erased_elsewhere_is_never_shown(root, file_ws):
         assert "diary.md" in on_disk(root)
         assert paths(AmbitBackend(FilesystemBackend(root), file_ws)) == []
     assert "diary.md" not in on_disk(root)
+
+
+@pytest.mark.parametrize("is_replaced_first", [False, True])
+def test_erased_text_does_not_come_back_as_a_persons_edit(root, file_ws, is_replaced_first):
+    plant(AmbitBackend(FilesystemBackend(root), file_ws), "private\n", "ann", "/a.md")
+    gc.collect()
+    steps = [
+        lambda: file_ws.erase(agent_id="ann"),
+        lambda: file_ws.agent("bob").resolve("deepagents/a.md", "public\n"),
+    ]
+    for step in steps[::-1] if is_replaced_first else steps:
+        step()
+    assert text_of(AmbitBackend(FilesystemBackend(root), file_ws), "/a.md") == "public\n"
 
 
 @posix

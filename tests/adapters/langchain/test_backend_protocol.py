@@ -132,7 +132,9 @@ def test_line_ends_survive_an_edit_that_quotes_what_read_showed(pair):
     assert backend.download_files(["/a.txt"])[0].content == b"1\r\n2\r\n3\r\n4"
 
 
-@pytest.mark.parametrize("path", ["/../x", "a/../../x", "..\\x", "", "/a\0b", "/\ud800", "x" * 2000])
+@pytest.mark.parametrize(
+    "path", ["/../x", "a/../../x", "..\\x", "", "/a\0b", "/\ud800", "x" * 2000]
+)
 def test_a_bad_path_is_an_error_result(pair, path):
     backend = pair[0]
     answers = [
@@ -158,7 +160,18 @@ def test_text_that_cannot_be_stored_changes_nothing(pair):
 
 def test_globs_mean_what_they_mean_to_deepagents():
     chance = random.Random(0)
-    pieces = [*"aab.//*?", "**/", "/**", "[ab]", "[!a]", "[a-c]", "{a,b}", "\\*", "[[:digit:]]", "["]
+    pieces = [
+        *"aab.//*?",
+        "**/",
+        "/**",
+        "[ab]",
+        "[!a]",
+        "[a-c]",
+        "{a,b}",
+        "\\*",
+        "[[:digit:]]",
+        "[",
+    ]
     names = "a", "b", "ab", "aab", ".a", "a.b", "1", "*", "["
     keys = ["/".join(chance.choices(names, k=chance.randint(1, 4))) for _ in range(200)]
     for _ in range(600):
