@@ -33,8 +33,9 @@ def test_the_readme():
     assert "read by tony" in output
 
 
-def test_the_python_page():
-    examples = blocks("docs/python.md", "python")
+@pytest.mark.parametrize("page", ["python", "documents"])
+def test_a_pages_examples(page):
+    examples = blocks(f"docs/{page}.md", "python")
     assert run(sys.executable, "-c", "\n".join([*examples, "print('ran')"])) == "ran\n"
 
 

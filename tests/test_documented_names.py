@@ -157,7 +157,7 @@ def test_names_that_the_manual_lists_as_in_a_package_are_in_it():
 def test_an_adapter_exports_the_classes_and_functions_on_its_page(adapter):
     page = PAGES[f"{adapter}.md"]
     code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", page))
-    classes = re.findall(r"\bAmbit[A-Z]\w+", code)
+    classes = re.findall(r"\b(?:Async)?Ambit[A-Z]\w+", code)
     functions = re.findall(r"(?<![\w.])([a-z_]+)\(", code)
     others = {*NOT_EXPORTS.get(adapter, "").split(), *dir(builtins)}
     names = found((name for name in classes + functions if name not in others), at_least=3)

@@ -7,32 +7,33 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Iterable
+from itertools import islice
 
 from anthropic.tools import ToolError
 
-from agentambit import Entry, Kind
+from agentambit import Blocked, Entry, InvalidInput, Kind
 from agentambit.adapting import Documents, lines_with, normalised, tell, withheld_notices
 from agentambit.model.values import printable, quote
 
 ROOT = "/memories"
 _MOST_LINES = 999_999
 _MOST_NOTICES = 10
-_FOLDER_SIZE = 4096
+_MOST_PLACES = 2000
+_FOLDER_SIZE = "4K"
 
 
 def view(files: Documents, path: str, view_range: list[int] | None) -> str:
-    key, first, last = _key(path), 1, -1
-    if view_range and len(view_range) == 2:
-        first, last = max(1, view_range[0]), view_range[1]
-    entry = files.read(key, peek=True) if key else None
-    if entry is None:
+    key, wanted, shown = _key(path), slice(0, None), None
+    if key and view_range and len(view_range) == 2:
+        first, last = view_range
+        wanted = slice(max(1, first) - 1, None if last == -1 else last)
+        if entry := files.read(key, peek=True):
+            shown = range(1, len(_lines(entry, path)) + 1)[wanted]
+    if not key or (entry := files.read(key, shown=shown)) is None:
         return _listing(files, key, path)
-    shown = range(1, len(_lines(entry, path)) + 1)[first - 1 : None if last == -1 else last]
-    if (entry := files.read(key, shown=shown)) is None:
-        raise _missing(path)
     tell(entry.notice)
-    lines = _lines(entry, path)[first - 1 : None if last == -1 else last]
-    return f"Here's the content of {path} with line numbers:\n{_numbered(lines, first)}"
+    numbered = _numbered(_lines(entry, path)[wanted], wanted.start + 1)
+    return f"Here's the content of {path} with line numbers:\n{numbered}"
 
 
 def create(files: Documents, path: str, file_text: str) -> str:
@@ -41,7 +42,11 @@ def create(files: Documents, path: str, file_text: str) -> str:
             raise _fault("already exists", path)
         return file_text
 
-    files.update(_free(files, path), made)
+    try:
+        files.update(_key(path), made)
+    except (InvalidInput, Blocked):
+        _free(files, path)  # where the reference has words for it
+        raise
     return f"File created successfully at: {path}"
 
 
@@ -56,7 +61,7 @@ def str_replace(files: Documents, path: str, old_str: str, new_str: str) -> str:
                 f"{path}."
             )
         if count > 1:
-            places = ", ".join(map(str, lines_with(text, old_str)))
+            places = ", ".join(map(str, islice(lines_with(text, old_str), _MOST_PLACES)))
             raise ToolError(
                 f"No replacement was performed. Multiple occurrences of old_str `{old_str}` in "
                 f"lines: {places}. Please ensure it is unique"
@@ -192,7 +197,9 @@ def _lines(entry: Entry, path: str) -> list[str]:
 
 
 def _numbered(lines: Iterable[str], first: int) -> str:
-    return "\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines, first))
+    return "\n".join(
+        [f"{str(number).rjust(6)}\t{line}" for number, line in enumerate(lines, first)]
+    )
 
 
 def _listing(files: Documents, key: str, path: str) -> str:
@@ -200,13 +207,16 @@ def _listing(files: Documents, key: str, path: str) -> str:
     entries = files.entries(prefix)
     if key and not (entries or entries.withheld):
         raise _missing(path)
-    rows: dict[tuple[str, ...], tuple[int, str]] = {}
+    rows = {}  # by their names joined with NUL, so that a folder's files sort right after it
     for entry in entries:
-        names = tuple(entry.key[len(prefix) :].split("/", 2))
-        for depth, name in enumerate(names[:2], 1):
-            if name.startswith("."):
-                break
-            rows[names[:depth]] = (_FOLDER_SIZE, "/") if depth < len(names) else (_bytes(entry), "")
+        name, slash, rest = entry.key[len(prefix) :].partition("/")
+        inner, deeper, _ = rest.partition("/")
+        if name[0] != ".":
+            rows[name] = _row(prefix + name, None if slash else entry)
+            if slash and inner[0] != ".":
+                rows[f"{name}\0{inner}"] = _row(
+                    f"{prefix}{name}/{inner}", None if deeper else entry
+                )
     notices = [entry.notice for entry in entries if entry.dispute]
     notices += withheld_notices(files.namespace, entries.withheld)
     notices += [f"DAMAGED: {quote(each)} cannot be read." for each in entries.damaged]
@@ -216,21 +226,20 @@ def _listing(files: Documents, key: str, path: str) -> str:
         tell(
             f"({len(notices) - _MOST_NOTICES} more files have notices: view a file to see its own)"
         )
-    lines = [
-        f"Here're the files and directories up to 2 levels deep in {path}, excluding hidden items:",
-        f"{_size(_FOLDER_SIZE)}\t{path}",
-    ]
-    for names, (size, end) in sorted(rows.items()):
-        lines.append(f"{_size(size)}\t{ROOT}/{printable(prefix + '/'.join(names))}{end}")
+    heading = f"Here're the files and directories up to 2 levels deep in {path}, excluding hidden"
+    lines = [f"{heading} items:", f"{_FOLDER_SIZE}\t{path}", *map(rows.__getitem__, sorted(rows))]
     return "\n".join(lines)
 
 
-def _bytes(entry: Entry) -> int:
-    return len(entry.value.encode() if isinstance(entry.value, str) else entry.value)
+def _row(key: str, file: Entry | None) -> str:
+    if file is None:
+        return f"{_FOLDER_SIZE}\t{ROOT}/{printable(key)}/"
+    data = file.value.encode() if isinstance(file.value, str) else file.value
+    return f"{_size(len(data))}\t{ROOT}/{printable(key)}"
 
 
 def _size(size: float) -> str:
     units = "BKM"
     while size >= 1024 and units[1:]:
         size, units = size / 1024, units[1:]
-    return f"{size:.{0 if size == int(size) else 1}f}{units[0]}"
+    return f"{int(size)}{units[0]}" if size == int(size) else f"{size:.1f}{units[0]}"

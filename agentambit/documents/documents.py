@@ -11,18 +11,18 @@ from typing import Any, TypeVar
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry, Page, Receipt
 from agentambit.documents.blame import Line, blame
-from agentambit.documents.content import Content, as_file, binary, stored, text_of
+from agentambit.documents.content import Content, as_file, stored, text_of
 from agentambit.documents.editing import replaced
-from agentambit.documents.lines import as_lines
 from agentambit.documents.paths import are_paths, key_prefix, normalised
 from agentambit.documents.placing import check_room, stage_move
 from agentambit.documents.searching import Match, matches
+from agentambit.documents.seeing import glimpse, hides_news
 from agentambit.errors import InvalidInput, VersionConflict
 from agentambit.model import Kind
 from agentambit.model.config import DEFAULT_OPTIONS
-from agentambit.model.matching import changed_lines
 from agentambit.model.requests import Write
 from agentambit.model.values import quote
+from agentambit.tools import ever_held
 
 T = TypeVar("T")
 NAMESPACE = "docs"
@@ -79,25 +79,11 @@ class Documents:
             An entry whose value is the text, or the bytes of a binary file. None if there is none.
         """
         entry = self._peek(path) if peek or shown is not None else None
-        if entry and shown is not None and not peek and self._hides_news(entry, shown):
-            self._version(entry.path, entry.version)  # the audit still has to say who was given it
+        if entry and shown is not None and not peek and hides_news(self.agent, entry, shown):
+            glimpse(self.agent, entry.path, entry.version)
         elif not peek:
             entry = self.agent.read(self._at(path), per_user=True)
         return entry and as_file(entry)
-
-    def _hides_news(self, entry: Entry, shown: range) -> bool:
-        lines = as_lines(as_file(entry).value) if binary(entry.value) is None else [""]
-        if shown.start <= 1 and shown.stop > len(lines):
-            return False
-        base = self._version(entry.path, self.agent.seen(entry.path) or 0)
-        news = changed_lines(as_lines(base.value) if base else [], lines)
-        return any(each.new_start + 1 < shown.start or each.new_end >= shown.stop for each in news)
-
-    def _version(self, path: str, number: int) -> Entry | None:
-        if not number:
-            return None
-        found = self.agent.history(path, after=number - 1, upto=number, own_scope_only=True)
-        return found[0] if found else None
 
     def _peek(self, path: str) -> Entry | None:
         page = self.agent.entries(self.namespace, keys=[normalised(path)], peek=True)
@@ -180,7 +166,7 @@ class Documents:
     def _in_place(self, path: str, change: Callable[[str | None], str], only_adds: bool) -> Receipt:
         def attempt() -> Receipt:
             entry, at = self._peek(path), self._at(path)
-            text, version = change(entry and text_of(entry)), entry.version if entry else 0
+            text, version = change(text_of(entry) if entry else None), entry.version if entry else 0
             _check_text(text)
             if entry is None:
                 check_room(self.agent, self.namespace, normalised(path))
@@ -191,6 +177,28 @@ class Documents:
             return self.commit([write])[0]
 
         return _until_it_lands(attempt)
+
+    def resolve(self, path: str, text: Content, reason: str = "") -> Receipt:
+        """Settle a dispute by storing the file as it should stand.
+
+        Args:
+            path: The file's path.
+            text: All of its text, or bytes.
+            reason: Why, for its history.
+
+        Returns:
+            The receipt.
+
+        Raises:
+            InvalidInput: The file has never existed.
+            VersionConflict: It has changed since this agent read it.
+        """
+        if not ever_held(self.agent, at := self._at(path)):
+            raise no_file(path)
+        write = self.agent.stage(
+            at, stored(text), Kind.RESOLVE, self.agent.seen(at), keep_ttl=True, reason=reason
+        )
+        return self.commit([write])[0]
 
     def delete(self, path: str, expected_version: int | None = None) -> Receipt:
         """Remove a file, and keep its history.

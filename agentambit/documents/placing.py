@@ -38,7 +38,8 @@ def stage_move(agent: Agent, entry: Entry, to: str) -> list[Write]:
         raise InvalidInput(f"settle the dispute before you move the file.\n{entry.notice}")
     if entry.kind is Kind.APPEND:
         raise InvalidInput(f"{quote(entry.key)} is a log, which cannot be moved")
-    ttl_sec = entry.expires_at and max((entry.expires_at - agent.now()).total_seconds(), 0.001)
+    ends = entry.expires_at
+    ttl_sec = max((ends - agent.now()).total_seconds(), 0.001) if ends else None
     return [
         agent.stage(
             f"{entry.namespace}/{to}", entry.value, Kind.SET, 0, ttl_sec,

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from agentambit.client.entry import Entry, Receipt
 from agentambit.documents import sandbox
-from agentambit.documents.content import as_file, lines_of, stored
+from agentambit.documents.content import as_file, stored
 from agentambit.documents.documents import Documents
 from agentambit.documents.paths import are_paths, normalised
 from agentambit.documents.placing import check_room, stage_move
+from agentambit.documents.printed import account_for
 from agentambit.errors import InvalidInput, VersionConflict
 from agentambit.model import Kind
 from agentambit.model.names import check_name
@@ -28,7 +29,6 @@ _LONGEST_COMMAND = 1_000_000
 _PAGE = 250
 _RERUNS = 5
 _MOST_TOLD = 20
-_LINES_COMPARED = 5000
 
 
 class ShellResult(NamedTuple):
@@ -97,16 +97,12 @@ def _attempt(files: Documents, command: str, prefix: str) -> ShellResult:
     output, notices = ran.output[:MOST_OUTPUT], []
     if len(ran.output) > MOST_OUTPUT:
         notices.append(f"Only the first {MOST_OUTPUT:,} characters of the output are shown.")
-    if not all(receipts):
-        return ShellResult(output, ran.status, changed, notices)
-    notices += _notices(files, entries, changed, output)
-    notices += [f"NOT SAVED: {quote(path)} is no plain file of the folder." for path in ran.strays]
-    notices += [f"NOT LOADED: {quote(path)} {why}." for path, why in absent.items()]
-    versions = {path: entry.version for path, entry in entries.items()} | {
-        path: None if receipt.merged else receipt.version for path, receipt in changed.items()
-    }
-    printed = [path for path, data in ran.files.items() if _prints(command, output, path, data)]
-    _count_as_read(files, {path: versions[path] for path in printed})
+    if all(receipts):
+        notices += account_for(files, entries, changed, ran.files, command, output)
+        notices += [
+            f"NOT SAVED: {quote(path)} is no plain file of the folder." for path in ran.strays
+        ]
+        notices += [f"NOT LOADED: {quote(path)} {why}." for path, why in absent.items()]
     return ShellResult(output, ran.status, changed, notices)
 
 
@@ -114,7 +110,8 @@ def _load(
     files: Documents, prefix: str
 ) -> tuple[dict[str, Entry], dict[str, bytes], dict[str, str]]:
     """The entries under a prefix, their contents, and why any others are left out."""
-    entries, contents, absent = {}, {}, {}
+    entries, contents = {}, {}
+    absent: dict[str, str] = {}
     after, size = None, 0
     while True:
         page = files.agent.entries(files.namespace, prefix, limit=_PAGE, after=after, peek=True)
@@ -170,38 +167,3 @@ def _value(data: bytes) -> object:
         if b"\0" not in data:
             return data.decode()
     return stored(data)
-
-
-def _notices(
-    files: Documents, entries: Mapping[str, Entry], changed: Mapping[str, Receipt], output: str
-) -> list[str]:
-    """Those of the files that the command changed, or printed the name or any line of."""
-
-    def is_shown(entry: Entry) -> bool:
-        text = as_file(entry).value
-        lines = lines_of(text)[:_LINES_COMPARED] if isinstance(text, str) else []
-        return any(line.strip() and line in output for line in [entry.key, *lines])
-
-    shown = [e for e in entries.values() if e.notice and e.key not in changed and is_shown(e)]
-    now = files.agent.entries(files.namespace, keys=changed, peek=True) if changed else ()
-    return [entry.notice for entry in (*now, *shown) if entry.notice]
-
-
-def _prints(command: str, output: str, path: str, data: bytes) -> bool:
-    """Whether a command names a file and prints each of its lines, perhaps after a number."""
-    if len(data) > 4 * len(output) or not ("*" in command or path.rpartition("/")[2] in command):
-        return False
-    wanted = [line for line in lines_of(data.decode(errors="replace")) if line.strip()]
-    if not (wanted and all(line in output for line in wanted)):
-        return False
-    printed = iter(lines_of(output))
-    return all(any(each.endswith(line) for each in printed) for line in wanted)
-
-
-def _count_as_read(files: Documents, versions: Mapping[str, int | None]) -> None:
-    """Count as read each of these files that is still at the version which was printed."""
-    if versions:
-        now = files.agent.entries(files.namespace, keys=versions, peek=True)
-        files.agent.entries(
-            files.namespace, keys=[e.key for e in now if e.version == versions[e.key]]
-        )

@@ -11,6 +11,7 @@ from agentambit.client.entry import Receipt
 from agentambit.documents.content import lines_of
 from agentambit.documents.documents import NAMESPACE, OPTIONS, Documents, Results, no_file
 from agentambit.documents.paths import normalised
+from agentambit.documents.seeing import glimpse
 from agentambit.documents.shell import run_shell
 from agentambit.model.describe import counted
 from agentambit.model.values import quote
@@ -75,10 +76,10 @@ def _more(found: Sequence[object]) -> str | None:
 def ambit_read_file(box: Toolbox, path: Path, first_line: FirstLine = 1) -> str:
     """Read a shared file. Each line starts with its number and a tab, which are not in the file."""
     files = _files(box)
-    if entry := files.read(path, peek=True):
-        rows = _numbered(entry.value) if isinstance(entry.value, str) else []
-        entry = files.read(path, shown=_window(rows, first_line)[1])
-    if entry is None:
+    entry, shown = files.read(path, peek=True), None
+    if entry and isinstance(entry.value, str):
+        shown = _window(_numbered(entry.value), first_line)[1]
+    if (entry := files.read(path, shown=shown)) is None:
         raise no_file(path)
     about = f"version {entry.version}, last changed by {quote(entry.agent_id, 80)}"
     if isinstance(entry.value, bytes):
@@ -118,6 +119,17 @@ def ambit_append_file(
     return _changed(files, path, files.append(path, text))
 
 
+def ambit_resolve_file(
+    box: Toolbox,
+    path: Path,
+    text: Annotated[str, Meta(description="The whole of the file, as it should stand.")],
+    reason: Annotated[str, Meta(description="Why this is right.")] = "",
+) -> str:
+    """Settle a disagreement about a shared file that you have read."""
+    files = _files(box)
+    return _changed(files, path, files.resolve(path, text, reason))
+
+
 def ambit_delete_file(box: Toolbox, path: Path) -> str:
     """Delete a shared file."""
     files = _files(box)
@@ -147,8 +159,11 @@ def ambit_grep(
     prefix: Prefix = "",
 ) -> str:
     """Find the lines of the shared files that match a pattern."""
-    found = _files(box).grep(pattern, prefix)
+    files = _files(box)
+    found = files.grep(pattern, prefix)
     shown = found[:_MOST_LISTED]
+    for entry in box.agent.entries(files.namespace, keys={m.path for m in shown}, peek=True):
+        glimpse(box.agent, entry.path, entry.version)
     lines = [f"{quote(m.path, 1300)}, line {m.line}: {quote(m.text, 300)}" for m in shown]
     notices = dict.fromkeys(match.notice for match in shown)
     return _joined(*lines or ["No line matches."], _more(found), *notices, *_left_out(found))
@@ -164,7 +179,7 @@ def ambit_blame(box: Toolbox, path: Path, first_line: FirstLine = 1) -> str:
     ]
     text, shown = _window(rows, first_line)
     entry = files.read(path, shown=shown)
-    return _joined(text or "There are no such lines.", entry and entry.notice)
+    return _joined(text or "There are no such lines.", entry.notice if entry else None)
 
 
 def ambit_shell(
@@ -184,7 +199,8 @@ FILE_TOOLS = tuple(
     Tool(function, NAMESPACE)
     for function in (
         *(ambit_read_file, ambit_write_file, ambit_edit_file, ambit_append_file),
-        *(ambit_delete_file, ambit_rename_file, ambit_list_files, ambit_grep, ambit_blame),
+        *(ambit_resolve_file, ambit_delete_file, ambit_rename_file),
+        *(ambit_list_files, ambit_grep, ambit_blame),
     )
 )
 SHELL_TOOL = Tool(ambit_shell, NAMESPACE)

@@ -13,7 +13,7 @@ from agentambit.model.config import Rule
 from agentambit.model.names import APP, EXTERNAL
 from agentambit.model.positions import RunOrder, order_of
 from agentambit.model.requests import Write
-from agentambit.policy.edits import Past, same_writer
+from agentambit.policy.edits import Past, only_quotes, same_writer
 from agentambit.policy.remarks import are_plain_nodes
 
 Clash = tuple[Reason | None, Sequence[Version]]
@@ -55,6 +55,10 @@ class Contest(NamedTuple):
         has_read = has_read or self.compared.rebased
         return has_read and bool(head.value) and not self._unseen() and not self._unseen_claims()
 
+    @property
+    def _has_read(self) -> bool:
+        return self.informed and not only_quotes(self.write)
+
     def clash(self) -> Clash:
         """The first reason for contention that holds, and the writes that this one clashes with."""
         write, head = self.write, self.record.head
@@ -71,7 +75,7 @@ class Contest(NamedTuple):
             return Reason.STALE, stale
         if write.caller.application:
             return None, ()
-        if self.rule.require_read and head.value and not self.informed and self._is_rival(head):
+        if self.rule.require_read and head.value and self._is_rival(head) and not self._has_read:
             return Reason.UNREAD, (competes and self._rivals(self.differing)) or [head]
         recent = self._recent() if competes else ()
         return (Reason.WINDOW, recent) if recent else (None, ())

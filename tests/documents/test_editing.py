@@ -78,6 +78,13 @@ def test_replacing_a_quoted_line_is_a_remark(ws, team):
     assert ws.violations() == []
 
 
+def test_quoting_a_line_does_not_satisfy_require_read(file_ws, trio):
+    warren, qin, _ = trio
+    file_ws.declare("docs", require_read=True)
+    warren.write("f", "a\nb\n")
+    assert qin.edit("f", "a", "A").violation.reason == "unread"
+
+
 def test_editing_a_line_that_changed_since_the_read_is_stale(team):
     warren, qin, tony = team
     warren.write("f", "price: 10\nsize: 1\n")

@@ -91,6 +91,13 @@ def test_only_a_file_printed_whole_counts_as_read(trio, command, is_read):
     assert qin.agent.seen("docs/f") == (1 if is_read else None)
 
 
+def test_a_file_printed_in_part_is_audited(file_ws, trio):
+    trio[0].write("f", "one\ntwo\n")
+    trio[0].write("g", "three\n")
+    run_shell(trio[1], "ls; grep -rn two .")
+    assert [e.key for e in file_ws.audit(agent_id="qin") if e.op == "read"] == ["f"]
+
+
 def test_a_printed_line_brings_its_files_notice(trio):
     warren, qin, tony = trio
     warren.write("plan.md", "buy\n")

@@ -49,6 +49,10 @@ def test_every_result_about_a_disputed_file_has_its_notice(call):
         call("tony", "rename_file", path="f", to="g"),
     ]:
         assert "DISPUTED" in result.text and "buy" in result.text
+    settled = {"path": "f", "text": "# Plan\nsell\nlater\n"}
+    call("qin", "append_file", path="f", text="news\n")
+    assert "You had not seen" in call("tony", "resolve_file", **settled).text
+    assert call("tony", "resolve_file", **settled).text == 'Saved "f" as version 5.'
 
 
 def test_a_long_file_is_read_only_as_far_as_it_is_shown(call, file_ws):
@@ -63,6 +67,13 @@ def test_a_long_file_is_read_only_as_far_as_it_is_shown(call, file_ws):
     assert qin.seen("docs/f") == 1
     assert "61\tnews" in call("qin", "read_file", path="f", first_line=50).text
     assert qin.seen("docs/f") == 2
+
+
+def test_a_grep_hit_is_audited_and_is_not_a_read(call, file_ws):
+    call("warren", "write_file", path="f", text="buy\n")
+    call("qin", "grep", pattern="buy")
+    assert [e.key for e in file_ws.audit(agent_id="qin") if e.op == "read"] == ["f"]
+    assert "DISPUTED" in call("qin", "write_file", path="f", text="sell\n").text
 
 
 def test_a_closed_namespace_stays_closed(call, file_ws):
