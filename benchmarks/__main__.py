@@ -21,6 +21,7 @@ SECTIONS = {
     "deepagents": ("backend",),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
+    "anthropic": ("memory_tool",),
 }
 
 
