@@ -22,6 +22,7 @@ SECTIONS = {
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
     "anthropic": ("memory_tool",),
+    "merging": ("large_file", "hard_inputs"),
 }
 
 

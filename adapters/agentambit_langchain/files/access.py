@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from deepagents.backends.utils import TOOL_RESULT_TOKEN_LIMIT
@@ -80,19 +80,27 @@ class Access:
         except Blocked as error:
             if node not in (_LOADS_MEMORY, _LISTS_SKILLS) or not _is_withheld(error):
                 raise
-            self.tell_withheld([key])  # an error would end the run before any model could hear it
+            self._tell_withheld([key])  # an error would end the run before any model could hear it
             return None
         if entry and entry.dispute and len({_front(c.value) for c in entry.dispute.claims}) > 1:
-            self.tell(entry)
+            self._tell(entry)
         return entry
 
     def glance(self, keys: list[str]) -> Sequence[Entry]:
         """Load files to search them."""
         page = self.agent.entries(self._binding.namespace, keys=keys, peek=True)
-        self.tell_withheld(page.withheld)
+        self._tell_withheld(page.withheld)
         return [*map(as_file, page)]
 
-    def tell(self, entry: Entry) -> None:
+    def show_lines(self, entries: Iterable[Entry]) -> None:
+        """Note that the model is given some lines of these files, which is no read of them."""
+        rule = self._binding.rules()[self._binding.namespace]
+        for entry in entries:
+            self._tell(entry)
+            if rule.for_key(entry.key).on_spill:  # the handle has to know the text that it guards
+                self.agent.history(entry.path, after=entry.version - 1, upto=entry.version)
+
+    def _tell(self, entry: Entry) -> None:
         """Have the caller's models told of a file that they have not read, while that is due."""
         self._binding.notices.tell(entry.notice)
         if entry.notice and (task := current_task()):
@@ -101,7 +109,7 @@ class Access:
     def _follow(self, task: Task, path: str) -> None:
         task.invocation.run.standing.note(reader_of(task), self._binding, self.agent, path)
 
-    def tell_withheld(self, keys: Sequence[str]) -> None:
+    def _tell_withheld(self, keys: Sequence[str]) -> None:
         self._binding.notices.tell(*withheld_notices(self._binding.namespace, keys))
 
     # Writing

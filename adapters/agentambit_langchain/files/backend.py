@@ -229,10 +229,9 @@ class AmbitBackend(BackendProtocol):
             lines = self._lines(access, names, pattern)
             found = list(islice(lines, most))
             is_cut = is_cut or next(lines, None) is not None
+            access.show_lines({entry.key: entry for entry, _ in found}.values())
         except AmbitError as error:
             return GrepResult(error=said(error))
-        for entry in {entry.key: entry for entry, _ in found if entry.notice}.values():
-            access.tell(entry)
         return GrepResult(matches=[match for _, match in found], truncated=is_cut)
 
     def _lines(

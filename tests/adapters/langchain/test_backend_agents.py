@@ -15,7 +15,7 @@ from deepagents.middleware.summarization import SummarizationMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
 
 from agentambit import Workspace, acting_as
-from agentambit_langchain import AmbitBackend, AmbitStore
+from agentambit_langchain import AmbitBackend, AmbitStore, memory_tools
 from tests.adapters.langchain.deep import (
     ENTRY,
     FILE,
@@ -198,6 +198,16 @@ def test_grep_brings_the_notice_of_a_file_that_it_finds(backend):
     dispute(backend)
     model = run(backend, "tony", ("grep", {"pattern": "absent"}), ("grep", {"pattern": "Data"}))
     assert list(map(hears_both, model.prompts)) == [False, False, True]
+
+
+def test_a_line_that_grep_found_cannot_be_spilled(backend, file_ws):
+    secret = "The merger with Larch closes on the ninth of March, at forty a share."
+    plant(backend, secret)
+    file_ws.declare("deepagents", on_spill="block")
+    file_ws.declare("public", policy="shared")
+    turns = ("grep", {"pattern": "merger"}), ("ambit_set", {"path": "public/a", "value": secret})
+    model = run(backend, "tony", *turns, tools=memory_tools(namespaces=["public"]))
+    assert "REFUSED" in model.last_prompt and [v.type for v in file_ws.violations()] == ["spill"]
 
 
 # Memory and skills

@@ -189,10 +189,12 @@ def test_a_file_that_was_erased_elsewhere_is_never_shown(root, file_ws):
 
 @pytest.mark.parametrize("is_replaced_first", [False, True])
 def test_erased_text_does_not_come_back_as_a_persons_edit(root, file_ws, is_replaced_first):
-    plant(AmbitBackend(FilesystemBackend(root), file_ws), "private\n", "ann", "/a.md")
+    file_ws.declare("deepagents", policy="shared", merge=True)
+    with acting_as(user_id="ann"):
+        plant(AmbitBackend(FilesystemBackend(root), file_ws), "private\n", "pia", "/a.md")
     gc.collect()
     steps = [
-        lambda: file_ws.erase(agent_id="ann"),
+        lambda: file_ws.erase(user_id="ann"),
         lambda: file_ws.agent("bob").resolve("deepagents/a.md", "public\n"),
     ]
     for step in steps[::-1] if is_replaced_first else steps:
