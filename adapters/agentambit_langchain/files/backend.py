@@ -93,7 +93,7 @@ class AmbitBackend(BackendProtocol):
             **DOCUMENT_OPTIONS,
         )
         self._strays, self._partial = StrayCalls(binding), PartialReads()
-        shelf = None if wraps is None else FolderShelf(wraps.cwd, binding)
+        self._shelf = shelf = None if wraps is None else FolderShelf(wraps.cwd, binding)
         self._memory = Memory(binding, shelf)
         guard = self._memory.guard
         self._listing = (
@@ -195,9 +195,10 @@ class AmbitBackend(BackendProtocol):
             files = self._listing.leading(self._access().agent, folder)
         except AmbitError as error:
             return LsResult(error=said(error))
-        if self.wraps and folder and (folder in files or not files):
-            problem = "not_a_directory" if files else "path_not_found"
-            return LsResult(error=f"Path '{path}': {problem}")
+        if self._shelf and folder in files:
+            return LsResult(error=f"Path '{path}': not_a_directory")
+        if self._shelf and folder and not (files or self._shelf.is_empty(folder)):
+            return LsResult(error=f"Path '{path}': path_not_found")
         return LsResult(entries=answers.children(folder, files))
 
     def glob(self, pattern: str, path: str | None = None) -> GlobResult:

@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from uuid import uuid4
 
 from agentambit import Entry, InvalidInput, Workspace
@@ -64,10 +64,12 @@ class FolderShelf(Shelf):
 
     def check(self, path: str, value: Json) -> None:
         key = _key(path)
-        if self.place(key) is None:
+        if (file := self.place(key)) is None:
             raise InvalidInput(f"{quote(key)} is a link, or a name that Ambit keeps for itself")
         if any(len(os.fsencode(name)) > _LONGEST_NAME for name in key.split("/")):
             raise InvalidInput(f"a name in {quote(key)} is longer than {_LONGEST_NAME} bytes")
+        if not os.access(next(filter(os.path.exists, (file, *file.parents))), os.W_OK):
+            raise InvalidInput(f"{quote(key)} is read-only")
 
     def put(self, slot: Slot, entry: Entry) -> None:
         key = _key(slot.path)
@@ -76,8 +78,7 @@ class FolderShelf(Shelf):
         content = as_bytes(as_file(entry).value)
         draft = file.with_name(f"{_OWN}-{uuid4().hex}")
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("xb") as out:
+            with _created(draft) as out:
                 with suppress(FileNotFoundError):
                     draft.chmod(stat.S_IMODE(file.stat().st_mode))
                 out.write(content)
@@ -108,6 +109,8 @@ class FolderShelf(Shelf):
             if found.st_size > MAX_BYTES:
                 raise InvalidInput(f"{quote(key)} is larger than {MAX_BYTES:,} bytes")
             return file.read_bytes()
+        except PermissionError:
+            raise InvalidInput(f"there is no permission to open {quote(key)}") from None
         except OSError as error:
             if error.errno not in _ABSENT:
                 raise outage(error) from error
@@ -140,6 +143,12 @@ class FolderShelf(Shelf):
                         with suppress(FileNotFoundError):
                             files[key] = each.stat()
         return files, folders
+
+    def is_empty(self, folder: str) -> bool:
+        """Whether there is such a folder with nothing in it, which only a person leaves behind."""
+        with suppress(OSError):
+            return bool(place := self.place(folder)) and not os.listdir(place)
+        return False
 
     def walk(self, folder: str, tag: str = "") -> Iterator[Stats]:
         """The files under a `folder`, one folder's at a time."""
@@ -203,6 +212,15 @@ def _files_of(workspace: Workspace) -> Iterator[str]:
         yield rf"{pattern(name)}($|[/\\])"
     if storage.db_path:  # its journals and locks have names that start with its own
         yield pattern(storage.db_path)
+
+
+def _created(file: Path) -> BinaryIO:
+    """Open a new file. Another call may remove its folder while that is still empty."""
+    for _ in range(3):
+        with suppress(FileNotFoundError):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            return file.open("xb")
+    return file.open("xb")
 
 
 def _key(path: str) -> str:

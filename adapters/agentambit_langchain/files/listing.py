@@ -96,7 +96,7 @@ class FolderListing(Listing):
     def having(self, agent: Agent, keys: list[str], text: str) -> Iterator[list[str]]:
         tag, wanted = self._tag(agent), text.encode(errors="replace")
         for key in keys:
-            with suppress(InvalidInput):  # it is too large
+            with suppress(InvalidInput):  # it is too large, or may not be opened
                 if wanted in (self._shelf.content(key, tag) or self._shelf.content(key, "") or b""):
                     self._guard.settle(agent, [self._path(key)])
                     yield [key]

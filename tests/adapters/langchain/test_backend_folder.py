@@ -111,7 +111,7 @@ def test_a_person_creates_deletes_and_restores_a_file(backend, root, file_ws):
         (root / "new/deep/a.md").write_text("hello")
         assert paths(backend) == [FILE, "/new/deep/a.md"]
         (root / "new/deep/a.md").unlink()
-        assert paths(backend) == [FILE]
+        assert paths(backend) == [FILE] and backend.ls("/new/deep").entries == []
     history = file_ws.agent("ann").history("deepagents/new/deep/a.md")
     assert [(e.agent_id, e.deleted) for e in history] == [
         ("external", True),
@@ -214,6 +214,17 @@ def test_no_link_is_followed(backend, root, tmp_path):
         assert backend.delete(path).error and backend.grep("secret", path).matches == []
     assert backend.read("/pipe").error and backend.ls("/folder").error
     assert paths(backend) == [FILE] and on_disk(outside) == {"secret": "secret"}
+
+
+def test_a_read_only_file_is_not_replaced(backend, root, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: path != root / "AGENTS.md")  # even as root
+    assert "read-only" in backend.write(FILE, "x").error and text_of(backend) == RULES
+
+
+def test_a_name_that_another_scope_has_for_a_file_is_an_error(backend, root):
+    with acting_as(project_id="beta"):
+        assert "in the way" in backend.write(f"{FILE}/a.md", "x").error and paths(backend) == []
+    assert on_disk(root) == {"AGENTS.md": RULES}
 
 
 @posix
