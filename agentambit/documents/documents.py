@@ -174,6 +174,7 @@ class Documents:
                 at, text, Kind.SET, version if only_adds else None, keep_ttl=True,
                 fetched=version, made_from=version,
             )  # fmt: skip
+            write.quotes = not only_adds
             return self.commit([write])[0]
 
         return _until_it_lands(attempt)

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from agentambit.client.entry import Entry, Receipt
 from agentambit.documents import sandbox
 from agentambit.documents.content import as_file, stored
@@ -90,7 +88,7 @@ def _attempt(files: Documents, command: str, prefix: str) -> ShellResult:
         _check_new(path, prefix, absent)
         if prefix and not entries:  # the folder may be a file
             check_room(files.agent, files.namespace, path)
-    writes = list(_writes(files, entries, before, ran.files))
+    writes = list(_writes(files, entries, before, ran.files, command))
     receipts = files.commit(writes) if writes else []
     changed = {w.path.partition("/")[2]: each for w, each in zip(writes, receipts, strict=True)}
 
@@ -144,6 +142,7 @@ def _writes(
     entries: Mapping[str, Entry],
     before: Mapping[str, bytes],
     after: Mapping[str, bytes],
+    command: str,
 ) -> Iterator[Write]:
     """The writes that turn the files `before` into those `after`."""
     agent, gone = files.agent, defaultdict(list)
@@ -153,13 +152,21 @@ def _writes(
         if entry := entries.get(path):
             if data != before[path]:
                 write = agent.stage(entry.path, _value(data), keep_ttl=True, fetched=entry.version)
-                yield replace(write, in_place=False)  # it may be `sed -i`, or `>` from memory
+                write.in_place = False  # the policy tells by what it keeps of teammates' changes
+                write.quotes = _builds_on(before[path], data, command)
+                yield write
         elif gone.get(data):
             yield from stage_move(agent, gone[data].pop(), path)
         else:  # it replaces nothing, whatever the agent once read there
             yield agent.stage(f"{files.namespace}/{path}", _value(data), Kind.SET, 0, made_from=0)
     for entry in (entry for some in gone.values() for entry in some):
         yield agent.stage(entry.path, None, Kind.DELETE, fetched=entry.version)
+
+
+def _builds_on(before: bytes, after: bytes, command: str) -> bool:
+    """Whether a file was edited, as by `sed -i`, and not typed afresh: a line stays unmentioned."""
+    kept = set(before.splitlines()).intersection(after.splitlines())
+    return any(line.decode(errors="replace").strip() not in command for line in kept)
 
 
 def _value(data: bytes) -> object:

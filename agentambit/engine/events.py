@@ -71,6 +71,7 @@ def write_basis(
         application=write.caller.application,
         fetched=write.fetched,
         made_from=write.made_from,
+        quotes=write.quotes,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
         merge=decision.merge,
         ttl_sec=write.ttl_sec,

@@ -110,6 +110,7 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     application: bool = False
     fetched: int | None = None
     made_from: int | None = None
+    quotes: bool = False
     comparison: Comparison | None = None
     """Of the value as it was sent, whether or not it was then merged."""
     merge: Merge | None = None

@@ -245,6 +245,8 @@ class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     Unlike `expected_version`, it does not make the write deliberate, and a conflict shows the
     writer nothing.
     """
+    quotes: bool = False
+    """It is an edit that names what it replaces, so its writer knew of those parts."""
 
     def __post_init__(self) -> None:
         if bool(self.value) == (self.kind is Kind.DELETE):

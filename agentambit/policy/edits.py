@@ -37,7 +37,7 @@ def same_writer(earlier: Version, later: Version) -> bool:
 
 def only_quotes(write: Write) -> bool:
     """Whether it is an edit in place by a writer that has seen just the parts which it names."""
-    return bool(write.made_from) and not write.seen and write.expected_version is None
+    return write.quotes and not write.seen
 
 
 def versions_needed(stored: Record | None, write: Write) -> list[range]:
@@ -98,7 +98,7 @@ class Edit:
     def dropped(self) -> list[Dropped]:
         head, seen = self._record.head, self._write.seen
         base, found = self._past.get(seen or 0), []
-        seen = head.version if only_quotes(self._write) else seen
+        seen = self._write.fetched if only_quotes(self._write) else seen
         for each in (change for change in self.changes if change.drops):
             count = self._of(head).count(each, each.old)
             author = self._author(each, count)

@@ -100,7 +100,7 @@ class Contest(NamedTuple):
         beside = [
             c for c in replaced if self._order(c) is RunOrder.CONCURRENT and not self._adds_to(c)
         ]
-        trusted = self.rule.trust_informed_writes or write.made_from
+        trusted = self.rule.trust_informed_writes or write.quotes
         if blind or not (trusted or self.rule.merge):
             replaced = self._rivals(self.differing)
         elif not trusted:  # under `merge`, only the parts that it replaces

@@ -54,6 +54,20 @@ def test_changes_merge_with_what_came_meanwhile(file_ws, trio, meanwhile):
     assert file_ws.violations() == []
 
 
+@pytest.mark.parametrize("merge", [True, False])
+def test_an_edit_of_an_unread_file_is_judged_by_its_lines(file_ws, trio, meanwhile, merge):
+    warren, qin, tony = trio
+    file_ws.declare("docs", merge=merge)
+    warren.write("f", "# Plan\nview: open\nrisk: open\n")
+    run_shell(qin, "sed -i 's/risk: open/risk: low/' f")
+    assert file_ws.violations() == [] and "risk: open" in warren.read("f").notice
+    meanwhile(lambda: warren.edit("f", "view: open", "view: buy"))
+    assert "view: buy" in str(run_shell(qin, "sed -i 's/view: open/view: sell/' f"))
+    assert [violation.reason for violation in file_ws.violations()] == ["stale"]
+    warren.write("g", "# Plan\nbuy\n")
+    assert run_shell(tony, r"printf '# Plan\nsell\n' > g").receipts["g"].violation
+
+
 def test_two_commands_that_create_one_file(file_ws, trio, meanwhile):
     warren, qin, _ = trio
     meanwhile(lambda: run_shell(warren, "echo warren >> log"))

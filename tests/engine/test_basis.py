@@ -82,7 +82,8 @@ class Replay:
                 caller, "", NOTHING if basis.kind is Kind.DELETE else STAND_IN, basis.kind,
                 basis.seen, basis.expected_version, basis.ttl_sec, basis.keep_ttl,
                 spooled_at=basis.spooled_at, copied_from=basis.copied_from,
-                position=basis.position, fetched=basis.fetched, made_from=basis.made_from,
+                position=basis.position, fetched=basis.fetched,
+                made_from=basis.made_from, quotes=basis.quotes,
             )  # fmt: skip
             address = Address(event.namespace, who.scope, event.key)
             compared = basis.comparison or Comparison()
