@@ -106,8 +106,7 @@ class Documents:
             InvalidInput: The path is a folder, or leads through a file.
         """
         write = self.agent.stage(self._at(path), stored(text), Kind.SET, expected_version)
-        if not (write.seen or write.fetched or expected_version):
-            check_room(self.agent, self.namespace, normalised(path))
+        check_room(self.agent, self.namespace, normalised(path))
         return self.commit([write])[0]
 
     def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> Receipt:

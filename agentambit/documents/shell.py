@@ -95,7 +95,7 @@ def _attempt(files: Documents, command: str, prefix: str) -> ShellResult:
     output, notices = ran.output[:MOST_OUTPUT], []
     if len(ran.output) > MOST_OUTPUT:
         notices.append(f"Only the first {MOST_OUTPUT:,} characters of the output are shown.")
-    if all(receipts):
+    if not any(receipt.approval_id for receipt in receipts):
         notices += account_for(files, entries, changed, ran.files, command, output)
         notices += [
             f"NOT SAVED: {quote(path)} is no plain file of the folder." for path in ran.strays

@@ -38,10 +38,10 @@ def _joined(*parts: str | None) -> str:
 
 
 def _changed(files: Documents, path: str, receipt: Receipt, done: str = "") -> str:
-    """What a change did, or `done` if it simply landed, and then the file's own notice."""
-    text = done if done and receipt and not receipt.violation else outcome_of(receipt, path)
+    """What a change did, which `done` may put better, and then the file's own notice."""
+    saved, _, findings = outcome_of(receipt, path).partition("\n")
     page = files.agent.entries(files.namespace, keys=[normalised(path)], peek=True)
-    return _joined(text, *(entry.notice for entry in page))
+    return _joined(done if done and receipt else saved, findings, *(entry.notice for entry in page))
 
 
 def _window(rows: Sequence[str], first: int) -> tuple[str, range]:

@@ -53,7 +53,10 @@ def test_a_name_is_a_file_or_a_folder(team):
         with pytest.raises(InvalidInput, match="is a file, and not a folder"):
             make("plans/q3.md/a/b", "x")
     docs.delete("plans/q3.md")
-    assert docs.write("plans", "x")
+    assert docs.write("plans", "x") and docs.read("plans") and docs.delete("plans")
+    docs.write("plans/q4.md", "x")
+    with pytest.raises(InvalidInput, match="it is a folder"):
+        docs.write("plans", "x")
 
 
 def test_entries_that_are_not_files(trio):
