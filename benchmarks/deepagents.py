@@ -56,6 +56,7 @@ def backend(bench: Bench) -> Iterator[Row]:
         with acting_as(agent_id="warren"):
             ours = _work(AmbitBackend(workspace=bench.workspace(store)))
             for name in ours:
-                took = race({"ours": ours[name], "theirs": theirs[name]}, bench.scaled(20), 20)
+                calls = 100 if name == "read" else 20
+                took = race({"ours": ours[name], "theirs": theirs[name]}, bench.scaled(20), calls)
                 beside = "StoreBackend on SqliteStore"
                 yield Row(f"AmbitBackend.{name}, {store}", beside, *took.values(), 1, 2)

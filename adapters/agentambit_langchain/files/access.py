@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
+from deepagents.backends.protocol import ReadResult
 from deepagents.backends.utils import TOOL_RESULT_TOKEN_LIMIT
 from deepagents.middleware import subagents
 from langgraph.config import get_config
@@ -13,6 +14,7 @@ from agentambit import Agent, Blocked, Entry, Kind, Receipt
 from agentambit.adapting import Documents, Memory, Write, as_file, withheld_notices
 from agentambit.tools import outcome_of
 from agentambit_langchain.caller import call_of, current_task, reader_of
+from agentambit_langchain.files.answers import window
 from agentambit_langchain.files.pages import PartialReads
 from agentambit_langchain.internals import DEEPAGENTS, READ
 from agentambit_langchain.notices import keep_for
@@ -31,7 +33,6 @@ class Access:
     def __init__(self, memory: Memory, partial: PartialReads) -> None:
         self._memory, self._binding, self._partial = memory, memory.binding, partial
         self.agent: Agent = memory.binding.handle()
-        self._documents = memory.documents(self.agent)
 
     def _settle(self, key: str) -> str:
         """Take in what a person has done to a file, and return its entry's path."""
@@ -52,31 +53,43 @@ class Access:
 
     # Reading
 
-    def peek(self, key: str) -> Entry | None:
+    def _peek(self, key: str) -> Entry | None:
         self._settle(key)
-        return self._documents.read(key, peek=True)
+        return self._memory.documents(self.agent).read(key, peek=True)
 
-    def read(self, key: str, page_of: Callable[[Entry], str | None]) -> Entry | None:
-        """Read a file. `page_of` gives the text that the model is shown, or None if all of it."""
-        path = self._settle(key)
-        seen_before = self._seen(path)
-        entry = self._documents.read(key)
-        page = page_of(entry) if entry else None
-        if entry and page is not None and len(page[:_MOST_SHOWN]) < len(entry.value):
-            self._partial.note(self.agent, entry, page[:_MOST_SHOWN], seen_before)
-        else:
-            self._partial.forget(self.agent, path)
+    def _read(self, path: str) -> Entry | None:
+        entry = self.agent.read(path, per_user=True)
         if entry and entry.notice:
             self._binding.notices.tell(entry.notice)
-        return entry
+        return entry and as_file(entry)
+
+    def read(self, key: str, offset: int, limit: int) -> ReadResult | None:
+        """Some lines of a file, or None if there is no such file."""
+        is_on_disk = self._memory.guard is not None
+        if (offset > 0 or limit <= 0) and (entry := self._peek(key)):
+            result = window(entry, offset, limit, is_on_disk)
+            if result.error or result.no_lines_requested:  # nothing is shown, so nothing is read
+                return result
+        path = self._settle(key)
+        seen_before = self._seen(path)
+        if (entry := self._read(path)) is None:
+            return None
+        result = window(entry, offset, limit, is_on_disk)
+        page = result.file_data["content"][:_MOST_SHOWN] if result.file_data else ""
+        if result.start_line and len(page) < len(entry.value):
+            self._partial.note(self.agent, entry, page, seen_before)
+        else:
+            self._partial.forget(self.agent, path)
+        return result
 
     def download(self, key: str) -> Entry | None:
         """Load a whole file, which for a list of skills puts only its front matter in a prompt."""
         node = (task := current_task()) and task.node
         try:
             if node != _LISTS_SKILLS:
-                return self.read(key, lambda entry: None)
-            entry = self.peek(key)
+                self._partial.forget(self.agent, path := self._settle(key))
+                return self._read(path)
+            entry = self._peek(key)
         except Blocked as error:
             if node not in (_LOADS_MEMORY, _LISTS_SKILLS) or not _is_withheld(error):
                 raise

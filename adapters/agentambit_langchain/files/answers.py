@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
 
 from deepagents.backends import utils
-from deepagents.backends.protocol import FileData, FileInfo, ReadResult
+from deepagents.backends.protocol import FileData, FileInfo, GrepMatch, ReadResult
 
 from agentambit import AmbitError, Entry, InvalidInput
 from agentambit.tools import explain
@@ -69,6 +70,18 @@ def replaced(text: str, old: str, new: str, replace_all: bool) -> tuple[str, int
     if isinstance(result, str):
         raise Rejected(result)
     return result
+
+
+def lines_having(entry: Entry, piece: str) -> Iterator[GrepMatch]:
+    """The lines of a text file that have a `piece` in them."""
+    if not isinstance(text := entry.value, str) or "\n" in piece:
+        return
+    number, start, end = 1, 0, -1
+    while (at := text.find(piece, end + 1)) >= 0:
+        number += text.count("\n", start, at)
+        start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at)
+        end = len(text) if end < 0 else end
+        yield {"path": f"/{entry.key}", "line": number, "text": text[start:end].removesuffix("\r")}
 
 
 def info(key: str, file: File) -> FileInfo:

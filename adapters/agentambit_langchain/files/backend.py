@@ -108,23 +108,12 @@ class AmbitBackend(BackendProtocol):
     # Files
 
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> ReadResult:
-        result = ReadResult(error=f"File '{file_path}' not found")
-
-        def page_of(entry: Entry) -> str | None:
-            nonlocal result
-            result = answers.window(entry, offset, limit, self.wraps is not None)
-            if result.error or result.no_lines_requested:
-                return ""
-            return result.file_data["content"] if result.start_line and result.file_data else None
-
         try:
-            access, key = self._access(), normalised(file_path, folder=True)
-            may_be_empty = offset > 0 or limit <= 0
-            if key and not (may_be_empty and (e := access.peek(key)) and page_of(e) == ""):
-                access.read(key, page_of)
+            key = normalised(file_path, folder=True)
+            result = self._access().read(key, offset, limit) if key else None
         except AmbitError as error:
             return ReadResult(error=said(error))
-        return result
+        return result or ReadResult(error=f"File '{file_path}' not found")
 
     def write(self, file_path: str, content: str) -> WriteResult:
         try:
@@ -240,11 +229,8 @@ class AmbitBackend(BackendProtocol):
     ) -> Iterator[tuple[Entry, GrepMatch]]:
         for some in self._listing.having(access.agent, names, text):
             for entry in access.glance(some):
-                if isinstance(entry.value, str) and text in entry.value:
-                    for number, line in enumerate(entry.value.split("\n"), 1):
-                        if text in line:
-                            shown = line.removesuffix("\r")
-                            yield entry, {"path": f"/{entry.key}", "line": number, "text": shown}
+                for match in answers.lines_having(entry, text):
+                    yield entry, match
 
     # The wrapped folder
 

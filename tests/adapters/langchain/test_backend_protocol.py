@@ -44,7 +44,7 @@ CALLS = [
     *(("glob", each) for each in ("*.md", "/*.md", "**/*.{md,txt}", "plans/*", "q[0-2].*", "")),
     ("glob", "old/*", "/plans"),
     ("glob", "*", "/none"),
-    *(("grep", text) for text in ("two", ".*", "absent", "TWO")),
+    *(("grep", text) for text in ("two", ".*", "absent", "TWO", "o", "ve", "2\n2")),
     ("grep", "two", "/plans"),
     ("grep", "two", "/plans/q3.md"),
     ("grep", "two", "/", "q*.md"),
