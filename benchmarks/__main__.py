@@ -21,6 +21,7 @@ SECTIONS = {
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
     "anthropic": ("memory_tool",),
+    "merging": ("large_file", "hard_inputs"),
 }
 
 
