@@ -27,9 +27,17 @@ from agentambit.model.config import Rule
 from agentambit.model.excerpts import excerpts
 from agentambit.model.requests import Write
 from agentambit.model.values import encode, equal
-from agentambit.policy import contention, disclosure, lifecycle, merging, reading, spill
+from agentambit.policy import (
+    contention,
+    contradictions,
+    disclosure,
+    lifecycle,
+    merging,
+    reading,
+    spill,
+)
 from agentambit.policy.bases import Approved, own_copy
-from agentambit.policy.edits import Past
+from agentambit.policy.edits import Paraphrases, Past
 from agentambit.policy.findings import Finding, author, outsider
 from agentambit.policy.scope import Membership
 
@@ -54,6 +62,9 @@ class Proposal(Struct, gc=False):
     """Likewise, in place of merging them. Without it, a replay judges the write as it was sent."""
     approved: Approved | None = None
     """Set when the write was held, and a person has approved it."""
+    paraphrases: Paraphrases = frozenset()
+    opposed: Sequence[contradictions.Opposed] = ()
+    """What a judge has found it to contradict."""
 
 
 class WriteDecision(Struct, gc=False):
@@ -105,13 +116,13 @@ def decide_commit(
         rules: The rule of each namespace that a write copies text from.
         waiting: The pending approvals that those records name.
     """
-    state, writes, refused = dict(stored), [], set()
+    state, refused = dict(stored), set()
+    writes: list[WriteDecision] = []
     made: dict[Address, dict[int, Version]] = {}
     for proposal in proposals:
         if writes and proposal.who.rule.merge:  # its base may be an earlier write of this commit
-            proposal = replace(
-                proposal, past=ChainMap(made.get(proposal.address, {}), proposal.past)
-            )  # type: ignore[arg-type]
+            past = ChainMap(made.get(proposal.address, {}), proposal.past)  # type: ignore[arg-type]
+            proposal = replace(proposal, past=past)
         decision = _decide_write(proposal, state[proposal.address], now, rules)
         writes.append(decision)
         if decision.record is not None:
@@ -136,10 +147,11 @@ def _decide_write(
 ) -> WriteDecision:
     write, who = proposal.write, proposal.who
     case = who.rule, proposal.address, stored, write, who.caller, now, proposal.past
+    facts = proposal.comparison, proposal.paraphrases
     if who.rule.merge and who.member:
-        verdict = merging.judge(*case, proposal.comparison, proposal.merge, proposal.approved)
+        verdict = merging.judge(*case, *facts, proposal.merge, proposal.approved)
     else:
-        verdict = contention.judge(*case, proposal.comparison)
+        verdict = contention.judge(*case, *facts)
     decision = WriteDecision(
         proposal, verdict.outcome, verdict.attempt, verdict.record, [], verdict.rivals,
         verdict.comparison, verdict.merge,
@@ -149,6 +161,12 @@ def _decide_write(
         return decision
     if verdict.reason:
         decision.findings.append(_contention(decision, verdict.reason))
+    if (
+        proposal.opposed
+        and decision.record is not None
+        and (found := contradictions.refusal(who.rule, *proposal.address[:2], proposal.opposed))
+    ):
+        decision.outcome, decision.record, decision.findings = found.action, None, [found]
     if write.copied_from and verdict.outcome is not Outcome.CONFLICT:
         _add_spill(decision, spill.finding(who, write, verdict, rules))
     return decision
