@@ -188,4 +188,6 @@ def observed_record(record: Record, who: Membership) -> Record:
         earlier_claims=tuple(map(observed_version, record.earlier_claims)),
         pending=(),
         remarks=(),
+        contradictions=(),
+        last_writes=(),
     )
