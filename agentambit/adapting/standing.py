@@ -80,6 +80,7 @@ class StandingNotices:
         told: Iterable[str],
         call: CallInfo | None = None,
         is_fresh: Callable[[str], bool] | None = None,
+        is_foreign: Callable[[Binding], bool] | None = None,
     ) -> list[str]:
         """The notices that a prompt lacks.
 
@@ -90,15 +91,19 @@ class StandingNotices:
             told: Notices that were raised for them. Any that are out of date are left out.
             call: Who is calling, where a binding cannot tell.
             is_fresh: Says of a path that it was just read for this prompt, with its notice.
+            is_foreign: Says of a binding that it serves another project or user than the prompt's.
+                Only what the readers used through it themselves concerns them.
         """
         notices, told = [], list(told)
         for place in list(self._used.values()):
             keys, namespace = place.keys.copy(), place.namespace
             if is_fresh:
                 keys = {key: by for key, by in keys.items() if not is_fresh(f"{namespace}/{key}")}
+            own = {key for key, by in keys.items() if any(each in readers for each in by)}
+            if is_foreign and is_foreign(place.binding):
+                keys = {key: by for key, by in keys.items() if key in own}
             if not keys or (page := _look_up(place, keys, call)) is None:
                 continue
-            own = {key for key, by in keys.items() if any(each in readers for each in by)}
             for entry in page:
                 if entry.notice and entry.notice not in prompt:
                     is_named = _names(prompt, place, entry.key)
@@ -126,16 +131,14 @@ def _look_up(place: _Place, keys: Iterable[str], call: CallInfo | None) -> Page 
 def _not_outdated(told: list[str], namespace: str, keys: set[str], page: Page) -> list[str]:
     """Leave out what was said of these keys, where the page says how they stand."""
     asked = [quote(f"{namespace}/{key}") for key in keys]
-    found = {quote(entry.path): entry for entry in page if entry.key in keys}
+    # A clash with a delete leaves no dispute, so its receipt is the only word of it.
+    told_anew = (e for e in page if e.notice or not 1 < e.version == e.created_version)
+    found = [quote(entry.path) for entry in told_anew if entry.key in keys]
 
     def is_outdated(notice: str) -> bool:
         if _ABOUT_AN_ENTRY.match(notice):
             return any(path in notice for path in asked)
-        # A receipt. It is the only word of a clash that left no dispute, as one with a delete does.
-        return "\nDISPUTED: " in notice and any(
-            path in notice and (entry.notice or f"{path} as version {entry.version}." not in notice)
-            for path, entry in found.items()
-        )
+        return "\nDISPUTED: " in notice and any(path in notice for path in found)  # a receipt
 
     return [notice for notice in told if not is_outdated(notice)]
 
