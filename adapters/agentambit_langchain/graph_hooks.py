@@ -70,8 +70,7 @@ def _on_invoke(method: Method) -> Method:
         caller = task_of(config) or current_task()
         around = caller.acting if caller else acting_in(config)
         invocation = invocation_of(graph, caller, around.agent_id)
-        inherited = caller.invocation.backends if caller else ()
-        invocation.backends = tuple(dict.fromkeys((*backends_of(graph), *inherited)))
+        invocation.backends = backends_of(graph) or (caller.invocation.backends if caller else ())
         config["configurable"].update({INVOCATION: invocation, ACTING: around})
         return method(graph, config, *args, **options)
 

@@ -103,7 +103,7 @@ class Invocation:
     tools_agent: str
     """Whom a plain graph's `tools` node acts as, if its model's message is not signed."""
     backends: tuple[Binding, ...] = ()
-    """The bindings of its deepagents backends, and of those of the graphs that it runs in."""
+    """The bindings of its deepagents backends, or else of those of the graph that it runs in."""
     stand_ins: dict[str, str] = field(default_factory=dict)
     """The fingerprint of the first unnamed agent that went by each name."""
     waves: defaultdict[str, Waves] = field(default_factory=lambda: defaultdict(Waves))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from deepagents.backends.protocol import ReadResult
@@ -12,6 +12,7 @@ from langgraph.config import get_config
 
 from agentambit import Agent, Blocked, Entry, Kind, Receipt
 from agentambit.adapting import Documents, Memory, Write, as_file, withheld_notices
+from agentambit.model.config import Dimension
 from agentambit.tools import outcome_of
 from agentambit_langchain.caller import call_of, current_task, reader_of
 from agentambit_langchain.files.answers import window
@@ -166,11 +167,21 @@ class Access:
         """Land the writes. Whoever delegated to the writer hears of a clash too."""
         receipts = self._memory.commit([(self.agent, write) for write in writes])
         for write, receipt in zip(writes, receipts, strict=True):
-            task = current_task() if receipt.violation else None
-            while task and (task := task.invocation.caller):
+            for task in self._delegators() if receipt.violation else ():
                 self._follow(task, write.path)
                 keep_for(task, outcome_of(receipt, write.path))
         return receipts
+
+    def _delegators(self) -> Iterator[Task]:
+        """The tasks that the running one works for, and that have the same files."""
+        own = task = current_task()
+        rule = self._binding.rules()[self._binding.namespace]
+        if own is None or not {*rule.dimensions} <= {Dimension.PROJECT, Dimension.USER}:
+            return
+        while task and (task := task.invocation.caller):
+            has_backend = self._binding in task.invocation.backends and rule.admits(task.name)
+            if has_backend and task.acting[2:] == own.acting[2:]:
+                yield task
 
 
 def _is_withheld(error: Blocked) -> bool:

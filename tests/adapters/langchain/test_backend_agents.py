@@ -234,13 +234,15 @@ def test_a_disputed_memory_file_has_its_notice_in_every_prompt(file_ws, has_stor
     assert "DISPUTED" not in model.last_prompt
 
 
-def test_a_thread_hears_of_a_dispute_that_began_after_it_loaded_its_memory(backend):
+def test_a_thread_hears_of_a_dispute_that_began_after_it_loaded_its_memory(backend, file_ws):
     plant(backend, "Use Oracle")
     model = Model()
-    lead = create_deep_agent(model, backend=backend, memory=[FILE], checkpointer=InMemorySaver())
-    lead.invoke(GO, thread("t"))
-    dispute(backend)
-    lead.invoke(GO, thread("t"))
+    saver = InMemorySaver()
+    for between_turns in (dispute, text_of):
+        anew = AmbitBackend(workspace=file_ws)  # as an app makes one for each request
+        lead = create_deep_agent(model, backend=anew, memory=[FILE], checkpointer=saver)
+        lead.invoke(GO, thread("t"))
+        between_turns(backend)
     assert list(map(hears_both, model.prompts)) == [False, True]
 
 
@@ -335,6 +337,14 @@ def test_nothing_crosses_a_project_or_a_user(file_ws, other):
     with acting_as(**ann):
         assert "Mongo" in text_of(backend)
     assert {each.type for each in file_ws.violations()} == {"contention"}
+
+
+def test_a_lead_hears_nothing_of_a_sub_agents_own_project(backend, file_ws):
+    plant(theirs := AmbitBackend(workspace=file_ws, project_id="beta"), RULES)
+    model = Model(turns=[reads(), meanwhile(theirs, "qin", *MONGO), rewrites(*POSTGRES)])
+    sub = {"name": "a", "description": "a", "runnable": create_deep_agent(model, backend=theirs)}
+    lead = run(backend, "lead", delegates("a"), subagents=[sub], memory=[FILE])
+    assert hears_both(model.last_prompt) and "Mongo" not in lead.last_prompt
 
 
 def test_a_thread_id_that_two_tenants_use_brings_no_notice_across(file_ws):
