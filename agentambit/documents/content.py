@@ -19,7 +19,7 @@ BOM = "\ufeff"
 
 
 def stored(content: Content) -> Any:
-    """The value that stands for a file's `content`. Bytes become one line, so they are never merged."""
+    """The value that stands for a file's `content`. Bytes become one line, never merged."""
     if isinstance(content, bytes):
         return {"base64": base64.b64encode(content).decode()}
     if not isinstance(content, str):
