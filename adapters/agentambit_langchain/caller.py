@@ -48,7 +48,7 @@ class RunContext(dict[str, Any]):
 
 
 def graphs_binding() -> Binding | None:
-    """The binding of the running graph's store, or else of its checkpointer, if it is Ambit's."""
+    """The binding of the running graph's store, checkpointer or backend: the first of Ambit's."""
     return binding_in((var_child_runnable_config.get() or {}).get("configurable", {}))
 
 
@@ -56,7 +56,9 @@ def binding_in(configurable: Mapping[str, Any]) -> Binding | None:
     """As `graphs_binding`, for the graph that has this `configurable`."""
     store = getattr(configurable.get(RUNTIME), "store", None)
     saver = configurable.get(CHECKPOINTER)
-    return getattr(store, "binding", None) or getattr(saver, "binding", None)
+    backends = getattr(configurable.get(INVOCATION), "backends", ())
+    own = getattr(store, "binding", None) or getattr(saver, "binding", None)
+    return own or next(iter(backends), None)
 
 
 def acting_in(config: Mapping[str, Any]) -> Acting:
@@ -171,6 +173,11 @@ def current_scope() -> CallInfo:
 def _call_of(config: Mapping[str, Any]) -> CallInfo:
     if (task := task_of(config)) is None:
         return current_scope()
+    return call_of(task, config)
+
+
+def call_of(task: Task, config: Mapping[str, Any]) -> CallInfo:
+    """The call that a `task` makes, given its `config` or that of a graph which it runs."""
     invocation, caller = task.invocation, task.invocation.caller
     run, around = invocation.run, task.acting
     # An agent is one writer each time that the run comes back to it, unless the run has forked.

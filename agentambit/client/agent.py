@@ -512,6 +512,7 @@ class Agent:
         fetched: int | None = None,
         near: Sequence[str] = (),
         similar: Sequence[str] = (),
+        made_from: int | None = None,
     ) -> Write:
         """Prepare a write for `commit`, without storing anything.
 
@@ -530,6 +531,8 @@ class Agent:
                 writer has not thereby seen. It is 0 if there was no value.
             near: Keys that your own vectors put close to the value, for the judge to look at too.
             similar: Keys that are so close that they are taken to conflict until they are judged.
+            made_from: For an edit that can be made again, the version that the key must still be
+                at. The write is judged as usual, and a conflict counts as no read.
 
         Returns:
             The write, to pass to `commit`.
@@ -561,6 +564,7 @@ class Agent:
             tuple(near),
             tuple(similar),
             fetched is not None,
+            made_from,
         )
 
     def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:

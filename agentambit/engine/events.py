@@ -80,6 +80,8 @@ def write_basis(
         expected_version=write.expected_version,
         application=write.caller.application,
         fetched=write.fetched,
+        made_from=write.made_from,
+        quotes=write.quotes,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
         merge=decision.merge,
         ttl_sec=write.ttl_sec,

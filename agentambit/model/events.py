@@ -110,6 +110,8 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     expected_version: int | None = None
     application: bool = False
     fetched: int | None = None
+    made_from: int | None = None
+    quotes: bool = False
     comparison: Comparison | None = None
     """Of the value as it was sent, whether or not it was then merged."""
     merge: Merge | None = None

@@ -252,12 +252,22 @@ class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """Those that are so close that, until they are judged, they are taken to conflict."""
     in_place: bool = False
     """The value is known to have been made from the `fetched` version."""
+    made_from: int | None = None
+    """For an edit in place, the version that the key must still be at, or 0 for none.
+
+    Unlike `expected_version`, it does not make the write deliberate, and a conflict shows the
+    writer nothing.
+    """
+    quotes: bool = False
+    """It is an edit that names what it replaces, so its writer knew of those parts."""
 
     def __post_init__(self) -> None:
         if bool(self.value) == (self.kind is Kind.DELETE):
             raise InvalidInput("a delete has no value, and every other write has one")
         if self.expected_version is not None:
             _check_count("expected_version", self.expected_version)
+        if self.made_from is not None:
+            _check_count("made_from", self.made_from)
         if self.ttl_sec is not None:
             _check_ttl(self.ttl_sec)
         if self.reason is not None:

@@ -39,6 +39,11 @@ def same_writer(earlier: Version, later: Version) -> bool:
     )
 
 
+def only_quotes(write: Write) -> bool:
+    """Whether it is an edit in place by a writer that has seen just the parts which it names."""
+    return write.quotes and not write.seen
+
+
 def versions_needed(stored: Record | None, write: Write) -> list[range]:
     """The earlier versions that judging a write takes. For most there are none."""
     if stored is None or write.kind is Kind.APPEND or write.seen is write.fetched is None:
@@ -129,6 +134,7 @@ class Edit:
     def dropped(self) -> list[Dropped]:
         head, seen = self._record.head, self._write.seen
         base, found = self._past.get(seen or 0), []
+        seen = self._write.fetched if only_quotes(self._write) else seen
         for each in (
             change for change in self.changes if change.drops and not self._rewords(change)
         ):

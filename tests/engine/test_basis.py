@@ -83,6 +83,7 @@ class Replay:
                 basis.seen, basis.expected_version, basis.ttl_sec, basis.keep_ttl,
                 spooled_at=basis.spooled_at, copied_from=basis.copied_from,
                 position=basis.position, fetched=basis.fetched,
+                made_from=basis.made_from, quotes=basis.quotes,
             )  # fmt: skip
             address = Address(event.namespace, who.scope, event.key)
             compared = basis.comparison or Comparison()
