@@ -3,11 +3,12 @@
 import pytest
 
 from tests.adapters.contract.adk_driver import ADK
+from tests.adapters.contract.agent_framework_driver import AgentFramework
 from tests.adapters.contract.autogen_driver import AutoGen
 from tests.adapters.contract.crewai_driver import CrewAI
 from tests.adapters.contract.langchain_driver import LangChain
 
-DRIVERS = [LangChain, CrewAI, AutoGen, ADK]
+DRIVERS = [LangChain, CrewAI, AutoGen, ADK, AgentFramework]
 
 
 def each_adapter(*needs):

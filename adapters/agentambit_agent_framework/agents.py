@@ -1,0 +1,199 @@
+"""One run of an agent: who its tool calls are made by, and what each model call is told."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from agent_framework import (
+    AgentExecutor,
+    AgentSession,
+    ChatContext,
+    ChatMiddlewareLayer,
+    FunctionInvocationContext,
+    FunctionInvocationLayer,
+    Message,
+    chat_middleware,
+    function_middleware,
+)
+
+from agentambit import AmbitError
+from agentambit.adapting import (
+    CallInfo,
+    Position,
+    Source,
+    acting,
+    as_id,
+    collect_notices,
+    off_loop,
+    refuse_foreign,
+)
+from agentambit.model.names import new_id
+from agentambit.tools import explain
+from agentambit_agent_framework.parts import Part, parts_of
+from agentambit_agent_framework.places import (
+    EVERYONE,
+    Conversation,
+    Place,
+    Settings,
+    at,
+    first_given,
+    here,
+    owner_of,
+    restore_paths,
+    save_paths,
+)
+
+RUN = "ambit_run"
+"""In a `SessionContext`'s metadata: the `AgentRun`. In a session's state: what it saves."""
+OWNER = "ambit_owner"
+BRIEFING = "ambit_briefing"
+"""In a message's additional properties: it holds memories or notices, and is never saved."""
+Next = Callable[[], Awaitable[None]]
+
+
+class AgentRun:
+    """Follows an agent from its input to its answer.
+
+    Args:
+        agent: The agent.
+        session: Its session, if it was given one.
+        parts: Those that only this run was given.
+    """
+
+    def __init__(self, agent: Any, session: AgentSession | None, parts: Sequence[Part] = ()):
+        self.agent, self._session = agent, session or AgentSession()
+        self.parts = [*parts_of(agent), *parts]
+        self.briefs = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
+        self.memories: list[Callable[[], tuple[str, list[str]]]] = []
+        """Each gives a provider's text for the next model call, and the paths that it shows."""
+        self.told: list[str] = []
+        self._outer, self._turn, self._conversation = here(), new_id(), Conversation()
+        outer = self._outer or Place(CallInfo(), Settings(), self._conversation.standing)
+        self._reader = as_id(agent.name or agent.id), as_id(self._session.session_id)
+        call = outer.call._replace(
+            agent_id=self._reader[0],
+            session_id=self._reader[1],
+            named=True,
+            context=self._session,
+            acting=acting(),
+        )
+        if (position := call.position) is not None:
+            call = call._replace(
+                position=Position(position.run, position.conversation, position.steps)
+            )
+        settings = first_given([*(part.settings for part in self.parts), outer.settings])
+        self.place = Place(call, settings, outer.standing, outer.workflows, self)
+
+    async def start(self, messages: Sequence[Message]) -> None:
+        """Find the run's place. Unless the `messages` only answer tool calls, it is a new run."""
+        with at(self.place):
+            if self.parts:
+                await off_loop(self._join, self.parts[0])
+                for workflow in self.place.workflows:
+                    await workflow.meet(self.parts[0])
+        if self._outer is None:
+            conversation, saved = self._conversation, dict(self._session.state.get(RUN, {}))
+            if "run" not in saved or not all(map(_answers_a_tool_call, messages)):
+                conversation.begin_run(saved)
+            if self.parts:
+                self._session.state[RUN] = saved
+            # No person spoke between two runs that overlap.
+            name = None if conversation.running else self._reader[1]
+            conversation.running.add(self)
+            call = self.place.call._replace(
+                position=Position(saved["run"], name),
+                resumed_since=conversation.resumed_since(saved),
+            )
+            self.place = self.place._replace(call=call, standing=conversation.standing)
+        self.place = self.place.read_by(self._reader)
+
+    def _join(self, part: Part) -> None:
+        binding, state = part.binding(), self._session.state
+        owner = owner_of(binding)
+        if state.get(OWNER, owner) != owner:
+            if _holds_a_conversation(self._session):
+                guard = part.state()
+                refuse_foreign(guard.handle(), f"{guard.namespace}/{self._reader[1]}", None)
+            state.pop(RUN, None)
+        if self._outer is None:
+            self._conversation = Conversation.of(self._reader[1], binding)
+            restore_paths(self._conversation.standing, state.get(RUN, {}), binding)
+        if not (self._outer and isinstance(self._outer.executor, AgentExecutor)):
+            state[OWNER] = owner  # a workflow answers for its own sessions
+
+    def is_new_here(self) -> bool:
+        """Whether nothing but its history tells this process what the session has used."""
+        is_new, self._conversation.is_new = self._conversation.is_new, False
+        return is_new and self._outer is None and not self.place.standing
+
+    def end(self) -> None:
+        self._conversation.running.discard(self)
+        if self._outer is None and RUN in self._session.state:
+            save_paths(self.place.standing, self._session.state[RUN])
+
+    def middleware(self) -> list[Any]:
+        """What the agent's client has layers for."""
+
+        @chat_middleware
+        async def model_call(context: ChatContext, call_next: Next) -> None:
+            await self._model_call(context, call_next)
+
+        @function_middleware
+        async def tool_call(context: FunctionInvocationContext, call_next: Next) -> None:
+            await self._tool_call(context, call_next)
+
+        calls_tools = isinstance(self.agent.client, FunctionInvocationLayer)
+        return [tool_call] * calls_tools + [model_call] * self.briefs
+
+    async def _tool_call(self, context: FunctionInvocationContext, call_next: Next) -> None:
+        place = self.place.inside(self._turn if self.briefs else new_id(), new_id(), Source.TOOL)
+        with at(place._replace(tool=context.function.name)), collect_notices() as notices:
+            try:
+                await call_next()
+            except AmbitError as error:  # the framework would say only "Function failed"
+                context.result = explain(error)
+        self.told += notices
+
+    async def _model_call(self, context: ChatContext, call_next: Next) -> None:
+        self._turn, text = new_id(), ""
+        if self.memories or self.told or self.place.standing:
+            with at(self.place):
+                text = await off_loop(self._briefing, context.messages)
+        if not text:
+            return await call_next()
+        message, messages = briefing(text), list(context.messages)
+        users = [index for index, each in enumerate(messages) if each.role == "user"]
+        messages.insert(users[-1] if users else len(messages), message)
+        context.messages = messages
+        try:
+            await call_next()
+        finally:  # a history provider may save these after each model call
+            context.messages = [each for each in context.messages if each is not message]
+
+    def _briefing(self, messages: Sequence[Message]) -> str:
+        shown = [memory() for memory in self.memories]
+        texts, fresh = [text for text, _ in shown], {path for _, paths in shown for path in paths}
+        prompt = "\n".join([*map(_text_of, messages), *texts])
+        notices = self.place.standing.due(
+            prompt, (self._reader, EVERYONE), self.told, is_fresh=fresh.__contains__
+        )
+        return "\n".join(filter(None, [*texts, *notices]))
+
+
+def briefing(text: str) -> Message:
+    return Message("user", [text], additional_properties={BRIEFING: True})
+
+
+def _text_of(message: Message) -> str:
+    fields = ((each.text, each.arguments, each.result) for each in message.contents)
+    return "\n".join(str(field) for each in fields for field in each if field)
+
+
+def _answers_a_tool_call(message: Message) -> bool:
+    return message.role != "user" or all(each.type != "text" for each in message.contents)
+
+
+def _holds_a_conversation(session: AgentSession) -> bool:
+    kept = (value for key, value in session.state.items() if key != RUN)
+    return bool(session.service_session_id) or any(v for v in kept if isinstance(v, Mapping))

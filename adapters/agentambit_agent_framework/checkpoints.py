@@ -1,0 +1,219 @@
+"""Checkpoints that belong to the project and user that saved them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from agent_framework import CheckpointStorage, WorkflowCheckpoint, WorkflowCheckpointException
+
+from agentambit import Agent, InvalidInput, Unavailable
+from agentambit.adapting import (
+    Adoption,
+    CallInfo,
+    Ids,
+    IdSource,
+    Memory,
+    WorkspaceLike,
+    as_id,
+    joined,
+    off_loop,
+)
+from agentambit_agent_framework.internals import (
+    decode_checkpoint,
+    encode_checkpoint,
+    latest_checkpoint,
+)
+from agentambit_agent_framework.parts import Part
+from agentambit_agent_framework.places import Settings, current_call
+from agentambit_agent_framework.wrapped_checkpoints import WrappedCheckpoints
+
+NAMESPACE = "agent-framework-checkpoints"
+
+
+class AmbitCheckpointStorage:
+    """A workflow's `checkpoint_storage`. No call reaches another project's or user's checkpoints.
+
+    Args:
+        wraps: A storage that goes on keeping the checkpoints. Without one, Ambit keeps them.
+        workspace: A `Workspace`, a folder or a server's URL. By default, that of another Ambit
+            part of the run, or else the nearest one.
+        project_id: The project, or a function that returns it. `acting_as` overrides it.
+        user_id: The end user, likewise.
+        namespace: Where the checkpoints or their owners are kept. It is declared on first use.
+        allowed_checkpoint_types: Without `wraps`, as for `FileCheckpointStorage`.
+    """
+
+    def __init__(
+        self,
+        wraps: CheckpointStorage | None = None,
+        workspace: WorkspaceLike = None,
+        project_id: IdSource = None,
+        user_id: IdSource = None,
+        *,
+        namespace: str = NAMESPACE,
+        allowed_checkpoint_types: Iterable[str] | None = None,
+    ) -> None:
+        if wraps is not None and not hasattr(wraps, "list_checkpoint_ids"):
+            raise InvalidInput(f"wraps takes a CheckpointStorage, not {type(wraps).__name__}")
+        settings, allowed = Settings(workspace, project_id, user_id), allowed_checkpoint_types
+        self._part = Part(namespace, settings, wraps=wraps is not None, kind="state")
+        self.wraps = wraps
+
+        def keeper(memory: Memory) -> OwnCheckpoints | WrappedCheckpoints:
+            if wraps is None:
+                return OwnCheckpoints(memory, frozenset(allowed or ()))
+            return WrappedCheckpoints(memory.binding, wraps)
+
+        self._keeper = lru_cache(maxsize=256)(keeper)
+        if wraps is not None:
+            with suppress(Unavailable):  # so that an erasure reaches it before its first use
+                self._wrapped()
+
+    async def _call(self, method: str, argument: Any) -> Any:
+        def call() -> Any:
+            memory, running = self._part.memory(), current_call()
+            app = CallInfo(context=running.context, acting=running.acting)
+            agent = memory.binding.handle(branch="", call=app)
+            return getattr(self._keeper(memory), method)(agent, argument)
+
+        return await off_loop(call)
+
+    async def save(self, checkpoint: WorkflowCheckpoint) -> str:
+        """Store a `checkpoint` as the caller's, and return its id."""
+        await self._call("save", checkpoint)
+        return checkpoint.checkpoint_id
+
+    async def load(self, checkpoint_id: str) -> WorkflowCheckpoint:
+        """The caller's checkpoint with this `checkpoint_id`.
+
+        Raises:
+            WorkflowCheckpointException: The caller has none.
+            Blocked: The wrapped storage has it, for another project or user.
+        """
+        checkpoint: WorkflowCheckpoint = await self._call("load", checkpoint_id)
+        return checkpoint
+
+    async def delete(self, checkpoint_id: str) -> bool:
+        """Remove the caller's checkpoint with this `checkpoint_id`. Returns whether it had one."""
+        return bool(await self._call("delete", checkpoint_id))
+
+    async def list_checkpoints(self, *, workflow_name: str) -> list[WorkflowCheckpoint]:
+        """The caller's checkpoints of the workflow with this `workflow_name`."""
+        return list(await self._call("checkpoints", workflow_name))
+
+    async def list_checkpoint_ids(self, *, workflow_name: str) -> list[str]:
+        """The ids of the caller's checkpoints of the workflow with this `workflow_name`."""
+        return list(await self._call("ids", workflow_name))
+
+    async def get_latest(self, *, workflow_name: str) -> WorkflowCheckpoint | None:
+        """The caller's newest checkpoint of the workflow with this `workflow_name`, or None."""
+        checkpoint: WorkflowCheckpoint | None = await self._call("latest", workflow_name)
+        return checkpoint
+
+    async def adopt(
+        self,
+        project_id: str | None = None,
+        user_id: str | None = None,
+        *,
+        dry_run: bool = False,
+        by: Callable[[WorkflowCheckpoint], Ids | None] | None = None,
+        workflow_names: Iterable[str] = (),
+    ) -> Adoption:
+        """Give the wrapped storage's checkpoints from before Ambit to a project and user.
+
+        Args:
+            project_id: The project. By default, the caller's.
+            user_id: The user, likewise.
+            dry_run: Only say what would be done.
+            by: Gives each checkpoint its own ids, or None to leave it unassigned.
+            workflow_names: The workflows to look for, in a storage that is not one of the two
+                stock ones and so cannot list all that it has.
+
+        Returns:
+            The ids of the checkpoints adopted.
+        """
+        names = [workflow_names] if isinstance(workflow_names, str) else list(workflow_names)
+        return await off_loop(
+            lambda: self._wrapped().adopt(project_id, user_id, dry_run, by, names)
+        )
+
+    def purge(self) -> int:
+        """Delete the wrapped storage's checkpoints that were erased or expired, and count them."""
+        return 0 if self.wraps is None else self._wrapped().owned.purge()
+
+    async def apurge(self) -> int:
+        """`purge` for async code."""
+        return await off_loop(self.purge)
+
+    def _wrapped(self) -> WrappedCheckpoints:
+        if isinstance(keeper := self._keeper(self._part.for_any_scope()), WrappedCheckpoints):
+            return keeper
+        raise InvalidInput(
+            "adopt is for the checkpoints of a wrapped storage, and there is no wraps="
+        )
+
+
+class OwnCheckpoints:
+    """Checkpoints in a `memory`, which may hold the `allowed` types besides the framework's.
+
+    Each is an entry under its id, and has a small one under its workflow's name for listings.
+    """
+
+    def __init__(self, memory: Memory, allowed: frozenset[str]) -> None:
+        self._memory, self._allowed = memory, allowed
+
+    def save(self, agent: Agent, checkpoint: WorkflowCheckpoint) -> None:
+        key, name = _key(checkpoint.checkpoint_id), checkpoint.workflow_name
+        summary = {field: getattr(checkpoint, field) for field in _SUMMARY}
+        # As text, since state may hold what an Ambit value cannot, such as NaN.
+        text = json.dumps(encode_checkpoint(checkpoint, self._allowed))
+        values = {key: {"workflow": name, "json": text}, _folder(name) + key: summary}
+        path = self._memory.path
+        self._memory.commit([(agent, agent.stage(path(k), v)) for k, v in values.items()])
+
+    def load(self, agent: Agent, checkpoint_id: str) -> WorkflowCheckpoint:
+        if (entry := self._memory.get(_key(checkpoint_id), agent)) is None:
+            raise WorkflowCheckpointException(f"No checkpoint found with ID {checkpoint_id}")
+        fields = decode_checkpoint(json.loads(entry.value["json"]), allowed_types=self._allowed)
+        return WorkflowCheckpoint.from_dict(fields)
+
+    def delete(self, agent: Agent, checkpoint_id: str) -> bool:
+        key = _key(checkpoint_id)
+        if (entry := self._memory.get(key, agent)) is None:
+            return False
+        self._memory.delete(_folder(entry.value["workflow"]) + key, agent)
+        return bool(self._memory.delete(key, agent))
+
+    def _summaries(self, agent: Agent, name: str) -> list[WorkflowCheckpoint]:
+        page = agent.entries(self._memory.binding.namespace, _folder(name), peek=True)
+        oldest_first = sorted(page, key=lambda entry: entry.written_at)
+        return [WorkflowCheckpoint(name, "", **entry.value) for entry in oldest_first]
+
+    def ids(self, agent: Agent, name: str) -> list[str]:
+        return [each.checkpoint_id for each in self._summaries(agent, name)]
+
+    def checkpoints(self, agent: Agent, name: str) -> list[WorkflowCheckpoint]:
+        found = []
+        for each in self.ids(agent, name):
+            with suppress(WorkflowCheckpointException):  # as the stock storage passes over it
+                found.append(self.load(agent, each))
+        return found
+
+    def latest(self, agent: Agent, name: str) -> WorkflowCheckpoint | None:
+        summaries = self._summaries(agent, name)
+        return self.load(agent, latest_checkpoint(summaries).checkpoint_id) if summaries else None
+
+
+_SUMMARY = "checkpoint_id", "previous_checkpoint_id", "timestamp"
+
+
+def _key(checkpoint_id: str) -> str:
+    return as_id(joined(checkpoint_id))
+
+
+def _folder(workflow_name: str) -> str:
+    return f"workflows/{as_id(joined(workflow_name))}/"

@@ -1,0 +1,136 @@
+"""Wrapping the framework's agents and workflows.
+
+It tells a store or a tool nothing of who is calling, and has no hook for a workflow's state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from functools import cache, partial, wraps
+from typing import Any
+
+from agent_framework import (
+    Agent,
+    BaseAgent,
+    Executor,
+    RawAgent,
+    ResponseStream,
+    Workflow,
+    WorkflowAgent,
+    normalize_messages,
+)
+
+from agentambit import acting_as
+from agentambit.adapting import acting, collect_notices
+from agentambit_agent_framework.agents import RUN, AgentRun
+from agentambit_agent_framework.internals import DELETED, FRAMEWORK, Runner, State
+from agentambit_agent_framework.parts import parts_in
+from agentambit_agent_framework.places import at, here
+from agentambit_agent_framework.shared_state import READ
+from agentambit_agent_framework.workflows import WorkflowRun
+
+
+@cache
+def install() -> None:
+    for owner in (Agent, Workflow, WorkflowAgent):
+        _wrap(owner, "run", _keeping_ids)
+    _wrap(RawAgent, "_prepare_run_context", _before_an_agent)
+    _wrap(BaseAgent, "_run_after_providers", _after_an_agent)
+    _wrap(Workflow, "_run_workflow_with_tracing", _workflow)
+    _wrap(Runner, "_run_iteration", _superstep)
+    _wrap(Executor, "execute", _executor)
+    _wrap(State, "get", partial(_state_use, lambda state, key: READ))
+    for name in ("set", "delete"):
+        _wrap(State, name, partial(_state_use, lambda state, key: state._pending.get(key, DELETED)))
+
+
+def _wrap(owner: type, name: str, around: Callable[..., Any]) -> None:
+    FRAMEWORK.require(owner, name)
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return around(partial(original, self), self, *args, **kwargs)
+
+    setattr(owner, name, wrapper)
+
+
+def _keeping_ids(run: Any, _: object, /, *args: Any, **kwargs: Any) -> Any:
+    """A run starts when it is awaited, which may be after its `acting_as` block has ended."""
+    ids, result = acting(), run(*args, **kwargs)
+    if not any(ids):
+        return result
+    if isinstance(result, ResponseStream):
+        return result.with_pull_context_manager(partial(acting_as, **ids._asdict()))
+
+    async def awaited() -> Any:
+        with acting_as(**ids._asdict()):
+            return await result
+
+    return awaited()
+
+
+async def _before_an_agent(prepare: Any, agent: Any, /, **given: Any) -> Any:
+    tools = given["tools"] or (given["options"] or {}).get("tools")
+    run = AgentRun(agent, given["session"], parts_in(tools if isinstance(tools, list) else [tools]))
+    await run.start(normalize_messages(given["messages"]))
+    with at(run.place), collect_notices() as run.told:
+        prepared = await prepare(**given)
+    prepared["session_context"].metadata[RUN] = run
+    if ours := run.middleware():  # last, so that no history middleware sees a notice
+        options = prepared["client_kwargs"]
+        theirs = options.get("middleware") or []
+        options["middleware"] = [*(theirs if isinstance(theirs, list | tuple) else [theirs]), *ours]
+    return prepared
+
+
+async def _after_an_agent(after: Any, _: object, /, **given: Any) -> None:
+    if (run := given["context"].metadata.get(RUN)) is None:
+        await after(**given)
+        return
+    with at(run.place):
+        await after(**given)
+    run.end()
+
+
+async def _workflow(stream: Any, workflow: Workflow, /, **given: Any) -> AsyncIterator[Any]:
+    run = WorkflowRun(workflow)
+    with at(run.place):
+        await run.start(given["is_continuation"])
+    async with aclosing(stream(**given)) as events:
+        while True:
+            with at(run.place):  # not across the yield, where the application's code runs
+                event = await anext(events, None)
+            if event is None:
+                return
+            yield event
+
+
+def _running(state: object) -> WorkflowRun | None:
+    place = here()
+    run = place.workflows[-1] if place and place.workflows else None
+    return run if run and run.runner.state is state else None
+
+
+async def _superstep(step: Any, runner: Any, /) -> None:
+    run = _running(runner.state)
+    await (run.superstep(step) if run else step())
+
+
+async def _executor(
+    execute: Any, executor: Executor, /, message: Any, source_executor_ids: Any, state: Any,
+    *args: Any, **kwargs: Any,
+) -> None:  # fmt: skip
+    run = _running(state)
+    with at(run.place_of(executor) if run else here()):
+        await execute(message, source_executor_ids, state, *args, **kwargs)
+
+
+def _state_use(value_of: Any, use: Any, state: Any, /, key: str, *args: Any, **kwargs: Any) -> Any:
+    result, place = use(key, *args, **kwargs), here()
+    # The framework does its own bookkeeping outside any executor.
+    if place and place.call.position and (place.executor or place.agent):
+        for run in (run for run in place.workflows if run.runner.state is state):
+            run.note(place, key, value_of(state, key))
+    return result

@@ -1,0 +1,101 @@
+"""What the adapter's classes share: a binding that takes what it lacks from the others of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from agent_framework import Message, SupportsChatGetResponse
+
+from agentambit import InvalidInput
+from agentambit.adapting import Binding, ChatJudge, JudgeLike, Memory, acting
+from agentambit_agent_framework.places import Settings, current_call, first_given, here
+
+STATE_NAMESPACE = "agent-framework-state"
+AnyJudge = JudgeLike | SupportsChatGetResponse[Any] | None
+
+
+class Part:
+    """The tie of one provider, store or list of tools to a workspace.
+
+    Args:
+        namespace: Where it keeps its entries.
+        settings: What its constructor was given.
+        judge: A judge, or one of the framework's chat clients.
+        **options: As for `Binding`.
+    """
+
+    def __init__(
+        self, namespace: str, settings: Settings, judge: AnyJudge = None, **options: Any
+    ) -> None:
+        self.namespace, self.settings = namespace, settings
+        self._options = options | {"judge": _as_judge(judge), "current_call": current_call}
+        self._bound = lru_cache(maxsize=256)(self._bind)
+        self._state = lru_cache(maxsize=256)(_state_binding)
+        self._served: list[Settings] = []
+        if settings.workspace is not None:  # otherwise another part may yet name one
+            self._bound(settings)
+
+    def __deepcopy__(self, memo: object) -> Part:
+        return self
+
+    def _bind(self, settings: Settings) -> Memory:
+        return Memory(Binding(self.namespace, *settings, **self._options))
+
+    def memory(self) -> Memory:
+        """Its memory for the running call. It may open the workspace, so call it off the loop."""
+        if (place := here()) is None:
+            return self._bound(self._outside_a_run())
+        settings = first_given([self.settings, place.settings])
+        if settings not in self._served:
+            self._served = [*self._served[-1:], settings]
+        return self._bound(settings)
+
+    def for_any_scope(self) -> Memory:
+        """Its memory, for work that is no one caller's."""
+        workspace = self._served[-1].workspace if self._served else self.settings.workspace
+        return self._bound(self.settings._replace(workspace=workspace))
+
+    def binding(self) -> Binding:
+        return self.memory().binding
+
+    def state(self) -> Binding:
+        """The binding for workflows' shared state, in the same workspace and scope."""
+        return self._state(self.binding())
+
+    def _outside_a_run(self) -> Settings:
+        """What it took from other parts still holds, unless that has differed between runs."""
+        if len(self._served) < 2:
+            return self._served[0] if self._served else self.settings
+        one, other = self._served
+        for field in ("project_id", "user_id"):
+            if getattr(one, field) != getattr(other, field) and not getattr(acting(), field):
+                raise InvalidInput(
+                    f"this adapter has served runs with different values of {field}, and this "
+                    f"call names none: wrap it in acting_as({field}=...)"
+                )
+        return other
+
+
+def _state_binding(parent: Binding) -> Binding:
+    return Binding(STATE_NAMESPACE, parent=parent, current_call=current_call, kind="state")
+
+
+def _as_judge(judge: Any) -> JudgeLike | None:
+    async def ask(prompt: str) -> str:
+        return str((await judge.get_response([Message("user", [prompt])])).text)
+
+    return ChatJudge(ask) if hasattr(judge, "get_response") else judge
+
+
+def parts_in(things: Iterable[Any]) -> list[Part]:
+    """The parts among some providers, tools or stores, and behind the stock file providers."""
+    holders = (holder for each in things for holder in (each, getattr(each, "store", None)))
+    return [part for each in holders if isinstance(part := getattr(each, "_part", None), Part)]
+
+
+def parts_of(agent: Any) -> list[Part]:
+    """The parts that an `agent` was made with."""
+    tools = getattr(agent, "default_options", {}).get("tools") or ()
+    return parts_in([*agent.context_providers, *tools])

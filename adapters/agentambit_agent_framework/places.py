@@ -1,0 +1,133 @@
+"""Where in an agent's or a workflow's run the code that is running stands."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakSet
+
+from agentambit.adapting import (
+    DEFAULT,
+    Binding,
+    Cache,
+    CallInfo,
+    IdSource,
+    Position,
+    Source,
+    StandingNotices,
+    WorkspaceLike,
+    level,
+)
+from agentambit.model.names import new_id
+
+if TYPE_CHECKING:
+    from agentambit_agent_framework.agents import AgentRun
+    from agentambit_agent_framework.workflows import WorkflowRun
+
+EVERYONE = "everyone"
+"""The reader of a workflow's shared state, whose disputes concern each of its models."""
+_MOST_SAVED_PATHS = 100
+
+
+class Settings(NamedTuple):
+    """What one part of the adapter can take from another."""
+
+    workspace: WorkspaceLike = None
+    project_id: IdSource = None
+    user_id: IdSource = None
+
+
+def first_given(settings: Iterable[Settings]) -> Settings:
+    """Each field from the first of the `settings` that has it."""
+    return Settings(*(next(filter(None, field), None) for field in zip(*settings, strict=True)))
+
+
+class Place(NamedTuple):
+    """An agent, one of its tool calls, a workflow or one of its executors."""
+
+    call: CallInfo
+    settings: Settings
+    standing: StandingNotices
+    workflows: tuple[WorkflowRun, ...] = ()
+    """Those that it is inside, outermost first."""
+    agent: AgentRun | None = None
+    tool: str | None = None
+    executor: Any = None
+
+    def inside(self, step: object, task: object, source: Source, **ids: Any) -> Place:
+        """The place of one `task` of a `step` here, with other `ids` in its call."""
+        outer = self.call.position
+        assert outer is not None
+        position = Position(
+            outer.run, outer.conversation, (*outer.steps, level(step, task)), source
+        )
+        return self._replace(call=self.call._replace(position=position, **ids))
+
+    def read_by(self, reader: Hashable) -> Place:
+        """The same place, which notes that a `reader` has used what it reads and writes."""
+        return self._replace(call=self.call._replace(on_use=partial(self.standing.note, reader)))
+
+
+_place: ContextVar[Place | None] = ContextVar("agentambit.agent_framework", default=None)
+here = _place.get
+
+
+@contextmanager
+def at(place: Place | None) -> Iterator[None]:
+    token = _place.set(place)
+    try:
+        yield
+    finally:
+        _place.reset(token)
+
+
+def current_call() -> CallInfo:
+    place = here()
+    return place.call if place else CallInfo()
+
+
+def owner_of(binding: Binding) -> list[str]:
+    """The caller's project and user, as a session or a workflow saves them."""
+    agent = binding.handle()
+    return [agent.project_id or DEFAULT, agent.user_id or DEFAULT]
+
+
+class Conversation:
+    """What this process knows of one session or workflow, for one project and user.
+
+    What another process needs is kept in `saved`, a dict that travels in the framework's state.
+    """
+
+    def __init__(self) -> None:
+        self.standing = StandingNotices()
+        self.running: WeakSet[AgentRun] = WeakSet()
+        self.is_new = True
+        self._run: str | None = None
+
+    @staticmethod
+    def of(name: str, binding: Binding) -> Conversation:
+        key = name, binding.workspace.location, *owner_of(binding)
+        return _known.get(key) or _known.put(key, Conversation(), replace=False)
+
+    def begin_run(self, saved: dict[str, Any]) -> None:
+        self._run = new_id()
+        saved.update(run=self._run, since=datetime.now(UTC).isoformat())
+
+    def resumed_since(self, saved: dict[str, Any]) -> datetime | None:
+        return None if saved["run"] == self._run else datetime.fromisoformat(saved["since"])
+
+
+def save_paths(standing: StandingNotices, saved: dict[str, Any]) -> None:
+    saved["paths"] = standing.paths()[-_MOST_SAVED_PATHS:]
+
+
+def restore_paths(standing: StandingNotices, saved: dict[str, Any], binding: Binding) -> None:
+    for path in () if standing else saved.get("paths", ()):
+        standing.note(None, binding, binding.handle(), path)
+
+
+_known: Cache[Hashable, Conversation] = Cache(2000)

@@ -1,0 +1,196 @@
+"""One run of a workflow: its supersteps, its shared state, and whose conversation it holds."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
+
+from agent_framework import (
+    BaseAgent,
+    Executor,
+    Message,
+    Workflow,
+    WorkflowCheckpoint,
+    WorkflowCheckpointException,
+)
+
+from agentambit.adapting import (
+    CallInfo,
+    Position,
+    Source,
+    StandingNotices,
+    acting,
+    as_id,
+    off_loop,
+    refuse_foreign,
+)
+from agentambit.model.names import new_id
+from agentambit_agent_framework.internals import FRAMEWORK
+from agentambit_agent_framework.parts import Part, parts_in, parts_of
+from agentambit_agent_framework.places import (
+    EVERYONE,
+    Conversation,
+    Place,
+    Settings,
+    at,
+    first_given,
+    here,
+    owner_of,
+    restore_paths,
+    save_paths,
+)
+from agentambit_agent_framework.shared_state import Change, Superstep, Use, key_of, replay
+
+SAVED = "_ambit_run"
+"""The key of the shared state under which a run travels in its checkpoints."""
+_as_built: WeakKeyDictionary[Workflow, WorkflowCheckpoint | None] = WeakKeyDictionary()
+
+
+class WorkflowRun:
+    """Follows a `workflow` until it is idle."""
+
+    def __init__(self, workflow: Workflow) -> None:
+        FRAMEWORK.require(workflow, "_runner", "_restored_checkpoint_id")
+        self._workflow, self.runner, self._outer = workflow, workflow._runner, here()
+        FRAMEWORK.require(self.runner, "_iteration", "_previous_checkpoint_id")
+        self._context: Any = self.runner.context
+        self._storage = parts_in([self._context._get_effective_checkpoint_storage()])
+        parts = [*self._storage, *_parts_under(workflow)]
+        self._part = parts[0] if parts else None
+        outer = self._outer or Place(CallInfo(), Settings(), StandingNotices())
+        given = [part.settings for part in parts]
+        given.insert(len(self._storage), outer.settings)
+        call = outer.call._replace(acting=acting())
+        self.place = Place(call, first_given(given), outer.standing, (*outer.workflows, self))
+        self._step, self._step_name = Superstep(), ("", 0)
+        self._saved: dict[str, Any] = {}
+        self._conversation = Conversation()
+        self._waiting: list[Change] = []
+
+    async def start(self, is_continuation: bool) -> None:
+        """Keep one project's or user's conversation from the next to use this workflow."""
+        if self._part is None:
+            return
+        if self._workflow not in _as_built:
+            _as_built[self._workflow] = None
+            with suppress(WorkflowCheckpointException):
+                if not self.runner.state.has(SAVED):
+                    _as_built[self._workflow] = await self.runner.build_checkpoint()
+        if self._workflow._restored_checkpoint_id:
+            return
+        owner, saved = await off_loop(self._owner), self.runner.state.get(SAVED, {})
+        if saved.get("owner", owner) != owner:
+            if is_continuation or (as_built := _as_built[self._workflow]) is None:
+                await off_loop(self._refuse, saved)
+            await self.runner.restore_checkpoint(as_built)
+            self.runner._previous_checkpoint_id, saved = None, {}
+        self.runner.state.set(SAVED, {"id": new_id(), **saved, "owner": owner})
+
+    def _owner(self) -> list[str]:
+        assert self._part is not None
+        return owner_of(self._part.binding())
+
+    def _refuse(self, saved: dict[str, Any]) -> NoReturn:
+        assert self._part is not None
+        binding = self._part.state()
+        refuse_foreign(binding.handle(), f"{binding.namespace}/{saved['id']}", None)
+
+    async def superstep(self, run: Callable[[], Awaitable[None]]) -> None:
+        """Have the executors `run`, and record what they did before the framework commits it."""
+        state = self.runner.state
+        if not self._saved:  # only by this time has a checkpoint been restored
+            self._saved = {"id": new_id(), "keys": [], **state.get(SAVED, {})}
+            if self._part is not None:
+                await off_loop(self._join, self._part)
+            self._find_place()
+        self._step, self._step_name = Superstep(), (self._saved["run"], self.runner._iteration)
+        await run()
+        keys = {*self._saved["keys"], *(change.key for change in self._waiting)}
+        self._waiting += self._step.changes(state._committed, keys)
+        if self._part is not None:
+            await self.meet(self._part)
+            save_paths(self.place.standing, self._saved)
+            state.set(SAVED, self._saved)
+
+    def _join(self, part: Part) -> None:
+        saved, owner, binding = self._saved, self._owner(), part.binding()
+        if saved.get("owner", owner) != owner and not self._storage:  # which may have adopted it
+            self._refuse(saved)
+        saved["owner"] = owner
+        if self._outer is None:
+            self._conversation = Conversation.of(saved["id"], binding)
+            self.place = self.place._replace(standing=self._conversation.standing)
+            restore_paths(self.place.standing, saved, binding)
+        for key in saved["keys"]:
+            self._follow(part, key)
+
+    def _find_place(self) -> None:
+        saved, conversation = self._saved, self._conversation
+        responses = (
+            message.data
+            for batch in self._context._messages.values()
+            for message in batch
+            if message.original_request_info_event
+        )
+        if "run" not in saved or self.runner._iteration == 0 or any(map(_is_speech, responses)):
+            conversation.begin_run(saved)
+        if self._outer is None:
+            call = self.place.call._replace(
+                position=Position(saved["run"], saved["id"]),
+                resumed_since=conversation.resumed_since(saved),
+            )
+            self.place = self.place._replace(call=call)
+
+    async def meet(self, part: Part) -> None:
+        """Record the changes that wait. Where the workflow shows no `part`, an agent brings one."""
+        if self._part is None:
+            self._part, inner = part, here()
+            assert inner is not None
+            self.place = self.place._replace(settings=inner.settings)
+        changes, self._waiting = self._waiting, []
+        if changes:
+            with at(self.place):
+                await off_loop(self._record, self._part, changes)
+
+    def _record(self, part: Part, changes: list[Change]) -> None:
+        keys = self._saved["keys"]
+        for change in changes:
+            replay(part.state(), self._saved["id"], change, change.key in keys)
+            keys += [change.key] * (change.key not in keys)
+            self._follow(part, change.key)
+
+    def _follow(self, part: Part, key: str) -> None:
+        binding = part.state()
+        path = f"{binding.namespace}/{key_of(self._saved['id'], key)}"
+        self.place.standing.note(EVERYONE, binding, binding.handle(), path)
+
+    def place_of(self, executor: Executor) -> Place:
+        name = as_id(executor.id)
+        ids = {"agent_id": name, "session_id": self._saved["id"], "named": False}
+        place = self.place.inside(self._step_name, name, Source.NODE, **ids)
+        return place._replace(executor=executor).read_by(name)
+
+    def note(self, place: Place, key: str, value: Any) -> None:
+        """Note that the code at a `place` has read a `key` of the state, or given it a `value`."""
+        self._step.uses[key].append(Use(place.call, value))
+
+
+def _parts_under(workflow: Workflow) -> list[Part]:
+    """The parts of the agents that its executors hold, at any depth."""
+    parts = []
+    for held in (
+        each for executor in workflow.executors.values() for each in vars(executor).values()
+    ):
+        if isinstance(held, Workflow):
+            parts += _parts_under(held)
+        elif isinstance(held, BaseAgent):
+            parts += parts_of(held)
+    return parts
+
+
+def _is_speech(response: Any) -> bool:
+    """A person's turn comes as messages. An approval, or any other answer, continues the run."""
+    items = response if isinstance(response, list) else [response]
+    return any(isinstance(each, Message) for each in items)
