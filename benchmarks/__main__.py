@@ -20,6 +20,7 @@ SECTIONS = {
     "frameworks": ("search", "chat", "crew"),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
+    "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
 }
 
 

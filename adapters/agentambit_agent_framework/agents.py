@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from agent_framework import (
@@ -12,7 +13,10 @@ from agent_framework import (
     ChatMiddlewareLayer,
     FunctionInvocationContext,
     FunctionInvocationLayer,
+    HistoryProvider,
     Message,
+    SessionContext,
+    WorkflowAgent,
     chat_middleware,
     function_middleware,
 )
@@ -30,7 +34,7 @@ from agentambit.adapting import (
 )
 from agentambit.model.names import new_id
 from agentambit.tools import explain
-from agentambit_agent_framework.parts import Part, parts_of
+from agentambit_agent_framework.parts import Part, parts_of, warn_if_ungoverned
 from agentambit_agent_framework.places import (
     EVERYONE,
     Conversation,
@@ -50,6 +54,10 @@ OWNER = "ambit_owner"
 BRIEFING = "ambit_briefing"
 """In a message's additional properties: it holds memories or notices, and is never saved."""
 Next = Callable[[], Awaitable[None]]
+Shown = Callable[[], tuple[str, list[str]]]
+"""Gives a provider's text for the next model call, and the paths that it shows."""
+unhooked: ContextVar[AgentRun | None] = ContextVar("agentambit.unhooked", default=None)
+"""This task's latest run of an agent that has no chat client, such as a workflow's."""
 
 
 class AgentRun:
@@ -65,8 +73,7 @@ class AgentRun:
         self.agent, self._session = agent, session or AgentSession()
         self.parts = [*parts_of(agent), *parts]
         self.briefs = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
-        self.memories: list[Callable[[], tuple[str, list[str]]]] = []
-        """Each gives a provider's text for the next model call, and the paths that it shows."""
+        self.has_ended = False
         self.told: list[str] = []
         self._outer, self._turn, self._conversation = here(), new_id(), Conversation()
         outer = self._outer or Place(CallInfo(), Settings(), self._conversation.standing)
@@ -84,6 +91,7 @@ class AgentRun:
             )
         settings = first_given([*(part.settings for part in self.parts), outer.settings])
         self.place = Place(call, settings, outer.standing, outer.workflows, self)
+        self.memories: list[Shown] = [each for run in outer.workflows for each in run.memories]
 
     async def start(self, messages: Sequence[Message]) -> None:
         """Find the run's place. Unless the `messages` only answer tool calls, it is a new run."""
@@ -99,8 +107,7 @@ class AgentRun:
             if self.parts:
                 self._session.state[RUN] = saved
             # No person spoke between two runs that overlap.
-            name = None if conversation.running else self._reader[1]
-            conversation.running.add(self)
+            name = None if conversation.enter(self) else self._reader[1]
             call = self.place.call._replace(
                 position=Position(saved["run"], name),
                 resumed_since=conversation.resumed_since(saved),
@@ -111,6 +118,9 @@ class AgentRun:
     def _join(self, part: Part) -> None:
         binding, state = part.binding(), self._session.state
         owner = owner_of(binding)
+        for provider in getattr(self.agent, "context_providers", ()):
+            if isinstance(provider, HistoryProvider) or hasattr(provider, "store"):
+                warn_if_ungoverned(getattr(provider, "store", provider))
         if state.get(OWNER, owner) != owner:
             if _holds_a_conversation(self._session):
                 guard = part.state()
@@ -122,13 +132,9 @@ class AgentRun:
         if not (self._outer and isinstance(self._outer.executor, AgentExecutor)):
             state[OWNER] = owner  # a workflow answers for its own sessions
 
-    def is_new_here(self) -> bool:
-        """Whether nothing but its history tells this process what the session has used."""
-        is_new, self._conversation.is_new = self._conversation.is_new, False
-        return is_new and self._outer is None and not self.place.standing
-
     def end(self) -> None:
-        self._conversation.running.discard(self)
+        self._conversation.running.pop(self, None)
+        self.has_ended = True
         if self._outer is None and RUN in self._session.state:
             save_paths(self.place.standing, self._session.state[RUN])
 
@@ -172,13 +178,24 @@ class AgentRun:
             context.messages = [each for each in context.messages if each is not message]
 
     def _briefing(self, messages: Sequence[Message]) -> str:
-        shown = [memory() for memory in self.memories]
+        shown = [memory() for memory in dict.fromkeys(self.memories)]
         texts, fresh = [text for text, _ in shown], {path for _, paths in shown for path in paths}
         prompt = "\n".join([*map(_text_of, messages), *texts])
         notices = self.place.standing.due(
             prompt, (self._reader, EVERYONE), self.told, is_fresh=fresh.__contains__
         )
         return "\n".join(filter(None, [*texts, *notices]))
+
+
+async def run_of(agent: Any, session: AgentSession, context: SessionContext) -> AgentRun:
+    """The run that a provider is called for. Any kind of agent but a chat agent starts it here."""
+    run: AgentRun | None = context.metadata.get(RUN) or (place.agent if (place := here()) else None)
+    if run is None or run.agent is not agent:
+        run = context.metadata[RUN] = AgentRun(agent, session)
+        run.briefs = isinstance(agent, WorkflowAgent)
+        await run.start(context.input_messages)
+        unhooked.set(run)
+    return run
 
 
 def briefing(text: str) -> Message:

@@ -10,9 +10,9 @@ from agent_framework import AgentSession, ContextProvider, FunctionTool, Session
 from agentambit import AmbitError, Entry, InvalidInput, Receipt
 from agentambit.adapting import IdSource, WorkspaceLike, collect_notices, off_loop, render
 from agentambit.tools import explain
-from agentambit_agent_framework.agents import AgentRun, briefing
+from agentambit_agent_framework.agents import briefing, run_of
 from agentambit_agent_framework.parts import AnyJudge, Part
-from agentambit_agent_framework.places import Settings, at, here
+from agentambit_agent_framework.places import Settings, at
 from agentambit_agent_framework.tools import NAMESPACE, tools_of
 
 
@@ -60,12 +60,7 @@ class AmbitContextProvider(ContextProvider):
 
         Only where there are no model calls to reach do they go into the `context`, once.
         """
-        run = place.agent if (place := here()) else None
-        if run is None or run.agent is not agent:
-            run = AgentRun(agent, session, [self._part])
-            await run.start(context.input_messages)
-            run.briefs = False
-            run.end()
+        run = await run_of(agent, session, context)
         if run.briefs:
             run.memories.append(self._shown)
             return

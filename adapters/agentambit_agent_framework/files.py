@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
+from typing import Any
 
 from agent_framework import AgentFileStore, FileSearchResult, FileStoreEntry
 
@@ -36,6 +38,9 @@ _FOLDER = ".ambit-folder"
 """An empty file that keeps a folder which was created by name. No listing shows it."""
 # The index repeats the sidecars, and a sidecar its file, so a judge would find each thing thrice.
 _NOT_JUDGED = {name: {"compare": "value"} for name in ("*/memories.md", "*_description.md")}
+_REPEAT = re.compile(r"(?s)(?=(.)(?:\+|\{([\d\s]+)))")
+_COMMENT = re.compile(r"#.*\n")
+_MOST_REPEATS = 10_000
 
 
 class AmbitFileStore(AgentFileStore):
@@ -178,7 +183,7 @@ class AmbitFileStore(AgentFileStore):
     def _search(
         self, prefix: str, regex: str, glob: str | None, recursive: bool
     ) -> list[FileSearchResult]:
-        pattern, documents, found = bounded_pattern(regex), self._documents(), []
+        pattern, documents, found = _compiled(regex), self._documents(), []
         page = documents.agent.entries(documents.namespace, prefix, peek=True)
         for notice in withheld_notices(documents.namespace, page.withheld):
             tell(notice)
@@ -198,6 +203,22 @@ def _is_bookkeeping(key: str) -> bool:
     name, tool = key.rpartition("/")[2], place.tool if (place := here()) else None
     by_the_provider = tool is None or tool.startswith("file_memory_")
     return name == _FOLDER or (by_the_provider and is_index_or_sidecar(name))
+
+
+def _compiled(pattern: str) -> Any:
+    """The framework's deadline covers matching, but not compiling, which unrolls each repeat."""
+    own, of_groups = 1, 1
+    for before, least in _REPEAT.findall(_COMMENT.sub(" ", pattern[:1000])):
+        count = int("".join(least.split()) or 1) + 1
+        if before == ")" or before.isspace():
+            of_groups *= count
+        else:
+            own = max(own, count)
+    if own * of_groups > _MOST_REPEATS:
+        raise ValueError(
+            "The pattern repeats too much. Use smaller counts, or fewer nested groups."
+        )
+    return bounded_pattern(pattern)
 
 
 def _file(path: str) -> str:

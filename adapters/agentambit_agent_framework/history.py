@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 from agent_framework import HistoryProvider, Message
 
+from agentambit import Kind
 from agentambit.adapting import DEFAULT, IdSource, WorkspaceLike, as_id, joined, off_loop
-from agentambit_agent_framework.agents import BRIEFING, RUN
+from agentambit_agent_framework.agents import BRIEFING, run_of
 from agentambit_agent_framework.internals import new_messages
 from agentambit_agent_framework.parts import Part
-from agentambit_agent_framework.places import Place, Settings, at, here
+from agentambit_agent_framework.places import Place, Settings, at, here, restore_paths, save_paths
 
 NAMESPACE = "agent-framework-history"
 
@@ -48,12 +49,12 @@ class AmbitHistoryProvider(HistoryProvider):
 
     async def before_run(self, **given: Any) -> None:
         """Load the history as the running agent. What is `given` is the framework's."""
-        with at(_place_of(given["context"])):
+        with at(await _place_of(given)):
             await super().before_run(**given)
 
     async def after_run(self, **given: Any) -> None:
         """Save the new messages as the running agent. What is `given` is the framework's."""
-        with at(_place_of(given["context"])):
+        with at(await _place_of(given)):
             await super().after_run(**given)
 
     async def get_messages(self, session_id: str | None, **_: Any) -> list[Message]:
@@ -79,22 +80,28 @@ class AmbitHistoryProvider(HistoryProvider):
     def _load(self, key: str) -> list[Message]:
         memory, place = self._part.memory(), here()
         items = memory.items(key)
-        if items and place and place.agent and place.agent.is_new_here():
-            place.standing.recall(memory.binding, items[0].written_at)
+        if items and place:
+            restore_paths(place.standing, items[-1].annotations, memory.binding)
         return [Message.from_dict(item.value) for item in items]
 
     def _save(self, key: str, messages: list[Message]) -> None:
         memory = self._part.memory()
-        agent = memory.binding.handle()
+        agent, path = memory.binding.handle(), memory.path(key)
         for last in agent.entries(memory.binding.namespace, keys=[key], peek=True):
             # What is repeated can be no longer than the new messages.
             tail = memory.items(key, agent, max(0, last.version - len(messages) - 1))
             messages = new_messages([Message.from_dict(item.value) for item in tail], messages)
+        used: dict[str, Any] = {}
+        if (place := here()) and place.standing:  # for the process that takes the next turn
+            save_paths(place.standing, used)
         plain = msgspec.json.decode(msgspec.json.encode([each.to_dict() for each in messages]))
-        memory.append(key, plain, agent)
+        writes = (
+            agent.stage(path, item, Kind.APPEND, keep_ttl=True, annotations=used or None)
+            for item in plain
+        )
+        memory.commit([(agent, write) for write in writes])
 
 
-def _place_of(context: Any) -> Place | None:
+async def _place_of(given: dict[str, Any]) -> Place:
     """History that is saved after each model call is saved from outside the run's place."""
-    run = context.metadata.get(RUN)
-    return run.place if run else here()
+    return (await run_of(given["agent"], given["session"], given["context"])).place

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
-from agent_framework import Message, SupportsChatGetResponse
+from agent_framework import InMemoryHistoryProvider, Message, SupportsChatGetResponse
 
 from agentambit import InvalidInput
 from agentambit.adapting import Binding, ChatJudge, JudgeLike, Memory, acting
 from agentambit_agent_framework.places import Settings, current_call, first_given, here
 
+log = logging.getLogger("agentambit")
 STATE_NAMESPACE = "agent-framework-state"
 AnyJudge = JudgeLike | SupportsChatGetResponse[Any] | None
 
@@ -95,7 +97,17 @@ def parts_in(things: Iterable[Any]) -> list[Part]:
     return [part for each in holders if isinstance(part := getattr(each, "_part", None), Part)]
 
 
+def warn_if_ungoverned(store: object) -> None:
+    if not (store is None or isinstance(store, InMemoryHistoryProvider) or parts_in([store])):
+        _warn_once(type(store).__name__)
+
+
+@cache
+def _warn_once(kind: str) -> None:
+    log.warning("Ambit does not govern %s, so it does not keep projects and users apart", kind)
+
+
 def parts_of(agent: Any) -> list[Part]:
     """The parts that an `agent` was made with."""
     tools = getattr(agent, "default_options", {}).get("tools") or ()
-    return parts_in([*agent.context_providers, *tools])
+    return parts_in([*getattr(agent, "context_providers", ()), *tools])

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+import asyncio
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from agentambit.adapting import (
     DEFAULT,
@@ -104,14 +105,22 @@ class Conversation:
 
     def __init__(self) -> None:
         self.standing = StandingNotices()
-        self.running: WeakSet[AgentRun] = WeakSet()
-        self.is_new = True
+        self.running: WeakKeyDictionary[AgentRun, asyncio.Task[Any] | None] = WeakKeyDictionary()
         self._run: str | None = None
 
     @staticmethod
     def of(name: str, binding: Binding) -> Conversation:
         key = name, binding.workspace.location, *owner_of(binding)
         return _known.get(key) or _known.put(key, Conversation(), replace=False)
+
+    def enter(self, run: AgentRun) -> bool:
+        """Whether a `run` overlaps another. One that failed never ended, but its task has moved on."""
+        own = asyncio.current_task()
+        overlaps = any(
+            task and task is not own and not task.done() for task in self.running.values()
+        )
+        self.running[run] = own
+        return overlaps
 
     def begin_run(self, saved: dict[str, Any]) -> None:
         self._run = new_id()
@@ -125,9 +134,10 @@ def save_paths(standing: StandingNotices, saved: dict[str, Any]) -> None:
     saved["paths"] = standing.paths()[-_MOST_SAVED_PATHS:]
 
 
-def restore_paths(standing: StandingNotices, saved: dict[str, Any], binding: Binding) -> None:
-    for path in () if standing else saved.get("paths", ()):
-        standing.note(None, binding, binding.handle(), path)
+def restore_paths(standing: StandingNotices, saved: Mapping[str, Any], binding: Binding) -> None:
+    agent, known = binding.handle(), set(standing.paths())
+    for path in (path for path in saved.get("paths", ()) if path not in known):
+        standing.note(None, binding, agent, path)
 
 
 _known: Cache[Hashable, Conversation] = Cache(2000)

@@ -6,12 +6,17 @@ from functools import wraps
 from typing import Any
 
 from agent_framework import FunctionTool
+from pydantic import BaseModel
 
 from agentambit.adapting import BoundTool, IdSource, Toolset, WorkspaceLike, off_loop
 from agentambit_agent_framework.parts import Part
 from agentambit_agent_framework.places import Settings, current_call
 
 NAMESPACE = "agent-framework-memory"
+
+
+class _Unchecked(BaseModel, extra="allow"):
+    """Ambit checks the arguments, since the framework would not tell a model what was wrong."""
 
 
 class AmbitTool(FunctionTool):
@@ -28,8 +33,12 @@ class AmbitTool(FunctionTool):
 
         tool = bound.tool
         super().__init__(
-            name=tool.name, description=tool.description, func=call, input_model=tool.schema
+            name=tool.name, description=tool.description, func=call, input_model=_Unchecked
         )
+        self._schema = tool.schema
+
+    def parameters(self) -> dict[str, Any]:
+        return self._schema
 
 
 class _Toolset(Toolset[AmbitTool]):

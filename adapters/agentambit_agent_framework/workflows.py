@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -27,8 +28,9 @@ from agentambit.adapting import (
     refuse_foreign,
 )
 from agentambit.model.names import new_id
+from agentambit_agent_framework.agents import Shown, unhooked
 from agentambit_agent_framework.internals import FRAMEWORK
-from agentambit_agent_framework.parts import Part, parts_in, parts_of
+from agentambit_agent_framework.parts import Part, parts_in, parts_of, warn_if_ungoverned
 from agentambit_agent_framework.places import (
     EVERYONE,
     Conversation,
@@ -57,22 +59,31 @@ class WorkflowRun:
         FRAMEWORK.require(self.runner, "_iteration", "_previous_checkpoint_id")
         self._context: Any = self.runner.context
         self._storage = parts_in([self._context._get_effective_checkpoint_storage()])
-        parts = [*self._storage, *_parts_under(workflow)]
-        self._part = parts[0] if parts else None
         outer = self._outer or Place(CallInfo(), Settings(), StandingNotices())
-        given = [part.settings for part in parts]
-        given.insert(len(self._storage), outer.settings)
-        call = outer.call._replace(acting=acting())
+        call, parts = outer.call._replace(acting=acting()), list(self._storage)
+        self.memories: list[Shown] = []
+        agent = unhooked.get()
+        if agent and not agent.has_ended and getattr(agent.agent, "workflow", None) is workflow:
+            call, self.memories = call._replace(context=agent.place.call.context), agent.memories
+            parts += agent.parts
+        inner = _parts_under(workflow)
+        given = [*(p.settings for p in parts), outer.settings, *(p.settings for p in inner)]
         self.place = Place(call, first_given(given), outer.standing, (*outer.workflows, self))
+        parts += [*(outer.agent.parts if outer.agent else ()), *inner]
+        parts += [run._part for run in outer.workflows if run._part]
+        self._part: Part | None = parts[0] if parts else None
+        self._recording = asyncio.Lock()
         self._step, self._step_name = Superstep(), ("", 0)
         self._saved: dict[str, Any] = {}
         self._conversation = Conversation()
         self._waiting: list[Change] = []
+        self._followed = 0
 
     async def start(self, is_continuation: bool) -> None:
         """Keep one project's or user's conversation from the next to use this workflow."""
         if self._part is None:
             return
+        warn_if_ungoverned(self._context._get_effective_checkpoint_storage())
         if self._workflow not in _as_built:
             _as_built[self._workflow] = None
             with suppress(WorkflowCheckpointException):
@@ -105,6 +116,8 @@ class WorkflowRun:
             if self._part is not None:
                 await off_loop(self._join, self._part)
             self._find_place()
+            if self._part is not None:
+                await self.meet(self._part)
         self._step, self._step_name = Superstep(), (self._saved["run"], self.runner._iteration)
         await run()
         keys = {*self._saved["keys"], *(change.key for change in self._waiting)}
@@ -123,8 +136,6 @@ class WorkflowRun:
             self._conversation = Conversation.of(saved["id"], binding)
             self.place = self.place._replace(standing=self._conversation.standing)
             restore_paths(self.place.standing, saved, binding)
-        for key in saved["keys"]:
-            self._follow(part, key)
 
     def _find_place(self) -> None:
         saved, conversation = self._saved, self._conversation
@@ -149,22 +160,21 @@ class WorkflowRun:
             self._part, inner = part, here()
             assert inner is not None
             self.place = self.place._replace(settings=inner.settings)
-        changes, self._waiting = self._waiting, []
-        if changes:
-            with at(self.place):
-                await off_loop(self._record, self._part, changes)
+        async with self._recording:
+            changes, self._waiting = self._waiting, []
+            if changes or len(self._saved["keys"]) > self._followed:
+                with at(self.place):
+                    await off_loop(self._record, self._part, changes)
 
     def _record(self, part: Part, changes: list[Change]) -> None:
-        keys = self._saved["keys"]
+        binding, name, keys = part.state(), self._saved["id"], self._saved["keys"]
         for change in changes:
-            replay(part.state(), self._saved["id"], change, change.key in keys)
+            replay(binding, name, change, change.key in keys)
             keys += [change.key] * (change.key not in keys)
-            self._follow(part, change.key)
-
-    def _follow(self, part: Part, key: str) -> None:
-        binding = part.state()
-        path = f"{binding.namespace}/{key_of(self._saved['id'], key)}"
-        self.place.standing.note(EVERYONE, binding, binding.handle(), path)
+        for key in keys[self._followed :]:
+            path = f"{binding.namespace}/{key_of(name, key)}"
+            self.place.standing.note(EVERYONE, binding, binding.handle(), path)
+        self._followed = len(keys)
 
     def place_of(self, executor: Executor) -> Place:
         name = as_id(executor.id)

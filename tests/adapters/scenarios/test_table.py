@@ -3,8 +3,13 @@
 from pathlib import Path
 
 from tests.adapters.crewai.conftest import offline  # noqa: F401
-from tests.adapters.scenarios import adk_teams, autogen_teams, crewai_teams, langchain_teams
-from tests.adapters.scenarios import agent_framework_teams
+from tests.adapters.scenarios import (
+    adk_teams,
+    agent_framework_teams,
+    autogen_teams,
+    crewai_teams,
+    langchain_teams,
+)
 from tests.adapters.scenarios.team import SHAPES
 
 PAGE = Path(__file__).parents[3] / "docs" / "adapters.md"
