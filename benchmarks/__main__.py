@@ -21,6 +21,7 @@ SECTIONS = {
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
     "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
+    "anthropic": ("memory_tool",),
 }
 
 
