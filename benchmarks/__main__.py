@@ -22,6 +22,7 @@ SECTIONS = {
     "growth": ("growth",),
     "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
     "anthropic": ("memory_tool",),
+    "merging": ("large_file", "hard_inputs"),
 }
 
 

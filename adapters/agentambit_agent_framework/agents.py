@@ -154,7 +154,7 @@ class AgentRun:
 
     async def _tool_call(self, context: FunctionInvocationContext, call_next: Next) -> None:
         place = self.place.inside(self._turn if self.briefs else new_id(), new_id(), Source.TOOL)
-        with at(place._replace(tool=context.function.name)), collect_notices() as notices:
+        with at(place._replace(tool=context)), collect_notices() as notices:
             try:
                 await call_next()
             except AmbitError as error:  # the framework would say only "Function failed"

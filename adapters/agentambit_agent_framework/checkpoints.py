@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from agent_framework import CheckpointStorage, WorkflowCheckpoint, WorkflowCheckpointException
+from agent_framework import CheckpointStorage, WorkflowCheckpoint
 
-from agentambit import Agent, InvalidInput, Unavailable
+from agentambit import InvalidInput, Unavailable
 from agentambit.adapting import (
     Adoption,
     CallInfo,
@@ -18,15 +17,9 @@ from agentambit.adapting import (
     IdSource,
     Memory,
     WorkspaceLike,
-    as_id,
-    joined,
     off_loop,
 )
-from agentambit_agent_framework.internals import (
-    decode_checkpoint,
-    encode_checkpoint,
-    latest_checkpoint,
-)
+from agentambit_agent_framework.own_checkpoints import OwnCheckpoints
 from agentambit_agent_framework.parts import Part
 from agentambit_agent_framework.places import Settings, current_call
 from agentambit_agent_framework.wrapped_checkpoints import WrappedCheckpoints
@@ -155,65 +148,3 @@ class AmbitCheckpointStorage:
         raise InvalidInput(
             "adopt is for the checkpoints of a wrapped storage, and there is no wraps="
         )
-
-
-class OwnCheckpoints:
-    """Checkpoints in a `memory`, which may hold the `allowed` types besides the framework's.
-
-    Each is an entry under its id, and has a small one under its workflow's name for listings.
-    """
-
-    def __init__(self, memory: Memory, allowed: frozenset[str]) -> None:
-        self._memory, self._allowed = memory, allowed
-
-    def save(self, agent: Agent, checkpoint: WorkflowCheckpoint) -> None:
-        key, name = _key(checkpoint.checkpoint_id), checkpoint.workflow_name
-        summary = {field: getattr(checkpoint, field) for field in _SUMMARY}
-        # As text, since state may hold what an Ambit value cannot, such as NaN.
-        text = json.dumps(encode_checkpoint(checkpoint, self._allowed))
-        values = {key: {"workflow": name, "json": text}, _folder(name) + key: summary}
-        path = self._memory.path
-        self._memory.commit([(agent, agent.stage(path(k), v)) for k, v in values.items()])
-
-    def load(self, agent: Agent, checkpoint_id: str) -> WorkflowCheckpoint:
-        if (entry := self._memory.get(_key(checkpoint_id), agent)) is None:
-            raise WorkflowCheckpointException(f"No checkpoint found with ID {checkpoint_id}")
-        fields = decode_checkpoint(json.loads(entry.value["json"]), allowed_types=self._allowed)
-        return WorkflowCheckpoint.from_dict(fields)
-
-    def delete(self, agent: Agent, checkpoint_id: str) -> bool:
-        key = _key(checkpoint_id)
-        if (entry := self._memory.get(key, agent)) is None:
-            return False
-        self._memory.delete(_folder(entry.value["workflow"]) + key, agent)
-        return bool(self._memory.delete(key, agent))
-
-    def _summaries(self, agent: Agent, name: str) -> list[WorkflowCheckpoint]:
-        page = agent.entries(self._memory.binding.namespace, _folder(name), peek=True)
-        oldest_first = sorted(page, key=lambda entry: entry.written_at)
-        return [WorkflowCheckpoint(name, "", **entry.value) for entry in oldest_first]
-
-    def ids(self, agent: Agent, name: str) -> list[str]:
-        return [each.checkpoint_id for each in self._summaries(agent, name)]
-
-    def checkpoints(self, agent: Agent, name: str) -> list[WorkflowCheckpoint]:
-        found = []
-        for each in self.ids(agent, name):
-            with suppress(WorkflowCheckpointException):  # as the stock storage passes over it
-                found.append(self.load(agent, each))
-        return found
-
-    def latest(self, agent: Agent, name: str) -> WorkflowCheckpoint | None:
-        summaries = self._summaries(agent, name)
-        return self.load(agent, latest_checkpoint(summaries).checkpoint_id) if summaries else None
-
-
-_SUMMARY = "checkpoint_id", "previous_checkpoint_id", "timestamp"
-
-
-def _key(checkpoint_id: str) -> str:
-    return as_id(joined(checkpoint_id))
-
-
-def _folder(workflow_name: str) -> str:
-    return f"workflows/{as_id(joined(workflow_name))}/"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
@@ -12,7 +13,7 @@ from typing import Any
 
 from agent_framework import AgentFileStore, FileSearchResult, FileStoreEntry
 
-from agentambit import Blocked, VersionConflict
+from agentambit import Blocked, InvalidInput, VersionConflict
 from agentambit.adapting import (
     DOCUMENT_OPTIONS,
     Documents,
@@ -143,28 +144,31 @@ class AmbitFileStore(AgentFileStore):
         return memory.documents(agent)
 
     def _read(self, key: str) -> str | None:
-        if (entry := self._documents(key).read(key, peek=_is_bookkeeping(key))) is None:
+        is_bookkeeping = _is_bookkeeping(key)
+        entry = self._documents(key).read(key, peek=is_bookkeeping, shown=_lines_asked_for())
+        if entry is None:
             return None
         if not isinstance(entry.value, str):
             raise ValueError(f"File {key!r} is not UTF-8 text and cannot be read.")
-        if not _is_bookkeeping(key):
+        if not is_bookkeeping:
             tell(entry.notice)
         return entry.value
 
     def _write(self, key: str, content: str, overwrite: bool) -> None:
         documents = self._documents(key)
-        present = _present(documents, _with_folders(key))
-        if present.keys() - {key}:
-            raise _error(errno.ENOTDIR, key)
-        if not present and documents.list(f"{key}/"):
-            raise _error(errno.EISDIR, key)
-        if overwrite and _is_bookkeeping(key) and present.get(key) == content:
+        if overwrite and _is_bookkeeping(key) and _present(documents, [key]).get(key) == content:
             return
         try:
             with _explained():
                 documents.write(key, content, None if overwrite else 0)
         except VersionConflict:
             raise _error(errno.EEXIST, key) from None
+        except InvalidInput:  # the providers tell these two apart by their class
+            if _present(documents, _with_folders(key)[:-1]):
+                raise _error(errno.ENOTDIR, key) from None
+            if documents.list(f"{key}/"):
+                raise _error(errno.EISDIR, key) from None
+            raise
 
     def _delete(self, key: str) -> bool:
         with _explained():
@@ -184,7 +188,7 @@ class AmbitFileStore(AgentFileStore):
         self, prefix: str, regex: str, glob: str | None, recursive: bool
     ) -> list[FileSearchResult]:
         pattern, documents, found = _compiled(regex), self._documents(), []
-        page = documents.agent.entries(documents.namespace, prefix, peek=True)
+        page = documents.entries(prefix)
         for notice in withheld_notices(documents.namespace, page.withheld):
             tell(notice)
         for entry in page:
@@ -201,8 +205,17 @@ class AmbitFileStore(AgentFileStore):
 def _is_bookkeeping(key: str) -> bool:
     """`FileMemoryProvider` rewrites its index and sidecars at will, and they are nobody's view."""
     name, tool = key.rpartition("/")[2], place.tool if (place := here()) else None
-    by_the_provider = tool is None or tool.startswith("file_memory_")
+    by_the_provider = tool is None or tool.function.name.startswith("file_memory_")
     return name == _FOLDER or (by_the_provider and is_index_or_sidecar(name))
+
+
+def _lines_asked_for() -> range | None:
+    """The tool that shows a model some lines reads the whole file from its store."""
+    tool = place.tool if (place := here()) else None
+    if tool is None or tool.function.name != "file_access_read_lines":
+        return None
+    arguments = dict(tool.arguments)
+    return range(arguments["start_line"], (arguments.get("end_line") or sys.maxsize - 1) + 1)
 
 
 def _compiled(pattern: str) -> Any:

@@ -11,6 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from agent_framework import Executor, FunctionInvocationContext
+
 from agentambit.adapting import (
     DEFAULT,
     Binding,
@@ -56,8 +58,8 @@ class Place(NamedTuple):
     workflows: tuple[WorkflowRun, ...] = ()
     """Those that it is inside, outermost first."""
     agent: AgentRun | None = None
-    tool: str | None = None
-    executor: Any = None
+    tool: FunctionInvocationContext | None = None
+    executor: Executor | None = None
 
     def inside(self, step: object, task: object, source: Source, **ids: Any) -> Place:
         """The place of one `task` of a `step` here, with other `ids` in its call."""
@@ -114,7 +116,7 @@ class Conversation:
         return _known.get(key) or _known.put(key, Conversation(), replace=False)
 
     def enter(self, run: AgentRun) -> bool:
-        """Whether a `run` overlaps another. One that failed never ended, but its task has moved on."""
+        """Whether a `run` overlaps another. A failed one never ends, but its task moves on."""
         own = asyncio.current_task()
         overlaps = any(
             task and task is not own and not task.done() for task in self.running.values()
