@@ -59,9 +59,13 @@ def framework_history(bench: Bench) -> Iterator[Row]:
         turn = [Message(role, [str(value(number))]) for role in ("user", "assistant")]
         return history.save_messages("chat", turn)
 
+    async def take_a_turn(history: Any, number: int) -> None:
+        await history.get_messages("chat")
+        await save(history, number)
+
     works: dict[str, Work] = {
         "Load 200 messages": lambda history, _: history.get_messages("chat"),
-        "Save a turn after 200 messages": save,
+        "Load 200 messages or more, and save a turn": take_a_turn,
     }
     ours = AmbitHistoryProvider(bench.workspace("file"))
     yield from _rows(ours, FileHistoryProvider(bench.folder()), save, works)

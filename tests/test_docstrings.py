@@ -16,6 +16,7 @@ PACKAGES = [
     "agentambit.documents",
     "agentambit.adapting",
     "agentambit_adk",
+    "agentambit_agent_framework",
     "agentambit_anthropic",
     "agentambit_autogen",
     "agentambit_crewai",

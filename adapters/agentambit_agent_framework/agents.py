@@ -90,7 +90,7 @@ class AgentRun:
                 position=Position(position.run, position.conversation, position.steps)
             )
         settings = first_given([*(part.settings for part in self.parts), outer.settings])
-        self.place = Place(call, settings, outer.standing, outer.workflows, self)
+        self.place = outer._replace(call=call, settings=settings, agent=self, tool=None)
         self.memories: list[Shown] = [each for run in outer.workflows for each in run.memories]
 
     async def start(self, messages: Sequence[Message]) -> None:
@@ -129,7 +129,8 @@ class AgentRun:
         if self._outer is None:
             self._conversation = Conversation.of(self._reader[1], binding)
             restore_paths(self._conversation.standing, state.get(RUN, {}), binding)
-        if not (self._outer and isinstance(self._outer.executor, AgentExecutor)):
+        executor = self.place.executor
+        if not (isinstance(executor, AgentExecutor) and executor.agent is self.agent):
             state[OWNER] = owner  # a workflow answers for its own sessions
 
     def end(self) -> None:

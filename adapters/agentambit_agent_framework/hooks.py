@@ -130,7 +130,6 @@ async def _executor(
 def _state_use(value_of: Any, use: Any, state: Any, /, key: str, *args: Any, **kwargs: Any) -> Any:
     result, place = use(key, *args, **kwargs), here()
     # The framework does its own bookkeeping outside any executor.
-    if place and place.call.position and (place.executor or place.agent):
-        for run in (run for run in place.workflows if run.runner.state is state):
-            run.note(place, key, value_of(state, key))
+    if place and place.executor and (run := _running(state)):
+        run.note(place.executor, key, value_of(state, key))
     return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -32,8 +32,11 @@ class Part:
         self, namespace: str, settings: Settings, judge: AnyJudge = None, **options: Any
     ) -> None:
         self.namespace, self.settings = namespace, settings
-        self._options = options | {"judge": _as_judge(judge), "current_call": current_call}
-        self._bound = lru_cache(maxsize=256)(self._bind)
+        self._options: dict[str, Any] = options | {
+            "judge": _as_judge(judge),
+            "current_call": current_call,
+        }
+        self._bound: Callable[[Settings], Memory] = lru_cache(maxsize=256)(self._bind)
         self._state = lru_cache(maxsize=256)(_state_binding)
         self._served: list[Settings] = []
         if settings.workspace is not None:  # otherwise another part may yet name one

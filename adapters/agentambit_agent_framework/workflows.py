@@ -24,6 +24,7 @@ from agentambit.adapting import (
     StandingNotices,
     acting,
     as_id,
+    level,
     off_loop,
     refuse_foreign,
 )
@@ -55,12 +56,12 @@ class WorkflowRun:
 
     def __init__(self, workflow: Workflow) -> None:
         FRAMEWORK.require(workflow, "_runner", "_restored_checkpoint_id")
-        self._workflow, self.runner, self._outer = workflow, workflow._runner, here()
+        self._workflow, self._outer = workflow, here()
+        self.runner: Any = workflow._runner
         FRAMEWORK.require(self.runner, "_iteration", "_previous_checkpoint_id")
-        self._context: Any = self.runner.context
-        self._storage = parts_in([self._context._get_effective_checkpoint_storage()])
+        self._storage = self.runner.context._get_effective_checkpoint_storage()
         outer = self._outer or Place(CallInfo(), Settings(), StandingNotices())
-        call, parts = outer.call._replace(acting=acting()), list(self._storage)
+        call, parts = outer.call._replace(acting=acting()), parts_in([self._storage])
         self.memories: list[Shown] = []
         agent = unhooked.get()
         if agent and not agent.has_ended and getattr(agent.agent, "workflow", None) is workflow:
@@ -83,7 +84,7 @@ class WorkflowRun:
         """Keep one project's or user's conversation from the next to use this workflow."""
         if self._part is None:
             return
-        warn_if_ungoverned(self._context._get_effective_checkpoint_storage())
+        warn_if_ungoverned(self._storage)
         if self._workflow not in _as_built:
             _as_built[self._workflow] = None
             with suppress(WorkflowCheckpointException):
@@ -129,7 +130,8 @@ class WorkflowRun:
 
     def _join(self, part: Part) -> None:
         saved, owner, binding = self._saved, self._owner(), part.binding()
-        if saved.get("owner", owner) != owner and not self._storage:  # which may have adopted it
+        # Ambit's storage has checked the owner, which `adopt` may have changed.
+        if saved.get("owner", owner) != owner and not parts_in([self._storage]):
             self._refuse(saved)
         saved["owner"] = owner
         if self._outer is None:
@@ -141,7 +143,7 @@ class WorkflowRun:
         saved, conversation = self._saved, self._conversation
         responses = (
             message.data
-            for batch in self._context._messages.values()
+            for batch in self.runner.context._messages.values()
             for message in batch
             if message.original_request_info_event
         )
@@ -182,9 +184,15 @@ class WorkflowRun:
         place = self.place.inside(self._step_name, name, Source.NODE, **ids)
         return place._replace(executor=executor).read_by(name)
 
-    def note(self, place: Place, key: str, value: Any) -> None:
-        """Note that the code at a `place` has read a `key` of the state, or given it a `value`."""
-        self._step.uses[key].append(Use(place.call, value))
+    def note(self, executor: Executor, key: str, value: Any) -> None:
+        """Note that an `executor` has read a `key` of the state, or given it a `value`."""
+        # The state lasts as long as the workflow, whatever run the workflow is called from.
+        name, saved = as_id(executor.id), self._saved
+        position = Position(saved["run"], saved["id"], (level(self._step_name, name),), Source.NODE)
+        call = self.place.call._replace(
+            agent_id=name, session_id=saved["id"], named=False, position=position, on_use=None
+        )
+        self._step.uses[key].append(Use(call._replace(resumed_since=None), value))
 
 
 def _parts_under(workflow: Workflow) -> list[Part]:

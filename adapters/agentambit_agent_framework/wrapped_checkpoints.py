@@ -86,7 +86,7 @@ class WrappedCheckpoints:
         self._also_named += names
         for name in () if dry_run else names:
             self._note_name(self._binding.app_of(project_id, user_id), name)
-        chosen = by and (lambda each: by(self._wait(self._storage.load(each))))
+        chosen = None if by is None else lambda each: by(self._wait(self._storage.load(each)))
         return self.owned.adopt(project_id, user_id, dry_run, chosen)
 
     def _note_name(self, agent: Agent, name: str) -> None:

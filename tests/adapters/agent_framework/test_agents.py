@@ -1,7 +1,14 @@
 import asyncio
 
 import pytest
-from agent_framework import AgentSession, InMemoryHistoryProvider, Message, tool
+from agent_framework import (
+    AgentSession,
+    BaseAgent,
+    InMemoryHistoryProvider,
+    Message,
+    SessionContext,
+    tool,
+)
 
 from agentambit import Blocked, InvalidInput, acting_as
 from agentambit_agent_framework import (
@@ -14,7 +21,7 @@ from tests.adapters.scenarios.team import in_another_process
 
 
 def dispute(workspace, key="btc"):
-    memory_tools(workspace)[0]._part.binding().namespace  # noqa: B018
+    workspace.declare("agent-framework-memory", policy="shared")
     for name, view in [("warren", "looks bullish"), ("qin", "looks neutral")]:
         workspace.agent(name).set(f"agent-framework-memory/{key}", view)
 
@@ -174,3 +181,26 @@ async def test_outside_a_run_a_part_that_has_served_two_scopes_guesses_neither(f
         await history.get_messages("chat")
     with acting_as(user_id="ann"):
         assert (await history.get_messages("chat"))[0].text == "I am ann"
+
+
+async def test_any_other_kind_of_agent_is_shown_the_memory_once_and_does_not_save_it(file_ws):
+    dispute(file_ws)
+    history = AmbitHistoryProvider(store_context_messages=True)
+    providers = [history, AmbitContextProvider(file_ws)]
+    custom = BaseAgent(name="tony", context_providers=providers)
+    context = SessionContext(session_id="chat", input_messages=[Message("user", ["Hello"])])
+    given = {"agent": custom, "session": chat(), "context": context, "state": {}}
+    for provider in providers:
+        await provider.before_run(**given)
+    await history.after_run(**given)
+    assert "DISPUTED" in text_of(context.get_messages())
+    assert text_of(await history.get_messages("chat")) == "Hello"
+
+
+async def test_a_failed_run_does_not_make_the_next_turn_look_concurrent(file_ws):
+    tools, session = memory_tools(file_ws), chat()
+    warren = agent("warren", sets("drink", "tea"), lambda: 1 / 0, tools=tools)
+    with pytest.raises(ZeroDivisionError):
+        await run(warren, session=session)
+    await run(agent("qin", sets("drink", "coffee"), tools=tools), session=session)
+    assert file_ws.violations() == []

@@ -139,6 +139,18 @@ async def test_a_file_that_is_only_named_like_the_index_is_guarded(store, file_w
     assert [violation.type for violation in file_ws.violations()] == ["contention"]
 
 
+async def test_lines_that_a_model_was_not_shown_are_not_seen(store, file_ws):
+    files = FileAccessProvider(
+        store, disable_write_tool_approval=True, disable_readonly_tool_approval=True
+    )
+    look = call("file_access_read_lines", file_name="plan.md", start_line=1, end_line=1)
+    for name, steps in {"warren": [], "qin": [look]}.items():
+        text = f"# Plan\nowner: {name}\n"
+        write = call("file_access_write", file_name="plan.md", content=text, overwrite=True)
+        await run(agent(name, *steps, write, providers=[files]))
+    assert [violation.type for violation in file_ws.violations()] == ["contention"]
+
+
 async def test_the_harness_agent_takes_it(store, file_ws):
     warren = create_harness_agent(Model(writes("bullish")), name="warren", file_memory_store=store)
     await run(warren, session=warren.create_session(session_id="chat"))

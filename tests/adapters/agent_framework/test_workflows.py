@@ -106,6 +106,25 @@ async def test_what_loses_nothing_raises_nothing(file_ws, first, one, other):
     assert {each.text for each in tony.client.seen[-1]} == {"Decide", "ok"}
 
 
+@pytest.mark.parametrize(("first", "change"), [(0, lambda n, _: n + 1), ([], lambda a, b: [*a, b])])
+async def test_an_update_that_is_lost_in_a_superstep_is_contention(file_ws, first, change):
+    both_have_read = asyncio.Barrier(2)
+
+    def slow(name):
+        @executor(id=name)
+        async def update(message: str, ctx: WorkflowContext) -> None:
+            before = ctx.get_state("btc")
+            await both_have_read.wait()
+            ctx.state.set("btc", change(before, name))
+
+        return update
+
+    start, storage = node("start", first), AmbitCheckpointStorage(workspace=file_ws)
+    builder = WorkflowBuilder(start_executor=start, checkpoint_storage=storage)
+    await run(builder.add_fan_out_edges(start, [slow("warren"), slow("qin")]).build())
+    assert [violation.reason for violation in file_ws.violations()] == ["stale"]
+
+
 def node_after():
     @executor
     async def polish(message: object, ctx: WorkflowContext) -> None:
