@@ -35,6 +35,7 @@ from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids,
 from agentambit.adapting.prompts import render
 from agentambit.adapting.scanning import Scanner
 from agentambit.adapting.scope_cache import ScopeCache, ScopeCaches, ScopeView
+from agentambit.adapting.stacks import Stack
 from agentambit.adapting.standing import StandingNotices
 from agentambit.adapting.toolsets import BoundTool, Toolset
 from agentambit.adapting.wrapping.guard import Guard, Hit, Staged
@@ -87,6 +88,7 @@ __all__ = [
     "SimilarityBleeds",
     "Slot",
     "Source",
+    "Stack",
     "Staged",
     "StandingNotices",
     "Toolset",
