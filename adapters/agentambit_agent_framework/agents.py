@@ -95,11 +95,12 @@ class AgentRun:
 
     async def start(self, messages: Sequence[Message]) -> None:
         """Find the run's place. Unless the `messages` only answer tool calls, it is a new run."""
-        with at(self.place):
-            if self.parts:
-                await off_loop(self._join, self.parts[0])
+        for part in self.parts[:1]:
+            with at(self.place):
+                await off_loop(self._join, part)
+            with at(self.place):  # which joining may have changed
                 for workflow in self.place.workflows:
-                    await workflow.meet(self.parts[0])
+                    await workflow.meet(part)
         if self._outer is None:
             conversation, saved = self._conversation, dict(self._session.state.get(RUN, {}))
             if "run" not in saved or not all(map(_answers_a_tool_call, messages)):
@@ -129,6 +130,8 @@ class AgentRun:
         if self._outer is None:
             self._conversation = Conversation.of(self._reader[1], binding)
             restore_paths(self._conversation.standing, state.get(RUN, {}), binding)
+        else:
+            self.place = self.place.for_scope_of(binding)
         executor = self.place.executor
         if not (isinstance(executor, AgentExecutor) and executor.agent is self.agent):
             state[OWNER] = owner  # a workflow answers for its own sessions
@@ -209,7 +212,8 @@ def _text_of(message: Message) -> str:
 
 
 def _answers_a_tool_call(message: Message) -> bool:
-    return message.role != "user" or all(each.type != "text" for each in message.contents)
+    answers = "function_approval_response", "function_result"
+    return message.role != "user" or any(each.type in answers for each in message.contents)
 
 
 def _holds_a_conversation(session: AgentSession) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 from agent_framework import HistoryProvider, Message
 
-from agentambit import Kind
-from agentambit.adapting import DEFAULT, IdSource, WorkspaceLike, as_id, joined, off_loop
+from agentambit.adapting import DEFAULT, IdSource, Stack, WorkspaceLike, as_id, joined, off_loop
 from agentambit_agent_framework.agents import BRIEFING, run_of
 from agentambit_agent_framework.internals import new_messages
 from agentambit_agent_framework.parts import Part
@@ -72,34 +71,36 @@ class AmbitHistoryProvider(HistoryProvider):
 
     async def clear(self, session_id: str | None) -> None:
         """Delete the caller's messages under a `session_id`."""
-        await off_loop(lambda: self._part.memory().append(self._key(session_id), [], afresh=True))
+        await off_loop(lambda: self._log(self._key(session_id)).clear())
 
     def _key(self, session_id: str | None) -> str:
         return joined(as_id(session_id or DEFAULT), self.source_id)
 
+    def _log(self, key: str) -> Stack:
+        memory = self._part.memory()
+        return Stack(memory, key, memory.binding.handle())
+
     def _load(self, key: str) -> list[Message]:
-        memory, place = self._part.memory(), here()
-        items = memory.items(key)
-        if items and place:
-            restore_paths(place.standing, items[-1].annotations, memory.binding)
-        return [Message.from_dict(item.value) for item in items]
+        items = self._log(key).latest()
+        if items and (place := here()):
+            restore_paths(place.standing, self._annotations(key), self._part.binding())
+        return [Message.from_dict(item) for item in items]
 
     def _save(self, key: str, messages: list[Message]) -> None:
-        memory = self._part.memory()
-        agent, path = memory.binding.handle(), memory.path(key)
-        for last in agent.entries(memory.binding.namespace, keys=[key], peek=True):
-            # What is repeated can be no longer than the new messages.
-            tail = memory.items(key, agent, max(0, last.version - len(messages) - 1))
-            messages = new_messages([Message.from_dict(item.value) for item in tail], messages)
-        used: dict[str, Any] = {}
+        log = self._log(key)
+        # What is repeated can be no longer than the new messages.
+        latest = [Message.from_dict(item) for item in log.latest(len(messages) + 1)]
+        log.extend([msgspec.to_builtins(m.to_dict()) for m in new_messages(latest, messages)])
         if (place := here()) and place.standing:  # for the process that takes the next turn
+            used: dict[str, Any] = {}
             save_paths(place.standing, used)
-        plain = msgspec.json.decode(msgspec.json.encode([each.to_dict() for each in messages]))
-        writes = (
-            agent.stage(path, item, Kind.APPEND, keep_ttl=True, annotations=used or None)
-            for item in plain
-        )
-        memory.commit([(agent, write) for write in writes])
+            if set(used["paths"]) != set(self._annotations(key).get("paths", ())):
+                self._part.memory().annotate(key, used)
+
+    def _annotations(self, key: str) -> Mapping[str, Any]:
+        binding = self._part.binding()
+        page = binding.handle().entries(binding.namespace, keys=[key], peek=True)
+        return next((entry.annotations for entry in page), {})
 
 
 async def _place_of(given: dict[str, Any]) -> Place:

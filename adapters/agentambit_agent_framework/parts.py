@@ -25,22 +25,28 @@ class Part:
         namespace: Where it keeps its entries.
         settings: What its constructor was given.
         judge: A judge, or one of the framework's chat clients.
+        lazy: Wait for the first call, since another part may bring the judge that it needs.
         **options: As for `Binding`.
     """
 
     def __init__(
-        self, namespace: str, settings: Settings, judge: AnyJudge = None, **options: Any
+        self,
+        namespace: str,
+        settings: Settings,
+        judge: AnyJudge = None,
+        lazy: bool = False,
+        **options: Any,
     ) -> None:
         self.namespace, self.settings = namespace, settings
         self._options: dict[str, Any] = options | {
             "judge": _as_judge(judge),
             "current_call": current_call,
         }
-        self._bound: Callable[[Settings], Memory] = lru_cache(maxsize=256)(self._bind)
+        self._bound: Callable[..., Memory] = lru_cache(maxsize=256)(self._bind)
         self._state = lru_cache(maxsize=256)(_state_binding)
         self._served: list[Settings] = []
-        if settings.workspace is not None:  # otherwise another part may yet name one
-            self._bound(settings)
+        if settings.workspace is not None and not lazy:  # or another part may yet name one
+            self.for_any_scope()
 
     def __deepcopy__(self, memo: object) -> Part:
         return self

@@ -70,6 +70,14 @@ class Place(NamedTuple):
         )
         return self._replace(call=self.call._replace(position=position, **ids))
 
+    def for_scope_of(self, binding: Binding) -> Place:
+        """The same place, with notices of its own if those around it are another scope's."""
+        owner, position = owner_of(binding), self.call.position
+        if _owners.setdefault(self.standing, owner) == owner or position is None:
+            return self
+        conversation = Conversation.of(position.conversation or position.run, binding)
+        return self._replace(standing=conversation.standing)
+
     def read_by(self, reader: Hashable) -> Place:
         """The same place, which notes that a `reader` has used what it reads and writes."""
         return self._replace(call=self.call._replace(on_use=partial(self.standing.note, reader)))
@@ -112,8 +120,11 @@ class Conversation:
 
     @staticmethod
     def of(name: str, binding: Binding) -> Conversation:
-        key = name, binding.workspace.location, *owner_of(binding)
-        return _known.get(key) or _known.put(key, Conversation(), replace=False)
+        owner = owner_of(binding)
+        key = name, binding.workspace.location, *owner
+        conversation = _known.get(key) or _known.put(key, Conversation(), replace=False)
+        _owners[conversation.standing] = owner
+        return conversation
 
     def enter(self, run: AgentRun) -> bool:
         """Whether a `run` overlaps another. A failed one never ends, but its task moves on."""
@@ -143,3 +154,4 @@ def restore_paths(standing: StandingNotices, saved: Mapping[str, Any], binding: 
 
 
 _known: Cache[Hashable, Conversation] = Cache(2000)
+_owners: WeakKeyDictionary[StandingNotices, list[str]] = WeakKeyDictionary()

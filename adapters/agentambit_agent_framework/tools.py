@@ -50,8 +50,8 @@ class _Toolset(Toolset[AmbitTool]):
         user_id: IdSource = None,
         **options: Any,
     ) -> list[AmbitTool]:
-        part = Part(options.get("namespace") or NAMESPACE, Settings(workspace, project_id, user_id))
-        return tools_of(part, **options)
+        namespace, settings = options.get("namespace"), Settings(workspace, project_id, user_id)
+        return tools_of(Part(namespace or NAMESPACE, settings, lazy=True), **options)
 
 
 def tools_of(part: Part, **options: Any) -> list[AmbitTool]:

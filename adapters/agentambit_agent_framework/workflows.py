@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 from weakref import WeakKeyDictionary
 
 from agent_framework import (
@@ -57,7 +57,7 @@ class WorkflowRun:
     def __init__(self, workflow: Workflow) -> None:
         FRAMEWORK.require(workflow, "_runner", "_restored_checkpoint_id")
         self._workflow, self._outer = workflow, here()
-        self.runner: Any = workflow._runner
+        self.runner = cast(Any, workflow._runner)
         FRAMEWORK.require(self.runner, "_iteration", "_previous_checkpoint_id")
         self._storage = self.runner.context._get_effective_checkpoint_storage()
         outer = self._outer or Place(CallInfo(), Settings(), StandingNotices())
@@ -137,7 +137,8 @@ class WorkflowRun:
         if self._outer is None:
             self._conversation = Conversation.of(saved["id"], binding)
             self.place = self.place._replace(standing=self._conversation.standing)
-            restore_paths(self.place.standing, saved, binding)
+        self.place = self.place.for_scope_of(binding)
+        restore_paths(self.place.standing, saved, binding)
 
     def _find_place(self) -> None:
         saved, conversation = self._saved, self._conversation
@@ -161,7 +162,7 @@ class WorkflowRun:
         if self._part is None:
             self._part, inner = part, here()
             assert inner is not None
-            self.place = self.place._replace(settings=inner.settings)
+            self.place = self.place._replace(settings=inner.settings, standing=inner.standing)
         async with self._recording:
             changes, self._waiting = self._waiting, []
             if changes or len(self._saved["keys"]) > self._followed:
@@ -197,10 +198,8 @@ class WorkflowRun:
 
 def _parts_under(workflow: Workflow) -> list[Part]:
     """The parts of the agents that its executors hold, at any depth."""
-    parts = []
-    for held in (
-        each for executor in workflow.executors.values() for each in vars(executor).values()
-    ):
+    parts, executors = [], workflow.executors.values()
+    for held in (each for executor in executors for each in vars(executor).values()):
         if isinstance(held, Workflow):
             parts += _parts_under(held)
         elif isinstance(held, BaseAgent):

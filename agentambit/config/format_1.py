@@ -9,6 +9,7 @@ from __future__ import annotations
 from agentambit.model.config import NamespaceKind, Rule, Sharing
 
 _STATE = frozenset({
+    "agent-framework-checkpoints", "agent-framework-history", "agent-framework-state",
     "adk-state", "adk-state-app", "autogen-state", "crewai", "crewai-flows",
     "langchain-chat", "langchain-kv", "langgraph-threads",
 })  # fmt: skip

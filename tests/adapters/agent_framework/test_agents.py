@@ -4,6 +4,7 @@ import pytest
 from agent_framework import (
     AgentSession,
     BaseAgent,
+    Content,
     InMemoryHistoryProvider,
     Message,
     SessionContext,
@@ -204,3 +205,25 @@ async def test_a_failed_run_does_not_make_the_next_turn_look_concurrent(file_ws)
         await run(warren, session=session)
     await run(agent("qin", sets("drink", "coffee"), tools=tools), session=session)
     assert file_ws.violations() == []
+
+
+async def test_a_caller_is_not_told_the_notices_of_a_sub_agent_in_another_project(file_ws):
+    tools = memory_tools(file_ws, "beta")
+    await run(agent("warren", sets("btc", "looks bullish"), tools=tools))
+    qin = agent("qin", sets("btc", "looks neutral"), tools=tools)
+    own = memory_tools(file_ws, "alpha")
+    boss = agent("boss", call("qin", task="Go"), tools=[qin.as_tool(), *own])
+    await run(boss, 'What about "btc"?')
+    assert "DISPUTED" in qin.client.prompt and "looks" not in boss.client.prompt
+
+
+async def test_history_gives_back_every_kind_of_content(file_ws):
+    history, image = AmbitHistoryProvider(file_ws), Content.from_data(b"\x00", "image/png")
+    said = [
+        Message("user", ["é", image], author_name="ann", message_id="1"),
+        Message("assistant", [call("weigh", limit=float("inf"), sides=("a", "b"))]),
+    ]
+    await history.save_messages("a/b", said)
+    first, second = await history.get_messages("a/b")
+    assert first.to_dict() == said[0].to_dict()
+    assert second.contents[0].arguments == {"limit": float("inf"), "sides": ["a", "b"]}
