@@ -34,6 +34,7 @@ from agentambit.adapting import (
 )
 from agentambit.model.names import new_id
 from agentambit.tools import explain
+from agentambit_agent_framework.internals import with_instructions
 from agentambit_agent_framework.parts import Part, parts_of, warn_if_ungoverned
 from agentambit_agent_framework.places import (
     EVERYONE,
@@ -172,10 +173,14 @@ class AgentRun:
                 text = await off_loop(self._briefing, context.messages)
         if not text:
             return await call_next()
-        message, messages = briefing(text), list(context.messages)
-        users = [index for index, each in enumerate(messages) if each.role == "user"]
+        message, options = briefing(text), context.options or {}
+        if _is_kept_by_the_service(context.client, options):  # it keeps all but the instructions
+            instructions = with_instructions(options.get("instructions"), text)
+            context.options = {**options, "instructions": instructions}
+            return await call_next()
+        users = [index for index, each in enumerate(context.messages) if each.role == "user"]
+        messages = context.messages = list(context.messages)
         messages.insert(users[-1] if users else len(messages), message)
-        context.messages = messages
         try:
             await call_next()
         finally:  # a history provider may save these after each model call
@@ -204,6 +209,11 @@ async def run_of(agent: Any, session: AgentSession, context: SessionContext) -> 
 
 def briefing(text: str) -> Message:
     return Message("user", [text], additional_properties={BRIEFING: True})
+
+
+def _is_kept_by_the_service(client: object, options: Mapping[str, Any]) -> bool:
+    stores = options.get("store")
+    return bool(getattr(client, "STORES_BY_DEFAULT", False) if stores is None else stores)
 
 
 def _text_of(message: Message) -> str:

@@ -37,7 +37,7 @@ class Model(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
 
     def __init__(self, *replies):
         super().__init__()
-        self.replies, self.seen = list(replies), []
+        self.replies, self.seen, self.instructions = list(replies), [], []
 
     @property
     def prompt(self):
@@ -58,6 +58,8 @@ class Model(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
         return reply if isinstance(reply, list) else [reply]
 
     def _inner_get_response(self, *, messages, stream, options, **_):
+        self.instructions.append(options.get("instructions"))
+
         async def whole():
             return ChatResponse(messages=[Message("assistant", await self._reply(messages))])
 

@@ -50,6 +50,15 @@ async def test_every_model_call_is_told_and_no_history_keeps_it(file_ws, stream,
     assert len(saved) == 6 and "looks" not in text_of(saved)
 
 
+async def test_a_service_that_keeps_the_conversation_is_told_in_the_instructions(file_ws, stream):
+    dispute(file_ws)
+    memory = AmbitContextProvider(file_ws)
+    tony = agent("tony", gets("gold"), providers=[memory], tools=memory.tools(), instructions="Hi")
+    await run(tony, stream=stream, options={"store": True})
+    told = [(each[:3], each.count("DISPUTED")) for each in tony.client.instructions]
+    assert told == [("Hi\n", 1)] * 2 and "looks" not in tony.client.prompt
+
+
 async def test_with_only_the_tools_a_notice_stands_until_it_is_settled(file_ws):
     tools, session = memory_tools(file_ws), chat()
     await run(agent("warren", sets("btc", "looks bullish"), tools=tools))
