@@ -19,6 +19,7 @@ from agentambit.model import (
     Address,
     Annotator,
     Archived,
+    Contradiction,
     Ids,
     Kind,
     LastWrite,
@@ -53,6 +54,7 @@ class _State(Struct):
     kept_from: int = 0
     annotators: tuple[Annotator, ...] = ()
     expired_by: datetime | None = None
+    contradictions: tuple[Contradiction, ...] = ()
     last_writes: tuple[LastWrite, ...] = ()
 
 
@@ -115,6 +117,7 @@ def render_entry(
         (b"annotations", record.annotations or None),
         (b"annotators", record.annotators or None),
         (b"expired_by", record.expired_by),
+        (b"contradictions", record.contradictions or None),
         (b"last_writes", record.last_writes or None),
         (b"value_checksum", _value_checksum(head)),
     )
@@ -249,6 +252,7 @@ def _record(fields: Fields, by_name: Address) -> tuple[Record, _State]:
         state.kept_from,
         annotators=state.annotators,
         expired_by=state.expired_by and _in_utc(state.expired_by),
+        contradictions=state.contradictions,
         last_writes=state.last_writes,
     )
     return record, state
