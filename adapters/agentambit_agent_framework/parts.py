@@ -44,7 +44,8 @@ class Part:
         }
         self._bound: Callable[..., Memory] = lru_cache(maxsize=256)(self._bind)
         self._state = lru_cache(maxsize=256)(_state_binding)
-        self._served: list[Settings] = []
+        self._served: Settings | None = None
+        self._varied: set[str] = set()
         if settings.workspace is not None and not lazy:  # or another part may yet name one
             self.for_any_scope()
 
@@ -59,13 +60,17 @@ class Part:
         if (place := here()) is None:
             return self._bound(self._outside_a_run())
         settings = first_given([self.settings, place.settings])
-        if settings not in self._served:
-            self._served = [*self._served[-1:], settings]
+        before, self._served = self._served or settings, settings
+        self._varied.update(
+            field
+            for field in Settings._fields
+            if getattr(before, field) != getattr(settings, field)
+        )
         return self._bound(settings)
 
     def for_any_scope(self) -> Memory:
         """Its memory, for work that is no one caller's."""
-        workspace = self._served[-1].workspace if self._served else self.settings.workspace
+        workspace = (self._served or self.settings).workspace
         return self._bound(self.settings._replace(workspace=workspace))
 
     def binding(self) -> Binding:
@@ -77,16 +82,13 @@ class Part:
 
     def _outside_a_run(self) -> Settings:
         """What it took from other parts still holds, unless that has differed between runs."""
-        if len(self._served) < 2:
-            return self._served[0] if self._served else self.settings
-        one, other = self._served
         for field in ("project_id", "user_id"):
-            if getattr(one, field) != getattr(other, field) and not getattr(acting(), field):
+            if field in self._varied and not getattr(acting(), field):
                 raise InvalidInput(
                     f"this adapter has served runs with different values of {field}, and this "
                     f"call names none: wrap it in acting_as({field}=...)"
                 )
-        return other
+        return self._served or self.settings
 
 
 def _state_binding(parent: Binding) -> Binding:

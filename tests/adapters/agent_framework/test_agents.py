@@ -184,13 +184,14 @@ async def test_history_drops_the_repeats_that_the_stock_provider_drops(file_ws):
 
 async def test_outside_a_run_a_part_that_has_served_two_scopes_guesses_neither(file_ws):
     history = AmbitHistoryProvider()
-    for user in ("ann", "bob"):
-        providers = [AmbitContextProvider(file_ws, user_id=user), history]
-        await run(agent("tony", providers=providers), f"I am {user}", session=chat())
-    with pytest.raises(InvalidInput, match="user_id"):
-        await history.get_messages("chat")
+    for project, user in [("alpha", "ann"), ("beta", "ann"), ("beta", "bob")]:
+        providers = [AmbitContextProvider(file_ws, project, user), history]
+        await run(agent("tony", providers=providers), f"{user} of {project}", session=chat())
     with acting_as(user_id="ann"):
-        assert (await history.get_messages("chat"))[0].text == "I am ann"
+        with pytest.raises(InvalidInput, match="project_id"):
+            await history.get_messages("chat")
+        with acting_as(project_id="alpha"):
+            assert (await history.get_messages("chat"))[0].text == "ann of alpha"
 
 
 async def test_any_other_kind_of_agent_is_shown_the_memory_once_and_does_not_save_it(file_ws):
