@@ -12,6 +12,7 @@ _STATE = frozenset({
     "agent-framework-checkpoints", "agent-framework-history", "agent-framework-state",
     "adk-state", "adk-state-app", "autogen-state", "crewai", "crewai-flows",
     "langchain-chat", "langchain-kv", "langgraph-threads",
+    "openai-agents-sessions",
 })  # fmt: skip
 
 

@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 
 import agent_framework
-from autogen_core.memory import MemoryContent
 
 from agentambit import Workspace
-from agentambit_autogen import AmbitMemory
+from agentambit_agent_framework import AmbitContextProvider
 from tests.adapters.agent_framework.scripted import Model, agent, run
+from tests.support import extras
 from tests.test_docs import ROOT, blocks
 
 
@@ -36,11 +36,20 @@ async def test_the_pages_code_runs():
         for kept in ("files", "history", "checkpoints"):
             assert workspace.scopes(f"agent-framework-{kept}") == ["project=alpha/user=ann"]
 
-    for name, view in [("warren", "looks bullish"), ("qin", "looks neutral")]:
-        older = AmbitMemory(agent_id=name, project_id="alpha")
-        await older.add(MemoryContent(content=view, mime_type="text/plain"), key="btc")
-    await run(tony := agent("tony", providers=[names["memory"]]))
-    assert '"warren" wrote "looks bullish"' in tony.client.prompt
+
+if extras.has("autogen"):
+
+    async def test_autogens_memories_come_along_with_their_disputes(file_ws):
+        from autogen_core.memory import MemoryContent
+
+        from agentambit_autogen import AmbitMemory
+
+        for name, view in [("warren", "looks bullish"), ("qin", "looks neutral")]:
+            older = AmbitMemory(agent_id=name, workspace=file_ws, project_id="alpha")
+            await older.add(MemoryContent(content=view, mime_type="text/plain"), key="btc")
+        memory = AmbitContextProvider(file_ws, "alpha", namespace="autogen-memory")
+        await run(tony := agent("tony", providers=[memory]))
+        assert '"warren" wrote "looks bullish"' in tony.client.prompt
 
 
 def test_the_example_shows_the_loss_and_the_leak_and_their_end(capsys):
