@@ -21,6 +21,7 @@ SECTIONS = {
     "deepagents": ("backend",),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
+    "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
     "anthropic": ("memory_tool",),
     "merging": ("large_file", "hard_inputs"),
     "openai_agents": ("session",),
