@@ -70,6 +70,7 @@ def write_basis(
         expected_version=write.expected_version,
         application=write.caller.application,
         fetched=write.fetched,
+        in_place=write.in_place,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
         ttl_sec=write.ttl_sec,
         keep_ttl=write.keep_ttl,

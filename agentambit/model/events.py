@@ -97,6 +97,7 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     expected_version: int | None = None
     application: bool = False
     fetched: int | None = None
+    in_place: bool = False
     comparison: Comparison | None = None
     ttl_sec: float | None = None
     keep_ttl: bool = False

@@ -231,6 +231,8 @@ class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     position: Position | None = None
     fetched: int | None = None
     """The version that the tool call itself read, which its model has not seen."""
+    in_place: bool = False
+    """`expected_version` only guards an edit against a race, and does not make it deliberate."""
 
     def __post_init__(self) -> None:
         if bool(self.value) == (self.kind is Kind.DELETE):

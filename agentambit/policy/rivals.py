@@ -41,7 +41,7 @@ class Contest(NamedTuple):
         return (
             write.kind is Kind.RESOLVE
             or write.caller.deliberate
-            or write.expected_version is not None
+            or (write.expected_version is not None and not write.in_place)
         )
 
     @property

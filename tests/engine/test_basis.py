@@ -81,7 +81,7 @@ class Replay:
                 caller, "", NOTHING if basis.kind is Kind.DELETE else STAND_IN, basis.kind,
                 basis.seen, basis.expected_version, basis.ttl_sec, basis.keep_ttl,
                 spooled_at=basis.spooled_at, copied_from=basis.copied_from,
-                position=basis.position, fetched=basis.fetched,
+                position=basis.position, fetched=basis.fetched, in_place=basis.in_place,
             )  # fmt: skip
             address = Address(event.namespace, who.scope, event.key)
             compared = basis.comparison or Comparison()

@@ -1,8 +1,9 @@
 """Order comes from the run, and the clock is the fallback."""
 
 import pytest
+from msgspec.structs import replace
 
-from agentambit import Workspace
+from agentambit import VersionConflict, Workspace
 from agentambit.model import Position, Source
 
 
@@ -121,3 +122,16 @@ def test_an_agent_may_replace_what_the_application_seeded_without_reading_it(ws)
     ws.application("s", "main").set("desk/btc", "No view yet")
     assert ws.agent("warren").set("desk/btc", "Bullish").violation is None
     assert ws.agent("tony").read("desk/btc").notice is None
+
+
+@pytest.mark.parametrize(("in_place", "reason"), [(False, None), (True, "window")])
+def test_an_expected_version_that_only_guards_an_edit_is_not_deliberate(ws, in_place, reason):
+    ws.agent("warren", "chat").at(at(1)).set("desk/btc", "Bullish")
+    qin = ws.agent("qin", "chat").at(at(2))
+    edit = replace(
+        qin.stage("desk/btc", "Neutral", expected_version=1, fetched=1), in_place=in_place
+    )
+    violation = qin.commit([edit])[0].violation
+    assert (violation and violation.reason) == reason
+    with pytest.raises(VersionConflict):
+        qin.commit([edit])
