@@ -20,6 +20,8 @@ from agentambit.model.values import encode, quote
 _MOST_KEYS = 1000
 _TELLING_LENGTH = 12
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_LINES_AROUND = 3
+_REMARKED_LINE = re.compile(r"^- was: lines? (\d+)", re.MULTILINE)
 _ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|PENDING|WITHHELD): ")
 
 
@@ -142,11 +144,22 @@ def _about(entry: Entry, notice: str, prompt: str, is_own: bool) -> list[str]:
         claims = [claim.value for claim in entry.dispute.claims]
         return [notice] if is_own or is_named or _shows(prompt, claims) else []
     if _shows(prompt, entry.value):
-        return [notice]
+        return [notice, *_lacking(entry, notice, prompt)]
     if is_named or _shows(prompt, list(_replaced(notice))):
         # A remark quotes only what was replaced, and this prompt lacks what replaced it.
         return [notice, f"The stored value of {quote(entry.path)} is {quote(encode(entry.value))}"]
     return [notice] if is_own else []
+
+
+def _lacking(entry: Entry, notice: str, prompt: str) -> Iterator[str]:
+    """For a prompt that has an older copy of a text: the lines where a remark says it changed."""
+    lines = entry.value.split("\n") if isinstance(entry.value, str) else []
+    for number in map(int, dict.fromkeys(_REMARKED_LINE.findall(notice))):
+        near = lines[max(0, number - 1 - _LINES_AROUND) : number + _LINES_AROUND]
+        if new := "\n".join(
+            line for line in near if re.search(r"\w", line) and not _shows(prompt, line)
+        ):
+            yield f"Around line {number}, {quote(entry.path)} has {quote(new, 1000)}"
 
 
 def _names(prompt: str, namespace: str, key: str) -> bool:
