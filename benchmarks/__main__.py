@@ -20,6 +20,7 @@ SECTIONS = {
     "frameworks": ("search", "chat", "crew"),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
+    "pydantic_ai": ("memory_store",),
 }
 
 

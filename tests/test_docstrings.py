@@ -18,6 +18,7 @@ PACKAGES = [
     "agentambit_autogen",
     "agentambit_crewai",
     "agentambit_langchain",
+    "agentambit_pydantic_ai",
 ]
 # Public, but in no package's `__all__`.
 OTHERS = [

@@ -131,6 +131,8 @@ class Driver(ABC):
     """Where the tools put a path that names no namespace."""
     state_namespaces = ()
     """Those that `save_state` fills."""
+    holds_documents = False
+    """Whether its own memory is files."""
     lacks = {}
     """Each `Feature` that cannot apply, with the reason."""
 

@@ -207,6 +207,8 @@ def test_first_use_declares_the_namespace_that_the_manual_shows(adapter, file_ws
     for namespace in (adapter.namespace, adapter.tools_namespace):
         closed = {"kind": "state"} if namespace in adapter.state_namespaces else {}
         closed |= {"kind": "store"} if namespace == "langgraph" else {}
+        if adapter.holds_documents and namespace == adapter.namespace:
+            closed |= {"merge": True, "on_bleed": "log"}
         assert declared(file_ws.location)[namespace] == DEFAULT_POLICY | closed
 
 
