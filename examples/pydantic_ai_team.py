@@ -1,7 +1,7 @@
 """A Pydantic AI team before and after Ambit. The models are scripted, so it needs no key.
 
-Warren notes a view in the team's memory, Qin replaces it, and Tony reports on it. Tony is then asked
-again in another project. Run it with: python examples/pydantic_ai_team.py
+Warren notes a view in the team's memory, Qin replaces it, and Tony reports on it. Tony is then
+asked again in another project. Run it with: python examples/pydantic_ai_team.py
 """
 
 import asyncio

@@ -13,7 +13,6 @@ from itertools import takewhile
 from typing import Any
 
 from pydantic_ai import RunContext
-from pydantic_ai.messages import ModelResponse
 
 from agentambit.adapting import (
     Binding,
@@ -27,7 +26,7 @@ from agentambit.adapting import (
     level,
     tell,
 )
-from agentambit_pydantic_ai.internals import get_current_run_context
+from agentambit_pydantic_ai.internals import get_current_run_context, is_harness_calling
 from agentambit_pydantic_ai.messages import last_response, name_of, notice_part, turn_of
 from agentambit_pydantic_ai.settings import Lender, Settings
 
@@ -147,20 +146,12 @@ def current_call() -> CallInfo:
 
 
 def pass_on(notices: Sequence[str]) -> None:
-    """Get notices to the running agent's model. Outside a run they are logged."""
+    """Get notices to the running agent's model, or else log them."""
     ctx = get_current_run_context()
     if ctx and (run := run_of(ctx)).is_briefed:
         run.waiting += notices
-    elif ctx and _model_is_next(ctx):
+    elif ctx and is_harness_calling():  # other code may be past the last model call, and add one
         ctx.enqueue(notice_part(notices))
     else:
         for notice in notices:
             tell(notice)
-
-
-def _model_is_next(ctx: Context) -> bool:
-    """After the last answer, a queued message would cost the run another model call."""
-    if ctx.tool_call_id:
-        return ctx.tool_name in ctx.tools
-    last = ctx.messages[-1] if ctx.messages else None
-    return not (isinstance(last, ModelResponse) and last.run_id == ctx.run_id)

@@ -31,6 +31,7 @@ from agentambit_pydantic_ai.files import Files
 from agentambit_pydantic_ai.internals import (
     encode_metadata,
     get_current_run_context,
+    is_harness_calling,
     lexical_search,
     validate_store_path,
     validate_store_prefix,
@@ -39,7 +40,6 @@ from agentambit_pydantic_ai.runs import Context, pass_on, run_of
 from agentambit_pydantic_ai.settings import Settings, as_judge, new_lender
 
 T = TypeVar("T")
-_HARNESS_TOOLS = "read_memory", "write_memory", "delete_memory", "search_memory"
 _changing: ContextVar[object] = ContextVar("agentambit.changing", default=None)
 """The tool call that is about to change a file. What it reads to do so, no model sees."""
 
@@ -91,10 +91,9 @@ class AmbitMemoryStore:
             with collect_notices() as notices:
                 return await off_loop(lambda: method(self.files(), *arguments))
         except AmbitError as error:
-            ctx = get_current_run_context()
-            if ctx and (ctx.tool_name or "").endswith(_HARNESS_TOOLS):
+            if _tool_call() and is_harness_calling():
                 raise ToolFailed(explain(error)) from error
-            if ctx and not ctx.tool_call_id and isinstance(error, Blocked):
+            if isinstance(error, Blocked) and is_harness_calling():
                 notices.append(explain(error))  # the harness drops a failed snapshot unsaid
             raise
         finally:
