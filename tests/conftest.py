@@ -6,7 +6,12 @@ from hypothesis import settings
 from agentambit import Workspace
 from tests.support.clock import Clock
 
-pytest_plugins = ["tests.support.backends", "tests.support.commands", "tests.support.stored_bytes"]
+pytest_plugins = [
+    "tests.support.backends",
+    "tests.support.commands",
+    "tests.support.stored_bytes",
+    "tests.support.tracer",
+]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -11,12 +11,14 @@ from contextlib import aclosing
 from functools import wraps
 from typing import Any
 
+from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from agentambit import AmbitError
-from agentambit.adapting import off_loop
+from agentambit.adapting import off_loop, on_trace_event
 from agentambit.tools import explain
 from agentambit_langchain.caller import calling_tool, current_task
 from agentambit_langchain.internals import CORE
@@ -42,6 +44,13 @@ def install() -> None:
         setattr(BaseChatModel, name, hook(getattr(BaseChatModel, name)))
     BaseTool.run = _around_tool(BaseTool.run)  # type: ignore[method-assign]
     BaseTool.arun = _around_atool(BaseTool.arun)  # type: ignore[method-assign]
+    on_trace_event(_dispatch)
+
+
+def _dispatch(name: str, attributes: dict[str, Any]) -> None:
+    """Give a violation or a notice to the callbacks of the run that it happens in, if any."""
+    if getattr(ensure_config().get("callbacks"), "parent_run_id", None):
+        dispatch_custom_event(name, attributes)
 
 
 def _batch(task: Task, model: BaseChatModel, prompts: Any) -> Any:

@@ -14,6 +14,7 @@ CONTRIBUTING.md builds a small adapter from these.
 
 from agentambit._util.caching import Cache, cached_per
 from agentambit._util.event_loop import is_off_loop, off_loop, on_loop
+from agentambit._util.tracing import on_trace_event
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
 from agentambit.adapting.calls import CallInfo, IdSource, level
@@ -105,6 +106,7 @@ __all__ = [
     "normalised",
     "off_loop",
     "on_loop",
+    "on_trace_event",
     "order_of",
     "outage",
     "refuse_foreign",

@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from agentambit._util import tracing
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.calls import CallInfo
 from agentambit.adapting.notices import withheld_notices
@@ -98,12 +99,14 @@ class StandingNotices:
             keys, namespace = place.keys.copy(), place.namespace
             if is_fresh:
                 keys = {key: by for key, by in keys.items() if not is_fresh(f"{namespace}/{key}")}
-            if not keys or (page := _look_up(place, keys, call)) is None:
+            if not keys or (found := _look_up(place, keys, call)) is None:
                 continue
+            agent, page = found
             own = {key for key, by in keys.items() if any(each in readers for each in by)}
             for entry in page:
                 if entry.notice and entry.notice not in prompt:
-                    notices += _about(entry, entry.notice, prompt, entry.key in own)
+                    notices += (about := _about(entry, entry.notice, prompt, entry.key in own))
+                    tracing.noticed(agent.caller, [entry] if about else ())
             withheld = (k for k in page.withheld if k in own or _names(prompt, namespace, k))
             notices += withheld_notices(namespace, withheld)
             if told:
@@ -111,7 +114,9 @@ class StandingNotices:
         return [notice for notice in dict.fromkeys([*told, *notices]) if notice not in prompt]
 
 
-def _look_up(place: _Place, keys: Iterable[str], call: CallInfo | None) -> Page | None:
+def _look_up(
+    place: _Place, keys: Iterable[str], call: CallInfo | None
+) -> tuple[Agent, Page] | None:
     """None if the caller may not look, or cannot. A model call never fails for its notices."""
     binding, namespace, user_id, _ = place
     try:
@@ -119,7 +124,7 @@ def _look_up(place: _Place, keys: Iterable[str], call: CallInfo | None) -> Page 
         rule = binding.rules().get(namespace)
         if rule is None or not rule.admits(agent.agent_id):
             return None
-        return agent.entries(namespace, keys=list(keys), peek=True)
+        return agent, agent.entries(namespace, keys=list(keys), peek=True)
     except AmbitError:
         return None
 

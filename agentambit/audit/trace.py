@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,8 @@ class Step(Struct, kw_only=True):
     project_id: str | None
     user_id: str | None
     at: datetime
+    trace_id: str | None = None
+    """The OpenTelemetry trace of the run that did, if it had one."""
 
 
 class TracedRead(Step, kw_only=True):
@@ -66,12 +68,14 @@ class Trace(Struct):
         violation: That violation, or None if the target is a path.
         writes: The versions at the roots of the tree.
         truncated: Whether a limit on size or depth left some of the tree out.
+        trace_id: The OpenTelemetry trace in which the violation happened, if there was one.
     """
 
     target: str
     violation: Violation | None
     writes: list[TracedWrite]
     truncated: bool = False
+    trace_id: str | None = None
 
     def __iter__(self) -> Iterator[TracedWrite]:
         """Yield every version in the trace once, nearest first."""
@@ -83,7 +87,8 @@ class Trace(Struct):
 
     def lines(self) -> list[str]:
         """Return the tree as lines of text that are safe to print."""
-        lines = [*describe.block(self.violation), ""] if self.violation else []
+        run = [f"  trace: {self.trace_id}"] if self.trace_id else []
+        lines = [*describe.block(self.violation), *run, ""] if self.violation else []
         for writing in self.writes:
             lines += _drawn(writing, "")
         if self.truncated:
@@ -120,7 +125,19 @@ def trace(workspace: Workspace, target: str) -> Trace:
     else:
         raise InvalidInput(f"{quote(target, 60)} is neither a violation's id nor a namespace/key")
     writings = tracer.follow(roots)
-    return Trace(target, violation, writings, tracer.truncated)
+    run = _trace_id_of(workspace, violation) if violation else None
+    return Trace(target, violation, writings, tracer.truncated, run)
+
+
+def _trace_id_of(workspace: Workspace, violation: Violation) -> str | None:
+    """Only the event that recorded it knows, since a bleed or a refused write made no version."""
+    moment = Filter(
+        frozenset({violation.namespace}),
+        since=violation.at,
+        until=violation.at + timedelta.resolution,
+    )
+    recorded = (each for each in workspace.events(None, moment) if each.violation == violation.id)
+    return next((each.trace_id for each in recorded), None)
 
 
 def _versions_in(workspace: Workspace, violation: Violation) -> Iterator[tuple[Event, str | None]]:
@@ -232,7 +249,8 @@ def _drawn_reading(reading: TracedRead) -> list[str]:
 
 def _named(step: Step) -> str:
     project = f" (project: {step.project_id})" if step.project_id else ""
-    return f"{step.agent_id}{project} @ {step.at:%Y-%m-%d %H:%M:%S}"
+    run = f" in trace {step.trace_id}" if step.trace_id else ""
+    return f"{step.agent_id}{project} @ {step.at:%Y-%m-%d %H:%M:%S}{run}"
 
 
 def _tree(title: str, branches: list[list[str]]) -> list[str]:

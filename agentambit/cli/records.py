@@ -42,7 +42,9 @@ from agentambit.query import Field, Query, count_by, fields, parse_time
 
 _POLL_SEC = 0.2
 _IDS = ("agent_id", "project_id", "user_id", "session_id")
-_EVENT_COLUMNS = ("at", "op", "outcome", "namespace", "key", "version", *_IDS, "told", "violation")
+_EVENT_COLUMNS = (
+    "at", "op", "outcome", "namespace", "key", "version", *_IDS, "told", "violation", "trace_id",
+)  # fmt: skip
 _VIOLATION_COLUMNS = ("at", "type", "reason", "action", "policy", "namespace", "key", "id")
 _REPEAT_COLUMNS = ("repeats", "repeat_projects", "last_repeat_at")
 
@@ -265,10 +267,11 @@ def _print_events(rows: Rows, label: tuple[str, ...], as_json: bool, as_csv: boo
     elif as_csv:
         csv_table((*label, *_EVENT_COLUMNS), _cells(rows, attrgetter(*_EVENT_COLUMNS)))
     else:
-        ids = attrgetter(*_IDS)
+        named = *_IDS, "trace_id"
+        ids = attrgetter(*named)
         cells = _cells(rows, lambda e: (e.at, e.op, e.outcome, _path(e), e.version, *ids(e)))
         headers = (*label, "time (utc)", "op", "outcome", "path", "version")
-        table((*headers, *(name.removesuffix("_id") for name in _IDS)), cells, "No events.")
+        table((*headers, *(name.removesuffix("_id") for name in named)), cells, "No events.")
 
 
 def _path(event: Event) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from agentambit._util import tracing
 from agentambit.client.entry import (
     Entry,
     Page,
@@ -137,6 +138,8 @@ class Agent:
             return default
         if record.earlier_claims or record.pending or record.remarks:
             _warn_of(record)
+            if tracing.is_watched():
+                self._handed([current_entry(record)])
         return values.decode(record.head.value)
 
     def read(
@@ -157,7 +160,10 @@ class Agent:
             Blocked: The policy refused the read.
         """
         record = self._read(path, View.VALUE, 0, own_scope_only, per_user).record
-        return None if record is None else current_entry(record)
+        entry = None if record is None else current_entry(record)
+        if entry is not None and entry.notice:
+            self._handed([entry])
+        return entry
 
     def items(
         self, path: str, after: int = 0, *, own_scope_only: bool = False, per_user: bool = False
@@ -196,7 +202,12 @@ class Agent:
         Raises:
             Blocked: The policy refused the read.
         """
-        return entries_in(self._read(path, View.HISTORY, 0, own_scope_only, per_user))[::-1]
+        found = self._read(path, View.HISTORY, 0, own_scope_only, per_user)
+        return self._handed(entries_in(found)[::-1])
+
+    def _handed(self, entries: list[Entry]) -> list[Entry]:
+        tracing.noticed(self.caller, entries)
+        return entries
 
     def _read(
         self,
@@ -328,6 +339,8 @@ class Agent:
             if listed.on_spill:
                 self._read_versions.guarded.note(self.caller, record.address, _quoted_in(record))
         entries = [current_entry(record) for record in listed.records]
+        if not peek:
+            self._handed(entries)
         return Page(entries, listed.next, listed.withheld, listed.damaged)
 
     def _list(self, request: ask.Listing) -> ask.Listed:

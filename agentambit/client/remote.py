@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from agentambit._util import forks
+from agentambit._util import forks, tracing
 from agentambit.client import wire
 from agentambit.engine.context import notify
 from agentambit.errors import (
@@ -88,8 +88,8 @@ class Remote:
             reply = wire.reply_decoder(type(request)).decode(response.content)
         except (msgspec.MsgspecError, UnicodeError):
             raise _lost(request, f"{self.location} did not answer as `ambit serve` does") from None
-        for violation in reply.violations:
-            notify(self.listeners, violation)
+        if reply.violations:
+            notify(self.listeners, reply.violations)
         answer: Answer = reply.answer
         return answer
 
@@ -97,6 +97,7 @@ class Remote:
         if isinstance(request, ask.Commit) and request.id is None:
             request = replace(request, id=new_id())
         body = wire.encode_request(request)
+        headers = {tracing.HEADER: trace} if (trace := tracing.trace_id()) else None
         timeout = self._timeout
         if isinstance(request, _UNHURRIED):
             timeout = httpx.Timeout(None, connect=timeout.connect)
@@ -104,7 +105,9 @@ class Remote:
         sent = False
         while True:
             try:
-                response = self._client.post(self._url, content=body, timeout=timeout)
+                response = self._client.post(
+                    self._url, content=body, headers=headers, timeout=timeout
+                )
             except (httpx.HTTPError, OSError) as error:
                 sent = sent or not isinstance(error, _NEVER_SENT)
                 if not (pauses and isinstance(error, _LOST_IN_TRANSIT)):

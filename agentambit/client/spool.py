@@ -15,7 +15,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from agentambit._util import disk
+from agentambit._util import disk, tracing
 from agentambit._util.locks import FileLock
 from agentambit.errors import Blocked, Damaged, InvalidInput, VersionConflict
 from agentambit.model import Identity
@@ -82,7 +82,7 @@ def _origins(request: Spooled) -> list[tuple[str, Identity]]:
 def _request_in(file: Path) -> Spooled:
     request: Spooled = msgspec.json.decode(file.read_bytes(), type=Spooled)
     if isinstance(request, RequestApproval):
-        request.spooled_at = datetime.fromtimestamp(int(file.stem) / 1e9, UTC)
+        request.spooled_at = datetime.fromtimestamp(int(file.stem[:20]) / 1e9, UTC)
     return request
 
 
@@ -92,6 +92,8 @@ def _name(destination: str) -> str:
 
 class Spool:
     """The requests that wait for one destination (a workspace's folder or URL), a file for each.
+
+    A file's name is 20 digits that give the order, and then the request's trace id if it has one.
 
     A server decides by the token whose write it is, so each holder of tokens has its own spool. A
     token's text starts by naming its holder, which a rotation leaves as it is.
@@ -117,7 +119,7 @@ class Spool:
                 last = self.folder / "last"
                 number = max(time.time_ns(), int(last.read_text() or 0) + 1 if last.exists() else 0)
                 last.write_text(str(number))
-                file = self.folder / f"{number:020}.json"
+                file = self.folder / f"{number:020}{tracing.trace_id() or ''}.json"
                 disk.replace_durably(file, msgspec.json.encode(request), 0o600)
 
     def waiting(self) -> list[Path]:
@@ -131,7 +133,8 @@ class Spool:
         with disk.as_unavailable(), _lock_of(self.folder):
             for file in self.waiting():
                 try:
-                    send(request := _request_in(file))
+                    with tracing.made_in(file.stem[20:]):
+                        send(request := _request_in(file))
                 except (Blocked, VersionConflict, msgspec.MsgspecError) as error:
                     kept = file.rename(file.with_suffix(".refused"))
                     log.warning("a spooled write was refused, and is kept in %s: %s", kept, error)

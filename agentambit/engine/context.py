@@ -5,10 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import product
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from agentambit._util import tracing
 from agentambit._util.caching import cached_per
 from agentambit.engine.events import basis, event, violation
 from agentambit.engine.policy_file import PolicyFile
@@ -86,9 +88,7 @@ class Context:
         batch, answer = self.store.transact(addresses, audited)
         if batch.violations:
             new = {each.violation for each in batch.events}
-            for each in batch.violations:
-                if each.id in new:
-                    notify(self.listeners, each)
+            notify(self.listeners, [each for each in batch.violations if each.id in new])
         return answer
 
     def record(self, who: Membership, finding: Finding, audited: Event) -> Violation:
@@ -143,10 +143,12 @@ def _is_audited(event: Event) -> bool:
     return event.op is Op.DECIDE or (event.op is Op.ERASE and event.key is None)
 
 
-def notify(listeners: Sequence[Callable[[Violation], object]], violation: Violation) -> None:
-    for listener in listeners:
+def notify(listeners: Sequence[Callable[[Violation], object]], new: Sequence[Violation]) -> None:
+    """Tell the application's trace and its listeners of one request's new violations."""
+    tracing.violated(new)
+    for found, listener in product(new, listeners):
         try:
-            listener(violation)
+            listener(found)
         except Exception:
             log.exception("an on_violation callback failed")
 

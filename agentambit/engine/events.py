@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any
 
+from agentambit._util.tracing import trace_id
 from agentambit.model import Basis, Comparison, Event, Op, Outcome, Record, RecordState, Violation
 from agentambit.model.names import Scope, digest, new_id
 from agentambit.model.requests import Read
@@ -24,6 +25,8 @@ def event(
 ) -> Event:
     """An event in the caller's scope. `details` are `Event`'s other fields."""
     by = who.caller
+    if trace := trace_id():
+        details["trace_id"] = trace
     return Event(
         new_id(), now, op, outcome, who.namespace, key,
         by.agent_id, by.session_id, by.project_id, by.user_id, by.branch,

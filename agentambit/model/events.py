@@ -148,6 +148,8 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """Where this event stands in the audit. Stores fill it in when they read."""
     basis: Basis | None = None
     """What the decision depended on. None if nothing was decided, and in older events."""
+    trace_id: str | None = None
+    """The OpenTelemetry trace in which the call was made, if there was one."""
 
     def versions_given(self, key: str) -> range:
         """Work out which versions of a key this event handed to its caller.

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from agentambit import Agent, Filter, InvalidInput, Op, Unavailable, Workspace
+from agentambit._util.tracing import in_this_trace
 from agentambit.client.identity import acting, fresh_session
 from agentambit.model.config import Dimension, NamespaceKind
 from agentambit.model.names import DERIVED, digest
@@ -67,7 +68,7 @@ class RoomStorage:
         return self.context.copy().run(self._workspace.operator, name, user_id=user_id, **self._ids)
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await self._loop.run_in_executor(self._thread, function, *arguments)
+        return await self._loop.run_in_executor(self._thread, in_this_trace(function), *arguments)
 
     async def declare(self) -> None:
         await self.call(lambda: self._workspace.declare(NAMESPACE, mode=Mode.IF_ABSENT, **OPTIONS))

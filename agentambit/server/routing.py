@@ -7,7 +7,13 @@ import logging
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+)
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
@@ -20,6 +26,7 @@ from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from agentambit._util import tracing
 from agentambit.client.workspace import Workspace
 from agentambit.errors import MAY_HAVE_LANDED, AmbitError, Unavailable
 from agentambit.model.config import Backend, NamespaceKind
@@ -170,7 +177,8 @@ class Server:
             A future of its result.
         """
         pool = self._writers if writes else self._pool
-        return asyncio.get_running_loop().run_in_executor(pool, function, *arguments)
+        traced = tracing.in_this_trace(function)
+        return asyncio.get_running_loop().run_in_executor(pool, traced, *arguments)
 
     async def authenticate(self, request: Request) -> Bearer:
         """Find the holder of a request's token.
@@ -229,11 +237,13 @@ class _Guarded:
             status = message.get("status", status)
             await send(message)
 
-        try:
-            response = await self._respond(Request(scope, receive))
-        except ClientDisconnect:
-            return
-        await response(scope, receive, noting_status)
+        request = Request(scope, receive)
+        with _callers_trace(request):
+            try:
+                response = await self._respond(request)
+            except ClientDisconnect:
+                return
+            await response(scope, receive, noting_status)
         for timer in self._server.timers:
             timer(Timing(scope["method"], self._endpoint.path, status, perf_counter() - started))
 
@@ -262,6 +272,13 @@ class _Guarded:
 
     def _handle(self, request: Request, bearer: Bearer | None, body: bytes) -> ASGIApp:
         return _sendable(self._endpoint.handler(**self._endpoint.arguments(request, bearer, body)))
+
+
+def _callers_trace(request: Request) -> AbstractContextManager[None]:
+    """Ambit's own client names the trace. Any other may send the W3C's `traceparent`."""
+    headers = request.headers
+    trace = headers.get(tracing.HEADER) or headers.get("traceparent", "")[3:35]
+    return tracing.made_in(trace) if trace else nullcontext()
 
 
 def _sendable(result: object) -> ASGIApp:

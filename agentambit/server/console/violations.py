@@ -70,6 +70,7 @@ class DisplayTrace(Struct):
     violation: DisplayViolation | None
     writes: list[TracedWrite]
     truncated: bool
+    trace_id: str | None
 
 
 class ViolationRoutes(Struct):
@@ -97,7 +98,7 @@ def read_trace(call: Call, query: TraceQuery) -> DisplayTrace:
     """Trace who read a violation's or a path's versions, and what they wrote afterwards."""
     trace = call.workspace.trace(query.target)
     violation = _for_display(trace.violation) if trace.violation else None
-    return DisplayTrace(violation, trace.writes, trace.truncated)
+    return DisplayTrace(violation, trace.writes, trace.truncated, trace.trace_id)
 
 
 def _for_display(v: Violation) -> DisplayViolation:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, Tool
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.capabilities import AbstractCapability, Instrumentation
 from pydantic_ai.messages import ModelMessagesTypeAdapter
+from pydantic_ai.models.instrumented import InstrumentationSettings
 
 from agentambit import InvalidInput, acting_as
 from agentambit_pydantic_ai import AmbitCapability, AmbitMemoryStore, knowledge_tools, memory_tools
@@ -304,3 +305,17 @@ async def test_without_the_capability_a_read_after_the_answer_costs_no_model_cal
 
     assert (await tony.run("go")).output == f"{NEUTRAL}\n"
     assert len(tony.model.prompts) == 1
+
+
+async def test_an_instrumented_run_has_its_violation_and_notices_on_its_spans(
+    store, file_ws, tracer
+):
+    await ran("warren", store, adds(BULLISH, "btc"))
+    qin = agent("qin", store, replaces(BULLISH, NEUTRAL, "btc"))
+    settings = InstrumentationSettings(tracer_provider=tracer.provider)
+    await qin.run("go", capabilities=[Instrumentation(settings=settings)])
+    spans = [span for span in tracer.exporter.get_finished_spans() if span.events]
+    assert [name for name, _ in tracer.events()] == ["ambit.violation", "ambit.notice"]
+    assert spans[0].name == "memory.write"
+    traces = {event.trace_id for event in file_ws.audit() if event.agent_id == "qin"}
+    assert traces == {f"{spans[0].context.trace_id:032x}"}

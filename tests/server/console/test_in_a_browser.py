@@ -178,6 +178,16 @@ def test_the_trace_shows_the_whole_chain(team, clock, visit):
     expect(page.locator(".step.read")).to_contain_text(["Not told", "Not told", "Told of the"])
 
 
+def test_the_audit_and_the_trace_lead_back_to_the_run(team, visit, tracer):
+    with tracer.span() as trace_id:
+        clash(team, "market-state/traced", "Bullish", "Neutral")
+    page = visit("audit?key=traced", PHONE)
+    expect(page.get_by_text(trace_id)).to_have_count(2)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    go(page, f"trace?target={team.violations()[-1].id}")
+    expect(page.get_by_text(trace_id)).to_have_count(3)
+
+
 def test_a_namespace_shows_its_kind_unless_it_is_memory(team, visit):
     team.declare("threads", policy="shared", kind="state")
     page = visit("namespaces")

@@ -24,6 +24,9 @@ export const empty = (symbol, title, ...advice) => h("div.empty", icon(symbol), 
 /** Details in a row, separated by dots. */
 export const meta = (...details) => h("span.meta", details.filter(Boolean).map((detail) => h("span", detail)));
 
+/** An OpenTelemetry trace id. One click selects it, to paste into the tracer's search. */
+export const traceId = (id) => id && h("span.trace-id", "trace ", h("code", id));
+
 /** A stored value, as the server laid it out. A string is shown in quotes, to tell "1" from 1. */
 export function value(display) {
   if (!display) return h("span.value.none", "no value");

@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { fill, h, reconcile } from "../dom.js";
 import { href } from "../page.js";
-import { badge, empty, filter, heading, meta, name, table } from "../parts/basics.js";
+import { badge, empty, filter, heading, meta, name, table, traceId } from "../parts/basics.js";
 import { count, moment } from "../words.js";
 
 const PAGE = 50;
@@ -72,14 +72,14 @@ async function search(page, before, kept, status, stillWanted) {
 }
 
 function line({ event, keys }) {
-  const { at, agent_id, session_id, project_id, user_id, op, outcome, namespace, key, scope, version, told, violation } = event;
+  const { at, agent_id, session_id, project_id, user_id, op, outcome, namespace, key, scope, version, told, violation, trace_id } = event;
   const path = `${namespace}/${key}`;
   let target = h("a.path", { href: href("history", { path, scope }) }, path);
   if (key === null) target = h("span.path", { title: Object.keys(event.versions ?? {}).join(", ") }, namespace);
   if (op === "decide") target = h("a", { href: href("approvals", { show: "decided" }) }, "an approval");
   return h("tr",
     h("td.muted.time", moment(at)),
-    h("td", { title: `session ${session_id ?? "none"}, user ${user_id ?? "none"}` }, name(agent_id), " ", meta(project_id)),
+    h("td", { title: `session ${session_id ?? "none"}, user ${user_id ?? "none"}` }, name(agent_id), " ", meta(project_id), traceId(trace_id)),
     h("td", op),
     h("td.lead", target, " ", meta(version && `v${version}`, key === null && keys > 0 && count(keys, "key"), told && "told of a dispute")),
     h("td", violation ? h("a", { href: href("trace", { target: violation }) }, badge(outcome)) : badge(outcome)));

@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { href } from "../page.js";
-import { empty, heading, meta, name, scopeTag } from "../parts/basics.js";
+import { empty, heading, meta, name, scopeTag, traceId } from "../parts/basics.js";
 import { violationRow } from "../parts/violation.js";
 import { count, moment } from "../words.js";
 
@@ -11,9 +11,10 @@ export function trace(page) {
   const [notice, result] = [h("div"), h("div.stack")];
   page.watch([], notice, async () => {
     const found = await get("console/trace", { target: page.parameters.target });
-    const { violation, writes, truncated } = found;
+    const { violation, writes, truncated, trace_id } = found;
     fill(result,
       violation && h("div.card.flush", violationRow(violation)),
+      trace_id && h("p", traceId(trace_id)),
       violation?.hint && h("p.muted", violation.hint.split("`").map((part, index) => (index % 2 ? h("code", part) : part))),
       writes.length
         ? h("div.card.trace", { role: "group", tabindex: 0, "aria-label": "Trace" }, branches(violation ? writes : writes.toReversed(), (write) => writing(write, "")))
@@ -56,5 +57,5 @@ function reading(step) {
     branches(step.wrote_afterwards, (write) => writing(write, " after reading")));
 }
 
-const byline = ({ agent_id, session_id, project_id, at }) =>
-  h("span", { title: `${moment(at)}, session ${session_id ?? "none"}` }, name(agent_id), " ", meta(project_id, new Date(at).toLocaleTimeString()));
+const byline = ({ agent_id, session_id, project_id, at, trace_id }) =>
+  h("span", { title: `${moment(at)}, session ${session_id ?? "none"}` }, name(agent_id), " ", meta(project_id, new Date(at).toLocaleTimeString()), traceId(trace_id));
