@@ -21,6 +21,10 @@ class Settings(NamedTuple):
     user_id: IdSource = None
     judge: JudgeLike | None = None
 
+    def __hash__(self) -> int:
+        """A judge or an id function need not be hashable."""
+        return hash(tuple(each if isinstance(each, str) else id(each) for each in self))
+
     def over(self, other: Settings) -> Settings:
         """These settings, with those of the `other` for what they leave out."""
         return Settings._make(own or theirs for own, theirs in zip(self, other, strict=True))
