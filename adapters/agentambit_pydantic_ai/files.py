@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
-from typing import Any
 
-from msgspec.structs import replace
 from pydantic_ai_harness.memory import (
     MemoryConflictError,
     MemoryFile,
@@ -17,11 +16,10 @@ from pydantic_ai_harness.memory import (
     MemoryOperationConflictError,
 )
 
-from agentambit import Agent, Entry, Receipt, VersionConflict
+from agentambit import Agent, Entry, Kind, VersionConflict
 from agentambit.adapting import (
     DOCUMENT_OPTIONS,
     Binding,
-    Documents,
     Memory,
     ScopeCaches,
     Write,
@@ -29,14 +27,14 @@ from agentambit.adapting import (
     withheld_notices,
 )
 from agentambit.model.names import digest
-from agentambit.model.values import encode, quote
+from agentambit.model.values import encode
 from agentambit_pydantic_ai.internals import (
     get_current_run_context,
     is_direct_child,
     validate_store_path,
 )
 from agentambit_pydantic_ai.messages import last_response, text_of
-from agentambit_pydantic_ai.runs import current_call
+from agentambit_pydantic_ai.runs import Context, current_call
 from agentambit_pydantic_ai.settings import Settings
 
 _ANNOTATION = "pydantic_ai"
@@ -138,27 +136,15 @@ class Files:
         agent, expected = self.binding.handle(), _number(version)
         planned = MemoryMutation(None if text is None else str(expected + 1), False, bool(expected))
 
-        def commit(writes: Sequence[Write]) -> list[Receipt]:
-            staged = [self._as_edit(agent, each, path, text) for each in writes]
-            if text is not None:
-                note = {"after": expected, "id": operation and operation.id}
-                notes = encode({_ANNOTATION: note | {"metadata": dict(metadata or {}) or None}})
-                staged = [replace(each, annotations=notes) for each in staged]
-            if operation:
-                staged.append(self._record(agent, operation, planned, 0))
-            return self._memory.commit([(agent, each) for each in staged])
-
-        documents = Documents(agent, self.binding.namespace, commit)
+        staged = [self._staged(agent, path, text, expected, operation, metadata)]
+        staged += [self._record(agent, operation, planned, 0)] if operation else []
         try:
-            if text is None:
-                documents.delete(path, expected)
-                return planned
-            receipt = documents.write(path, text, expected)
+            receipt = self._memory.commit([(agent, write) for write in staged])[0]
         except VersionConflict:
             if operation and (first := self.replayed(operation)):
                 return first
             raise MemoryConflictError(f"memory path {path!r} changed meanwhile") from None
-        done = MemoryMutation(str(receipt.version), False, planned.existed)
+        done = MemoryMutation(planned.version and str(receipt.version), False, planned.existed)
         if operation and done != planned:  # a file that was deleted goes on from its last version
             agent.commit([self._record(agent, operation, done, 1)])
         return done
@@ -171,21 +157,36 @@ class Files:
         unplaced = self.binding.workspace.agent(*agent.caller.ids[:4])  # no prompt holds it
         return unplaced.stage(path, value, expected_version=expected, ttl_sec=_OPERATIONS_KEPT_SEC)
 
-    def _as_edit(self, agent: Agent, write: Write, path: str, text: str | None) -> Write:
-        """In a run it is code that has just read the expected version, and not the model."""
+    def _staged(
+        self,
+        agent: Agent,
+        path: str,
+        text: str | None,
+        expected: int,
+        operation: MemoryOperation | None,
+        metadata: Mapping[str, str] | None,
+    ) -> Write:
+        note = {"after": expected, "id": operation and operation.id}
+        notes = {_ANNOTATION: note | {"metadata": dict(metadata) if metadata else None}}
+        kind = Kind.DELETE if text is None else Kind.SET
+        stage = partial(agent.stage, self._memory.path(path), text, kind, annotations=notes)
         if (ctx := get_current_run_context()) is None:
-            return write
-        seen, fetched = write.seen, write.expected_version or None
-        if ctx.tool_call_id and seen and seen == fetched:
-            # A snapshot and a search show only part of a file.
-            before = self._memory.documents(agent).read(path, peek=True)
-            gone = set(_text(before).splitlines() if before else ()) - {*(text or "").splitlines()}
-            had = text_of(ctx.messages[: last_response(ctx.messages)]) if gone else ""
-            if not all(
-                line.strip() in had or quote(line, 6 * len(line) + 2)[1:-1] in had for line in gone
-            ):
-                seen = None
-        return replace(write, seen=seen, fetched=fetched, in_place=True)
+            return stage(expected)
+        # In a run it is code that has just read the expected version, and not the model.
+        write = stage(fetched=expected, made_from=expected)
+        if ctx.tool_call_id and write.seen == expected != 0 and not self._had(ctx, path, text):
+            write.seen = None
+        return write
+
+    def _had(self, ctx: Context, path: str, text: str | None) -> bool:
+        """Whether the model had each line that goes. A snapshot or a hit may be part of a file."""
+        before = self._memory.documents().read(path, peek=True)
+        gone = set(_text(before).splitlines() if before else ()) - set((text or "").splitlines())
+        had = text_of(ctx.messages[: last_response(ctx.messages)]) if gone else ""
+        return all(
+            line.strip() in had or json.dumps(line, ensure_ascii=False)[1:-1] in had
+            for line in gone
+        )
 
 
 def _number(version: str | None) -> int:
@@ -198,10 +199,8 @@ def _number(version: str | None) -> int:
 
 def _text(entry: Entry) -> str:
     """Others can store any value in the namespace."""
-    value: Any = entry.value
-    if isinstance(value, str):
-        return value
-    return str(value if isinstance(value, bytes) else encode(value), "utf-8", "replace")
+    value = entry.value if isinstance(entry.value, str | bytes) else encode(entry.value)
+    return value if isinstance(value, str) else str(value, "utf-8", "replace")
 
 
 @lru_cache(maxsize=10_000)

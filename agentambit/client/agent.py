@@ -186,12 +186,20 @@ class Agent:
         return entries_in(self._read(path, View.ITEMS, after, own_scope_only, per_user))
 
     def history(
-        self, path: str, *, own_scope_only: bool = False, per_user: bool = False
+        self,
+        path: str,
+        *,
+        after: int = 0,
+        upto: int | None = None,
+        own_scope_only: bool = False,
+        per_user: bool = False,
     ) -> list[Entry]:
-        """Read every version of a key.
+        """Read every version of a key, or a range of them.
 
         Args:
             path: The key, written `namespace/key`.
+            after: Only versions higher than this.
+            upto: Only versions up to this one. The key's value then does not count as read.
             own_scope_only: Never treat a miss as a bleed. It suits a key that every scope starts
                 without.
             per_user: Do not treat another user's copy in the same project as a bleed.
@@ -202,7 +210,7 @@ class Agent:
         Raises:
             Blocked: The policy refused the read.
         """
-        found = self._read(path, View.HISTORY, 0, own_scope_only, per_user)
+        found = self._read(path, View.HISTORY, after, own_scope_only, per_user, upto)
         return self._handed(entries_in(found)[::-1])
 
     def _handed(self, entries: list[Entry]) -> list[Entry]:
@@ -216,6 +224,7 @@ class Agent:
         after: int = 0,
         own_scope_only: bool = False,
         per_user: bool = False,
+        upto: int | None = None,
     ) -> Found:
         caller, read_versions = self.caller, self._read_versions
         if type(path) is not str:
@@ -224,7 +233,7 @@ class Agent:
         seen, fetched = read_versions.seen(caller, path, position)
         known = seen if fetched is None else fetched
         found = self._run(
-            ask.Read(caller, path, known, view, after, own_scope_only, per_user, position)
+            ask.Read(caller, path, known, view, after, own_scope_only, per_user, position, upto)
         )
         if found.seen is not None and (position or found.seen != seen):
             read_versions.note(caller, path, found.seen, position)
@@ -513,6 +522,7 @@ class Agent:
         annotations: Mapping[str, Any] | None = None,
         seen: int | None = None,
         fetched: int | None = None,
+        made_from: int | None = None,
     ) -> Write:
         """Prepare a write for `commit`, without storing anything.
 
@@ -527,7 +537,10 @@ class Agent:
             reason: Why, for the key's history.
             annotations: Annotations to replace the entry's.
             seen: The version that the writer had seen, where that is not what this handle read.
-            fetched: Likewise, the version that its tool call read, and its model has not seen.
+            fetched: For an edit in place, the version that the value was made from, which its
+                writer has not thereby seen. It is 0 if there was no value.
+            made_from: For an edit that can be made again, the version that the key must still be
+                at. The write is judged as usual, and a conflict counts as no read.
 
         Returns:
             The write, to pass to `commit`.
@@ -556,6 +569,8 @@ class Agent:
             copied_from,
             self.position,
             has_fetched if fetched is None else fetched,
+            fetched is not None,
+            made_from,
         )
 
     def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:

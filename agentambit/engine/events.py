@@ -53,7 +53,7 @@ def read_basis(
 ) -> Basis:
     return Basis(
         who.caller.operator, who.defaulted, request.seen, _state(stored), request.position,
-        request.view, request.after, request.own_scope_only, request.per_user,
+        request.view, request.after, request.upto, request.own_scope_only, request.per_user,
         _state(holder, holder.address.scope) if holder else None,
     )  # fmt: skip
 
@@ -73,8 +73,10 @@ def write_basis(
         expected_version=write.expected_version,
         application=write.caller.application,
         fetched=write.fetched,
-        in_place=write.in_place,
+        made_from=write.made_from,
+        quotes=write.quotes,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
+        merge=decision.merge,
         ttl_sec=write.ttl_sec,
         keep_ttl=write.keep_ttl,
         spooled_at=write.spooled_at,

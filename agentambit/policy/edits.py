@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from agentambit.model import Comparison, Kind, Record, Version
-from agentambit.model.disputes import is_open, open_differences, real_differences
+from agentambit.model.disputes import are_stamps, is_open, open_differences, real_differences
 from agentambit.model.parts import (
     ABSENT,
     Difference,
@@ -33,6 +33,11 @@ def same_writer(earlier: Version, later: Version) -> bool:
         later.position is None
         or order_of(earlier.position, later.position) is not RunOrder.CONCURRENT
     )
+
+
+def only_quotes(write: Write) -> bool:
+    """Whether it is an edit in place by a writer that has seen just the parts which it names."""
+    return write.quotes and not write.seen
 
 
 def versions_needed(stored: Record | None, write: Write) -> list[range]:
@@ -65,6 +70,11 @@ class Edit:
         self._record, self._write, self._attempt, self._past = record, write, attempt, past
         self._parts: dict[int, Parts] = {}
 
+    def reusing(self, decoded_versions: Mapping[int, Parts]) -> Self:
+        """This edit, given versions that are decoded already."""
+        self._parts |= decoded_versions
+        return self
+
     def _of(self, version: Version) -> Parts:
         if version.version not in self._parts:
             self._parts[version.version] = Parts(decoded(version.value))
@@ -88,6 +98,7 @@ class Edit:
     def dropped(self) -> list[Dropped]:
         head, seen = self._record.head, self._write.seen
         base, found = self._past.get(seen or 0), []
+        seen = self._write.fetched if only_quotes(self._write) else seen
         for each in (change for change in self.changes if change.drops):
             count = self._of(head).count(each, each.old)
             author = self._author(each, count)
@@ -133,8 +144,9 @@ class Edit:
     def _agrees(self, claim: Version) -> bool:
         if claim.value == self._attempt.value:
             return True
-        found = real_differences(claim, decoded(claim.value), self._attempt, self._new)
-        return next(found, None) is None
+        is_stored = claim.value == self._record.head.value
+        found = self.changes if is_stored else differences(decoded(claim.value), self._new)
+        return all(are_stamps(each, claim, self._attempt) for each in found)
 
     def _revives(self) -> bool:
         """Whether it puts back what has been taken out since its writer looked."""
