@@ -27,7 +27,7 @@ from agentambit.adapting import (
     tell,
 )
 from agentambit_pydantic_ai.internals import get_current_run_context, is_harness_calling
-from agentambit_pydantic_ai.messages import last_response, name_of, notice_part, turn_of
+from agentambit_pydantic_ai.messages import last_response, name_of, notice_part, text_of, turn_of
 from agentambit_pydantic_ai.settings import Lender, Settings
 
 Context = RunContext[Any]
@@ -151,7 +151,9 @@ def pass_on(notices: Sequence[str]) -> None:
     if ctx and (run := run_of(ctx)).is_briefed:
         run.waiting += notices
     elif ctx and is_harness_calling():  # other code may be past the last model call, and add one
-        ctx.enqueue(notice_part(notices))
+        said = text_of(ctx.messages)
+        if new := [notice for notice in notices if notice not in said]:
+            ctx.enqueue(notice_part(new))
     else:
         for notice in notices:
             tell(notice)

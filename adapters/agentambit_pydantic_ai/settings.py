@@ -34,8 +34,8 @@ Lender = Callable[[Settings], Binding]
 
 
 def new_lender() -> Lender:
-    """Makes the bindings from which tools inherit. Each part keeps its own."""
-    return lru_cache(maxsize=256)(lambda settings: Binding("pydantic-ai", **settings._asdict()))
+    """Makes the bindings from which tools inherit. Their namespace is never declared."""
+    return lru_cache(maxsize=256)(lambda given: Binding("pydantic-ai-unused", **given._asdict()))
 
 
 def as_judge(judge: JudgeLike | Model | None) -> JudgeLike | None:

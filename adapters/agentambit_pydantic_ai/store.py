@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NoReturn, TypeVar
 
+from pydantic_ai.capabilities import WrapperCapability
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models import Model
 from pydantic_ai_harness.memory import (
@@ -72,7 +73,7 @@ class AmbitMemoryStore:
         self._bind = lru_cache(maxsize=256)(partial(Files, namespace))
         self._last_lent = Settings()
         if workspace is not None:
-            self._bind(self.settings)  # so that a mistake is raised now
+            self.lender(self.settings)  # so that a mistake is raised now
 
     def files(self) -> Files:
         """The files of the running call."""
@@ -193,9 +194,15 @@ class AmbitMemoryStore:
 
 def stores_of(ctx: Context) -> list[tuple[AmbitMemoryStore, str]]:
     """The stores of a run's `Memory` capabilities, each with the folder that it uses."""
-    memories = [each for each in ctx.capabilities.values() if isinstance(each, Memory)]
-    scopes = (memory.resolve_scope(ctx) for memory in memories)
+    parts = (_unwrapped(each) for each in ctx.capabilities.values())
+    scopes = (part.resolve_scope(ctx) for part in parts if isinstance(part, Memory))
     return [(store, folder) for store, folder in scopes if isinstance(store, AmbitMemoryStore)]
+
+
+def _unwrapped(capability: object) -> object:
+    while isinstance(capability, WrapperCapability):
+        capability = capability.wrapped
+    return capability
 
 
 def _tool_call() -> object:

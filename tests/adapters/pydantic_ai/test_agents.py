@@ -10,6 +10,7 @@ from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, T
 from pydantic_ai.capabilities import AbstractCapability, Instrumentation
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 from pydantic_ai.models.instrumented import InstrumentationSettings
+from pydantic_ai_harness import Memory
 
 from agentambit import InvalidInput, acting_as
 from agentambit_pydantic_ai import AmbitCapability, AmbitMemoryStore, knowledge_tools, memory_tools
@@ -178,6 +179,8 @@ async def test_every_call_is_told_until_it_is_settled_and_the_history_never(stor
     file_ws.agent("boss").resolve("pydantic-ai/main/btc.md", NEUTRAL)
     await run(tony, message_history=history)
     assert "DISPUTED" not in tony.model.prompt
+    await store.write("main/after.md", "The run is over", expected_version=None)
+    assert ("pydantic-ai", "app", "default", "default") in writers(file_ws)
 
 
 async def test_a_model_that_holds_an_old_snapshot_hears_what_replaced_its_line(store):
@@ -204,6 +207,13 @@ async def test_a_withheld_notebook_is_named_and_not_shown(store, file_ws, ambit)
     file_ws.declare("pydantic-ai", on_contested_read="block")
     tony = await ran("tony", store, ambit=ambit)
     assert "MEMORY.md" in tony.prompt and "BTC" not in tony.prompt
+
+
+async def test_without_the_capability_a_conversation_is_told_once(store):
+    await dispute(store)
+    tony = agent("tony", store, reads(), ambit=False)
+    await tony.run("again", message_history=(await tony.run("go")).all_messages())
+    assert tony.model.prompt.count("DISPUTED") == 1
 
 
 def pause() -> str:
@@ -275,6 +285,16 @@ async def test_a_call_without_the_capability_is_not_guessed_to_be_the_last_tenan
         await text(store)
     with acting_as(project_id="alpha"):
         assert await text(store) == f"{BULLISH}\n"
+
+
+async def test_the_tools_take_from_a_store_whose_memory_has_a_prefix(file_ws):
+    memory = Memory(AmbitMemoryStore(file_ws, "alpha")).prefix_tools("team")
+    steps = call("team_write_memory", content="x"), call("ambit_set", path="n", value="x")
+    await ran("warren", None, *steps, ambit=memory, tools=memory_tools())
+    assert writers(file_ws) == {
+        (namespace, "warren", "alpha", "default")
+        for namespace in ("pydantic-ai", "pydantic-ai-notes")
+    }
 
 
 async def test_the_tools_alone_know_their_agent_and_its_context(file_ws):
