@@ -118,6 +118,18 @@ def adk(ws, url):
     asyncio.run(InMemoryRunner(agent).run_debug("Take notes.", user_id="default", quiet=True))
 
 
+def pydantic_ai(ws, url):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    import agentambit_pydantic_ai
+
+    model = GoogleModel("gemini-2.5-flash", provider=GoogleProvider(api_key="test", base_url=url))
+    agent = Agent(model, name="pia", tools=tools_of(agentambit_pydantic_ai, ws))
+    asyncio.run(agent.run("Take notes."))
+
+
 CLIENTS = {
     "langchain-openai": (partial(langchain, chat_openai), "openai"),
     "langchain-openai-strict": (partial(langchain, chat_openai, strict=True), "openai strict"),
@@ -132,6 +144,7 @@ CLIENTS = {
     "crewai-gemini": (partial(crewai, "gemini/gemini-2.5-flash"), "gemini-json"),
     "autogen-openai": (autogen, "openai"),
     "adk-gemini": (adk, "gemini-json"),
+    "pydantic-ai-gemini": (pydantic_ai, "gemini-json"),
 }
 
 

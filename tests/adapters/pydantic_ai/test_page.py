@@ -14,7 +14,7 @@ from tests.test_docs import ROOT, blocks
 
 
 async def test_the_page():
-    (diff,), (second,) = (blocks("docs/pydantic-ai.md", kind) for kind in ("diff", "python"))
+    (diff,), (second,) = (blocks("docs/pydantic_ai.md", kind) for kind in ("diff", "python"))
     names = {"memory_tools": memory_tools}
     for code in (re.sub(r"(?m)^-.*|^[+ ] ", "", diff), second):
         names["model"] = Scripted(adds("tea"))
