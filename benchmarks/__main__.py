@@ -22,6 +22,7 @@ SECTIONS = {
     "growth": ("growth",),
     "anthropic": ("memory_tool",),
     "pydantic_ai": ("memory_store",),
+    "merging": ("large_file", "hard_inputs"),
 }
 
 

@@ -23,7 +23,7 @@ _TELLING_LENGTH = 12
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _LINES_AROUND = 3
 _REMARKED_LINE = re.compile(r"^- was: lines? (\d+)", re.MULTILINE)
-_ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|PENDING|WITHHELD): ")
+_ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|SIMILAR|PENDING|WITHHELD): ")
 
 
 class _Place(NamedTuple):
@@ -150,6 +150,9 @@ def _about(entry: Entry, notice: str, prompt: str, is_own: bool) -> list[str]:
         return [notice] if is_own or is_named or _shows(prompt, claims) else []
     if _shows(prompt, entry.value):
         return [notice, *_lacking(entry, notice, prompt)]
+    sides = [side.text for each in entry.contradictions for side in (each.earlier, each.later)]
+    if sides and (is_named or _shows(prompt, sides)):
+        return [notice]
     if is_named or _shows(prompt, list(_replaced(notice))):
         # A remark quotes only what was replaced, and this prompt lacks what replaced it.
         return [notice, f"The stored value of {quote(entry.path)} is {quote(encode(entry.value))}"]

@@ -12,18 +12,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from agentambit.model import Address, Comparison, Kind, Merge, Outcome, Record
+from agentambit.model import Address, Comparison, Kind, Merge, Record
 from agentambit.model.config import Rule
 from agentambit.model.merge import is_binary
-from agentambit.model.parts import decoded
+from agentambit.model.parts import Parts, decoded
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import encode, equal
 from agentambit.policy import contention, lifecycle
-from agentambit.policy.bases import GONE, Approved, Bases, own_copy
+from agentambit.policy.bases import GONE, Approved, Bases, own_copy, with_copy
 from agentambit.policy.clashes import Rebase, RebasedEdit
 from agentambit.policy.contention import Verdict
-from agentambit.policy.edits import Edit, Past
-from agentambit.policy.sides import rivals_in_parts, sides_after
+from agentambit.policy.edits import Edit, Paraphrases, Past
+from agentambit.policy.sides import in_parts
 
 _NOT_MERGED = Merge()
 
@@ -37,16 +37,24 @@ def judge(
     now: datetime,
     past: Past,
     compared: Comparison | None = None,
+    paraphrases: Paraphrases = frozenset(),
     merged: Merge | None = None,
     approved: Approved | None = None,
 ) -> Verdict:
     """As `contention.judge`, for a key that merges. A replay gives `compared` and `merged`."""
-    judged = partial(contention.judge, address=address, stored=stored, by=by, now=now, past=past)
+    judged = partial(
+        contention.judge,
+        address=address,
+        stored=stored,
+        by=by,
+        now=now,
+        past=past,
+        paraphrases=paraphrases,
+    )
     if compared is not None:
         rebased = merged and merged.comparison
-        verdict = judged(
-            _trusting(rule) if rebased else rule, write=write, compared=rebased or compared
-        )
+        rule = _trusting(rule) if rebased else rule
+        verdict = judged(rule, write=write, compared=rebased or compared)
         return replace(verdict, comparison=compared, merge=merged)
     if write.kind not in (Kind.SET, Kind.RESOLVE):
         return replace(judged(rule, write=write), merge=_NOT_MERGED)
@@ -54,35 +62,28 @@ def judge(
     record = lifecycle.live(rule, stored, now)
     attempt = contention.attempt_of(stored, write, by, now)
     bases = Bases(record, write, attempt, past)
-    base = _base(bases, write, approved) if record else GONE
-    rebase = None
+    base, rebase = _base(bases, write, approved) if record else GONE, None
     if record and _can_merge(base, bases.value(record.head.version), bases.sent):
-        rebase = Rebase(bases, record.head, base, write, approved.attempt if approved else attempt)
-        verdict = judged(
-            _trusting(rule),
-            write=replace(write, value=encode(rebase.value)) if rebase.combined else write,
-            edit_of=partial(RebasedEdit, rebase),
-        )
-        verdict = replace(
-            verdict,
-            comparison=Edit(record, write, attempt, past).comparison(),
-            merge=Merge(verdict.comparison, rebase.combined),
-        )
+        made = approved.attempt if approved else attempt
+        rebase = Rebase(bases, record.head, base, write, made, paraphrases)
+        moved = replace(write, value=encode(rebase.value)) if rebase.combined else write
+        verdict = judged(_trusting(rule), write=moved, edit_of=partial(RebasedEdit, rebase))
+        merged = Merge(verdict.comparison, rebase.combined)
+        # The audit can then say what the write would have met without `merge`.
+        as_sent = Edit(record, write, attempt, past, paraphrases)
+        compared = as_sent.reusing(bases.parts | {attempt.version: Parts(bases.sent)}).comparison()
     else:
-        verdict = replace(judged(rule, write=write), merge=_NOT_MERGED)
+        verdict = judged(rule, write=write)
+        merged, compared = _NOT_MERGED, verdict.comparison
+    if record and base is not GONE:
+        verdict = in_parts(verdict, record, write, rebase)
 
-    value = rebase.value if rebase else bases.sent
     copy = own_copy(approved.attempt) if approved else bases.copy_afterwards()
-    attempt, landed = bases.with_copy(verdict.attempt, value, copy), verdict.record
-    by_parts = record is not None and base is not GONE
-    rivals = rivals_in_parts(verdict.rivals, rebase) if rebase else verdict.rivals
-    if landed is not None:
-        landed = replace(landed, head=attempt, last_writes=bases.last_writes(copy is not GONE))
-        disputes = verdict.outcome is Outcome.EMITTED or (landed.disputed and not landed.left_open)
-        if record and by_parts and disputes:
-            sides = sides_after(record, attempt, rivals, write.seen or 0)
-            landed = replace(landed, earlier_claims=sides)
-    return replace(verdict, attempt=attempt, record=landed, rivals=rivals)
+    attempt = with_copy(verdict.attempt, rebase.value if rebase else bases.sent, copy)
+    seen = (approved.attempt.built_on or 0) if approved else write.seen
+    last_writes = bases.last_writes(None if copy is GONE else seen)
+    landed = verdict.record and replace(verdict.record, head=attempt, last_writes=last_writes)
+    return replace(verdict, attempt=attempt, record=landed, comparison=compared, merge=merged)
 
 
 def _trusting(rule: Rule) -> Rule:

@@ -72,6 +72,19 @@ def test_every_way_of_reading_tells_of_its_notice_and_a_peek_does_not(file_ws, t
     assert [name for name, _ in tracer.events()] == ["ambit.notice"] * 4
 
 
+def test_a_contradiction_is_a_violation_and_a_notice_like_any_other(tmp_path, tracer):
+    Workspace.init(tmp_path / "judged").close()
+    with Workspace.open(tmp_path / "judged", judge=lambda earlier, new: True) as ws:
+        ws.declare("notes", policy="shared", compare="meaning")
+        ws.agent("warren").set("notes/a", "The launch is on Monday")
+        with tracer.span() as trace_id:
+            ws.agent("qin").set("notes/b", "The launch is on Friday")
+            ws.agent("tony").get("notes/a")
+        assert ws.trace(ws.violations()[0].id).trace_id == trace_id
+    assert [name for name, _ in tracer.events()] == ["ambit.violation", "ambit.notice"]
+    assert "launch" not in repr(tracer.events())
+
+
 @pytest.mark.parametrize("action", ["emit", "block"])
 def test_a_spills_key_is_left_out(ws, tracer, action):
     ws.declare("private", policy="isolated", scope_by="project", on_spill=action)

@@ -14,7 +14,7 @@ from pydantic_ai_harness import Memory
 
 from agentambit import InvalidInput, acting_as
 from agentambit_pydantic_ai import AmbitCapability, AmbitMemoryStore, knowledge_tools, memory_tools
-from tests.adapters.pydantic_ai.scripted import adds, agent, call, reads, replaces
+from tests.adapters.pydantic_ai.scripted import Scripted, adds, agent, call, reads, replaces
 from tests.adapters.scenarios.team import in_another_process
 
 BULLISH, NEUTRAL = "BTC looks bullish", "BTC looks neutral"
@@ -214,6 +214,21 @@ async def test_without_the_capability_a_conversation_is_told_once(store):
     tony = agent("tony", store, reads(), ambit=False)
     await tony.run("again", message_history=(await tony.run("go")).all_messages())
     assert tony.model.prompt.count("DISPUTED") == 1
+
+
+@pytest.mark.parametrize("given", ["a function", "a model", "to the store"])
+async def test_a_contradiction_in_two_files_reaches_the_third_model(file_ws, given):
+    def judge(earlier, new):
+        return {earlier, new} == {BULLISH, NEUTRAL}
+
+    judge = Scripted("1: contradicts") if given == "a model" else judge
+    store = AmbitMemoryStore(file_ws, judge=judge if given == "to the store" else None)
+    ambit = AmbitCapability(judge=None if given == "to the store" else judge)
+    await ran("warren", store, adds(BULLISH, "momentum"), ambit=ambit)
+    qin = await ran("qin", store, adds(NEUTRAL, "volume"), ambit=ambit)
+    assert [each.reason for each in file_ws.violations()] == ["meaning"]
+    assert BULLISH in qin.prompt
+    assert hears_both((await ran("tony", store, reads("volume"), ambit=ambit)).prompt)
 
 
 def pause() -> str:
