@@ -20,6 +20,7 @@ from agentambit import Agent, Entry, Kind, VersionConflict
 from agentambit.adapting import (
     DOCUMENT_OPTIONS,
     Binding,
+    Cache,
     Memory,
     ScopeCaches,
     Write,
@@ -39,6 +40,7 @@ from agentambit_pydantic_ai.settings import Settings
 
 _ANNOTATION = "pydantic_ai"
 _CACHE_BYTES = 64 * 1024 * 1024
+_MANY_FILES = 64
 _OPERATIONS_KEPT_SEC = 30 * 86_400
 
 
@@ -68,6 +70,7 @@ class Files:
         )
         self._memory = Memory(self.binding)
         self._texts = ScopeCaches(_Texts, _CACHE_BYTES)
+        self._large: Cache[object, bool] = Cache()
         self._operations = Binding(f"{namespace}-operations", self.binding.workspace, kind="state")
 
     def read(self, path: str, max_chars: int, peek: bool) -> MemoryFile | None:
@@ -78,14 +81,25 @@ class Files:
         text, note = _text(entry), entry.annotations.get(_ANNOTATION) or {}
         # Annotations outlast a write from elsewhere, and these describe one version.
         after = note.get("after")
-        if not (entry.version - 1 == after if after else entry.written_at == entry.created_at):
+        if entry.version != (after + 1 if after else entry.created_version):
             note = {}
         cut = len(text) > max_chars
         version = str(entry.version)
         return MemoryFile(text[:max_chars], version, note.get("id"), cut, note.get("metadata"))
 
     def paths(self, prefix: str, limit: int, children_only: bool) -> list[str]:
-        paths = self._memory.documents().list(prefix)
+        """A large folder is listed from memory, since each run's snapshot lists it again."""
+        agent, namespace = self.binding.handle(), self.binding.namespace
+        folder = agent.project_id, agent.user_id, prefix
+        if children_only and self._large.get(folder):
+            cache = self._texts.current(agent, namespace, *self.binding.membership(agent), prefix)
+            with cache.view() as view:
+                paths = sorted([*view.texts, *cache.withheld])
+                self._large.put(folder, view.bytes < _CACHE_BYTES / 8)
+        else:
+            paths = self._memory.documents(agent).list(prefix)
+            if len(paths) >= _MANY_FILES:
+                self._large.put(folder, True, replace=False)
         wanted = (path for path in paths if not children_only or is_direct_child(prefix, path))
         return list(islice(filter(_is_valid, wanted), limit))
 
@@ -135,7 +149,6 @@ class Files:
         """Write a file or, with no text, delete it. The same commit records its operation."""
         agent, expected = self.binding.handle(), _number(version)
         planned = MemoryMutation(None if text is None else str(expected + 1), False, bool(expected))
-
         staged = [self._staged(agent, path, text, expected, operation, metadata)]
         staged += [self._record(agent, operation, planned, 0)] if operation else []
         try:

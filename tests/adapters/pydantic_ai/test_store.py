@@ -134,3 +134,16 @@ async def test_what_is_not_text_is_refused_and_deletes_nothing(store):
     with pytest.raises(ValueError, match="holds text"):
         await store.write("main/a.md", None, expected_version=version)
     assert (await store.read("main/a.md", max_chars=9)).content == "tea"
+
+
+async def test_a_large_folder_follows_other_writers_and_stays_in_its_scope(store, file_ws):
+    documents = Documents(file_ws.agent("ops", project_id="alpha"), "pydantic-ai")
+    paths = [f"main/{number:02}.md" for number in range(70)]
+    for path in paths:
+        documents.write(path, "tea")
+    with acting_as(project_id="alpha"):
+        for _ in range(3):
+            assert await store.list_child_paths("main/", limit=99) == paths
+            documents.delete(paths.pop(0))
+    with acting_as(project_id="beta"):
+        assert await store.list_child_paths("main/", limit=99) == []
