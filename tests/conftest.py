@@ -9,6 +9,7 @@ from tests.support.clock import Clock
 pytest_plugins = [
     "tests.support.backends",
     "tests.support.commands",
+    "tests.support.extras",
     "tests.support.stored_bytes",
     "tests.support.tracer",
 ]
