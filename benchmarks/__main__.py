@@ -23,6 +23,7 @@ SECTIONS = {
     "growth": ("growth",),
     "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
     "anthropic": ("memory_tool",),
+    "pydantic_ai": ("memory_store",),
     "merging": ("large_file", "hard_inputs"),
     "openai_agents": ("session",),
 }

@@ -21,6 +21,7 @@ DRIVERS = [
     *installed("adk", "ADK"),
     *installed("agent_framework", "AgentFramework"),
     *installed("openai_agents", "OpenAIAgents"),
+    *installed("pydantic_ai", "PydanticAI"),
 ]
 
 
