@@ -33,9 +33,15 @@ def test_the_readme():
     assert "read by tony" in output
 
 
-def test_the_python_page():
-    examples = blocks("docs/python.md", "python")
+@pytest.mark.parametrize("page", ["python", "documents"])
+def test_a_pages_examples(page):
+    examples = blocks(f"docs/{page}.md", "python")
     assert run(sys.executable, "-c", "\n".join([*examples, "print('ran')"])) == "ran\n"
+
+
+def test_the_rules_page():
+    for example in blocks("docs/rules.md", "python"):
+        assert run(sys.executable, "-c", f"{example}\nprint('ran')") == "ran\n"
 
 
 def test_the_adapter_that_contributing_builds():

@@ -14,6 +14,7 @@ CONTRIBUTING.md builds a small adapter from these.
 
 from agentambit._util.caching import Cache, cached_per
 from agentambit._util.event_loop import is_off_loop, off_loop, on_loop
+from agentambit._util.tracing import on_trace_event
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
 from agentambit.adapting.calls import CallInfo, IdSource, level
@@ -43,6 +44,9 @@ from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot, outage
 from agentambit.client.identity import Acting, acting, carry_acting, fresh_session
 from agentambit.documents import OPTIONS as DOCUMENT_OPTIONS
 from agentambit.documents import Documents, normalised
+from agentambit.documents.content import as_file, stored
+from agentambit.documents.editing import lines_with
+from agentambit.documents.paths import are_paths
 from agentambit.meaning import ChatJudge, JudgeLike
 from agentambit.model import Position, Source
 from agentambit.model.names import APP, DEFAULT, EXTERNAL, GROUP
@@ -95,6 +99,8 @@ __all__ = [
     "WorkspaceLike",
     "Write",
     "acting",
+    "are_paths",
+    "as_file",
     "as_id",
     "cached_per",
     "carry_acting",
@@ -105,15 +111,18 @@ __all__ = [
     "is_off_loop",
     "joined",
     "level",
+    "lines_with",
     "normalised",
     "off_loop",
     "on_loop",
+    "on_trace_event",
     "order_of",
     "outage",
     "refuse_foreign",
     "render",
     "require_landed",
     "stamp",
+    "stored",
     "tag_of",
     "tell",
     "unadopted",

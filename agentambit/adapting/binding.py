@@ -90,6 +90,8 @@ class Binding:
         self._namespace = namespace
         self._current_call = current_call
         self._options = DEFAULT_OPTIONS | options
+        self.holds_files = bool(options.get("merge"))
+        """Whether it was made with `DOCUMENT_OPTIONS`."""
         self._judge: JudgeLike | None = judge or (parent._judge if parent else None)
         self.notices = notices or PendingNotices(self._recipient, self.workspace.location)
         self._remote = is_url(self.workspace.location)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from agentambit._util import tracing
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.calls import CallInfo
 from agentambit.adapting.notices import withheld_notices
@@ -20,6 +21,8 @@ from agentambit.model.values import encode, quote
 _MOST_KEYS = 1000
 _TELLING_LENGTH = 12
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_LINES_AROUND = 3
+_REMARKED_LINE = re.compile(r"^- was: lines? (\d+)", re.MULTILINE)
 _ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|SIMILAR|PENDING|WITHHELD): ")
 
 
@@ -80,6 +83,7 @@ class StandingNotices:
         told: Iterable[str],
         call: CallInfo | None = None,
         is_fresh: Callable[[str], bool] | None = None,
+        is_foreign: Callable[[Binding], bool] | None = None,
     ) -> list[str]:
         """The notices that a prompt lacks.
 
@@ -90,26 +94,36 @@ class StandingNotices:
             told: Notices that were raised for them. Any that are out of date are left out.
             call: Who is calling, where a binding cannot tell.
             is_fresh: Says of a path that it was just read for this prompt, with its notice.
+            is_foreign: Says of a binding that it serves another project or user than the prompt's.
+                Only what the readers used through it themselves concerns them.
         """
         notices, told = [], list(told)
         for place in list(self._used.values()):
             keys, namespace = place.keys.copy(), place.namespace
             if is_fresh:
                 keys = {key: by for key, by in keys.items() if not is_fresh(f"{namespace}/{key}")}
-            if not keys or (page := _look_up(place, keys, call)) is None:
-                continue
             own = {key for key, by in keys.items() if any(each in readers for each in by)}
+            if is_foreign and is_foreign(place.binding):
+                keys = {key: by for key, by in keys.items() if key in own}
+            if not keys or (found := _look_up(place, keys, call)) is None:
+                continue
+            agent, page = found
             for entry in page:
                 if entry.notice and entry.notice not in prompt:
-                    notices += _about(entry, entry.notice, prompt, entry.key in own)
-            withheld = (k for k in page.withheld if k in own or _names(prompt, namespace, k))
+                    is_named = _names(prompt, place, entry.key)
+                    about = _about(entry, entry.notice, prompt, entry.key in own, is_named)
+                    notices += about
+                    tracing.noticed(agent.caller, [entry] if about else ())
+            withheld = (key for key in page.withheld if key in own or _names(prompt, place, key))
             notices += withheld_notices(namespace, withheld)
             if told:
                 told = _not_outdated(told, namespace, own, page)
         return [notice for notice in dict.fromkeys([*told, *notices]) if notice not in prompt]
 
 
-def _look_up(place: _Place, keys: Iterable[str], call: CallInfo | None) -> Page | None:
+def _look_up(
+    place: _Place, keys: Iterable[str], call: CallInfo | None
+) -> tuple[Agent, Page] | None:
     """None if the caller may not look, or cannot. A model call never fails for its notices."""
     binding, namespace, user_id, _ = place
     try:
@@ -117,7 +131,7 @@ def _look_up(place: _Place, keys: Iterable[str], call: CallInfo | None) -> Page 
         rule = binding.rules().get(namespace)
         if rule is None or not rule.admits(agent.agent_id):
             return None
-        return agent.entries(namespace, keys=list(keys), peek=True)
+        return agent, agent.entries(namespace, keys=list(keys), peek=True)
     except AmbitError:
         return None
 
@@ -125,7 +139,9 @@ def _look_up(place: _Place, keys: Iterable[str], call: CallInfo | None) -> Page 
 def _not_outdated(told: list[str], namespace: str, keys: set[str], page: Page) -> list[str]:
     """Leave out what was said of these keys, where the page says how they stand."""
     asked = [quote(f"{namespace}/{key}") for key in keys]
-    found = [quote(entry.path) for entry in page if entry.key in keys]
+    # A clash with a delete leaves no dispute, so its receipt is the only word of it.
+    told_anew = (e for e in page if e.notice or not 1 < e.version == e.created_version)
+    found = [quote(entry.path) for entry in told_anew if entry.key in keys]
 
     def is_outdated(notice: str) -> bool:
         if _ABOUT_AN_ENTRY.match(notice):
@@ -135,14 +151,13 @@ def _not_outdated(told: list[str], namespace: str, keys: set[str], page: Page) -
     return [notice for notice in told if not is_outdated(notice)]
 
 
-def _about(entry: Entry, notice: str, prompt: str, is_own: bool) -> list[str]:
+def _about(entry: Entry, notice: str, prompt: str, is_own: bool, is_named: bool) -> list[str]:
     """What a prompt is told of an entry that has a notice."""
-    is_named = _names(prompt, entry.namespace, entry.key)
     if entry.dispute:
         claims = [claim.value for claim in entry.dispute.claims]
         return [notice] if is_own or is_named or _shows(prompt, claims) else []
     if _shows(prompt, entry.value):
-        return [notice]
+        return [notice, *_lacking(entry, notice, prompt)]
     sides = [side.text for each in entry.contradictions for side in (each.earlier, each.later)]
     if sides and (is_named or _shows(prompt, sides)):
         return [notice]
@@ -152,8 +167,22 @@ def _about(entry: Entry, notice: str, prompt: str, is_own: bool) -> list[str]:
     return [notice] if is_own else []
 
 
-def _names(prompt: str, namespace: str, key: str) -> bool:
-    return quote(key) in prompt or f"{namespace}/{key}" in prompt
+def _names(prompt: str, place: _Place, key: str) -> bool:
+    if quote(key) in prompt or f"{place.namespace}/{key}" in prompt:
+        return True
+    # A model knows a file by a path that may start in any folder.
+    return place.binding.holds_files and bool(re.search(rf"/{re.escape(key)}(?![\w/-])", prompt))
+
+
+def _lacking(entry: Entry, notice: str, prompt: str) -> Iterator[str]:
+    """For a prompt that has an older copy of a text: the lines where a remark says it changed."""
+    lines = entry.value.split("\n") if isinstance(entry.value, str) else []
+    for number in map(int, dict.fromkeys(_REMARKED_LINE.findall(notice))):
+        near = lines[max(0, number - 1 - _LINES_AROUND) : number + _LINES_AROUND]
+        if new := "\n".join(
+            line for line in near if re.search(r"\w", line) and not _shows(prompt, line)
+        ):
+            yield f"Around line {number}, {quote(entry.path)} has {quote(new, 1000)}"
 
 
 def _replaced(notice: str) -> Iterator[str]:

@@ -81,7 +81,6 @@ REQUESTS = _set(
 """A sentence that starts with one asserts nothing."""
 HEDGES = _set("might maybe perhaps possibly whether")
 PAST = _set("previously formerly initially")
-REPORTING = "says|said|reports|reported|found|finds|confirms|confirmed|thinks|believes|concluded"
 
 GENERAL = _stems(
     """note memory fact finding summary update result answer final info information detail context

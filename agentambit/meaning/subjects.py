@@ -15,7 +15,9 @@ from agentambit.meaning.reading import Kind, Reading, Term, Vocabulary
 from agentambit.model.statements import BETWEEN, Statement, sentences
 
 _RELAYED = re.compile(
-    rf"According to [^,]{{1,40}}, |(?:[\w'-]+ ){{1,3}}(?:{english.REPORTING})(?: that|:) ",
+    r"According to [^,]{1,40}, |(?:[\w'-]+ ){1,3}(?:"
+    r"(?:reports|reported|found|finds|confirms|confirmed|concluded)(?: that|:)"
+    r"|(?:says|said|thinks|believes)(?: that|:)?) (?=\S+ \S+ \S)",
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"([\w ]{1,30}): +")
@@ -69,8 +71,9 @@ def have_one_subject(pair: Pair, first: Claim, second: Claim) -> bool:
     """False if the sentences, their contexts or their keys name different things."""
     if first.is_past != second.is_past or _are_filed_apart(pair, first, second):
         return False
-    if differing_labels(first, second) & english.RECORDS:
-        return False
+    labels = differing_labels(first, second)
+    if labels & english.RECORDS or (labels and first.verb is None and second.verb is None):
+        return False  # "invoice 7 is paid" and "invoice 8 is not", or just "note 1" and "note 2"
     if _is_verdict(first) and _is_verdict(second):
         return True
     own, other = ({t.stem for t in each.subject if t.is_value} for each in (first, second))
@@ -138,7 +141,9 @@ def _differ(own: set[str], other: set[str], first: Claim, second: Claim) -> bool
 
 def _things_in(key: str) -> dict[str, str]:
     """What a key such as `users/ada` or `invoice-2291` says its entry is about, by kind."""
-    found = {english.stem(kind): which for kind, which in _THING.findall(key.lower())}
+    found = {
+        english.stem(kind): which for kind, which in _THING.findall(key.lower()) if _telling(which)
+    }
     return {kind: found[kind] for kind in found.keys() & english.THINGS}
 
 

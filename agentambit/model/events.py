@@ -68,6 +68,17 @@ class Comparison(Struct, frozen=True, omit_defaults=True, gc=False):
     """And each of those goes up or down by one."""
     same_step: bool = False
     """It makes the very change to a number that the head made, from the same version."""
+    rebased: bool = False
+    """It is of the write as merged with the head, so `unseen` holds only those that clash."""
+
+
+class Merge(Struct, frozen=True, omit_defaults=True, gc=False):
+    """All that a write's outcome takes from merging it."""
+
+    comparison: Comparison | None = None
+    """Of the merged value. None if the write had no base, or nothing had changed since."""
+    combined: bool = False
+    """The merged value has another writer's change, which the write lacked."""
 
 
 class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -99,7 +110,12 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     expected_version: int | None = None
     application: bool = False
     fetched: int | None = None
+    made_from: int | None = None
+    quotes: bool = False
     comparison: Comparison | None = None
+    """Of the value as it was sent, whether or not it was then merged."""
+    merge: Merge | None = None
+    """None if the rule did not merge, so that what merging would have done is unknown."""
     ttl_sec: float | None = None
     keep_ttl: bool = False
     spooled_at: datetime | None = None
@@ -151,6 +167,8 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """Where this event stands in the audit. Stores fill it in when they read."""
     basis: Basis | None = None
     """What the decision depended on. None if nothing was decided, and in older events."""
+    trace_id: str | None = None
+    """The OpenTelemetry trace in which the call was made, if there was one."""
 
     def versions_given(self, key: str) -> range:
         """Work out which versions of a key this event handed to its caller.

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentambit.model import Address, Comparison, Kind, Outcome, Reason, Record, Version
+from agentambit.model import Address, Comparison, Kind, Merge, Outcome, Reason, Record, Version
 from agentambit.model.config import OnContention, Rule
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import NOTHING
 from agentambit.policy import annotators, lifecycle, remarks
-from agentambit.policy.edits import Edit, Paraphrases, Past, same_writer
+from agentambit.policy.edits import Edit, Paraphrases, Past, only_quotes, same_writer
 from agentambit.policy.rivals import Contest, merged
 
 OUTCOMES = {
@@ -39,6 +39,7 @@ class Verdict(Struct, frozen=True, gc=False):
     """Set when a violation is to be recorded."""
     rivals: Sequence[Version] = ()
     """The writes that it clashed with or, for a resolve, overruled."""
+    merge: Merge | None = None
 
 
 def judge(
@@ -51,9 +52,32 @@ def judge(
     past: Past,
     compared: Comparison | None = None,
     paraphrases: Paraphrases = frozenset(),
+    edit_of: Callable[[Record, Write, Version, Past, Paraphrases], Edit] = Edit,
 ) -> Verdict:
     """Judge a write against the stored record, under the namespace's contention options."""
-    attempt = Version(
+    attempt = attempt_of(stored, write, by, now)
+    # Compared whatever the rule says, so that the audit can answer for any other rule too.
+    involves_others = edit_of is not Edit or (compared and compared.unseen)
+    alone = stored is None or (_is_alone(stored, attempt) and not involves_others)
+    edit = None if stored is None or alone else edit_of(stored, write, attempt, past, paraphrases)
+    compared = compared or (edit.comparison() if edit else _NOTHING_COMPARED)
+
+    record = lifecycle.visible(rule, stored, now)
+    latest = record.head.version if record else 0
+    current = latest if record and record.head.value else 0
+    # A deleted key is at 0, and also at its delete's version. An expired one is only at 0.
+    if not {write.expected_version, write.made_from} <= {None, current, latest}:
+        return Verdict(Outcome.CONFLICT, attempt, compared)
+    if write.kind is Kind.DELETE and not current:
+        return Verdict(Outcome.MISS, attempt, compared)
+    if record is None or edit is None:
+        return Verdict(Outcome.OK, attempt, compared, _after(address, record, write, attempt, ()))
+    return _contested(Contest(rule, record, write, attempt, compared, past), edit, by)
+
+
+def attempt_of(stored: Record | None, write: Write, by: Caller, now: datetime) -> Version:
+    """The version that a write makes if it lands."""
+    return Version(
         *by.ids,
         version=(stored.head.version if stored else 0) + 1,
         written_at=now,
@@ -64,22 +88,6 @@ def judge(
         position=write.position,
         built_on=(write.fetched or write.seen or None) if write.kind is Kind.SET else None,
     )
-    # Compared whatever the rule says, so that the audit can answer for any other rule too.
-    alone = stored is None or (_is_alone(stored, attempt) and not (compared and compared.unseen))
-    edit = None if stored is None or alone else Edit(stored, write, attempt, past, paraphrases)
-    compared = compared or (edit.comparison() if edit else _NOTHING_COMPARED)
-
-    record = lifecycle.visible(rule, stored, now)
-    latest = record.head.version if record else 0
-    current = latest if record and record.head.value else 0
-    # A deleted key is at 0, and also at its delete's version. An expired one is only at 0.
-    if write.expected_version not in (None, current, latest):
-        return Verdict(Outcome.CONFLICT, attempt, compared)
-    if write.kind is Kind.DELETE and not current:
-        return Verdict(Outcome.MISS, attempt, compared)
-    if record is None or edit is None:
-        return Verdict(Outcome.OK, attempt, compared, _after(address, record, write, attempt, ()))
-    return _contested(Contest(rule, record, write, attempt, compared, past), edit, by)
 
 
 def _is_alone(record: Record, attempt: Version) -> bool:
@@ -123,7 +131,8 @@ def _contested(contest: Contest, edit: Edit, by: Caller) -> Verdict:
         lost |= {side.version for side in unsettled}
     landed = _after(record.address, record, write, attempt, surviving, lost)
     if attempt.kind is Kind.SET and record.head.value:
-        quiet = outcome is Outcome.OK and write.seen is not None
+        has_seen = write.seen is not None or only_quotes(write)
+        quiet = (outcome is Outcome.OK or compared.rebased) and has_seen
         told = remarks.after_write(rule, record, edit, attempt, by, quiet)
         landed = replace(
             landed, left_open=bool(unsettled), remarks=told, mixed_from=edit.mixed_from

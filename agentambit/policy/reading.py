@@ -189,4 +189,5 @@ def observed_record(record: Record, who: Membership) -> Record:
         pending=(),
         remarks=(),
         contradictions=(),
+        last_writes=(),
     )

@@ -22,6 +22,7 @@ from agentambit.model import (
     Contradiction,
     Ids,
     Kind,
+    LastWrite,
     Party,
     Record,
     Remark,
@@ -54,6 +55,7 @@ class _State(Struct):
     annotators: tuple[Annotator, ...] = ()
     expired_by: datetime | None = None
     contradictions: tuple[Contradiction, ...] = ()
+    last_writes: tuple[LastWrite, ...] = ()
 
 
 @lru_cache(maxsize=4096)
@@ -69,6 +71,7 @@ def _provenance(version: Version, indent: bytes) -> bytes:
         (b"spooled_at", version.spooled_at),
         (b"position", version.position),
         (b"built_on", version.built_on),
+        (b"own_copy", version.own_copy or None),
     )
     return _ids(version.ids, indent) + lines.render(occasion, indent, indent)
 
@@ -115,6 +118,7 @@ def render_entry(
         (b"annotators", record.annotators or None),
         (b"expired_by", record.expired_by),
         (b"contradictions", record.contradictions or None),
+        (b"last_writes", record.last_writes or None),
         (b"value_checksum", _value_checksum(head)),
     )
     parts = [lines.render(naming), _provenance(head, b""), lines.render(state)]
@@ -249,6 +253,7 @@ def _record(fields: Fields, by_name: Address) -> tuple[Record, _State]:
         annotators=state.annotators,
         expired_by=state.expired_by and _in_utc(state.expired_by),
         contradictions=state.contradictions,
+        last_writes=state.last_writes,
     )
     return record, state
 

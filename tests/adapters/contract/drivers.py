@@ -19,7 +19,9 @@ DRIVERS = [
     *installed("crewai", "CrewAI"),
     *installed("autogen", "AutoGen"),
     *installed("adk", "ADK"),
+    *installed("agent_framework", "AgentFramework"),
     *installed("openai_agents", "OpenAIAgents"),
+    *installed("pydantic_ai", "PydanticAI"),
 ]
 
 
