@@ -30,7 +30,7 @@ def meaning() -> None:
 def setup(model: str, embedder: str) -> None:
     """Fetch the local judge's models, and try them. Afterwards it needs no network.
 
-    The default models take about 470 MB, in the Hugging Face cache.
+    The default models take about 450 MB, in the Hugging Face cache.
     """
     judge = LocalJudge(model, embedder)
     with working("Loading") as update:

@@ -21,7 +21,7 @@ RETRY_SEC = 300
 """How long a model that failed to load is left alone."""
 _HUB_TIMEOUT_SEC = 10
 _MOST_TOKENS = 512
-_BATCH_TOKENS = 1024
+_BATCH = 8
 _FILES = ["config.json", "tokenizer*.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
 
 Progress = Callable[[str], object]
@@ -57,10 +57,16 @@ class _Model:
                 *map(list, columns), truncation=True, max_length=self._most_tokens
             )
         outputs = {}
-        for batch in _batches([len(row) for row in tokens["input_ids"]]):
+        order = sorted(range(len(columns[0])), key=lambda at: len(tokens["input_ids"][at]))
+        for start in range(0, len(order), _BATCH):
+            batch = order[start : start + _BATCH]
+            rows = {name: [column[at] for at in batch] for name, column in tokens.items()}
+            # torch keeps megabytes for each shape that it has run, so there must be few shapes.
+            step = 4 if len(rows["input_ids"][-1]) <= 64 else 64
             with self._lock, torch.inference_mode():
-                rows = {name: [column[at] for at in batch] for name, column in tokens.items()}
-                inputs = self._tokenizer.pad(rows, return_tensors="pt", verbose=False)
+                inputs = self._tokenizer.pad(
+                    rows, pad_to_multiple_of=step, return_tensors="pt", verbose=False
+                )
                 outputs.update(zip(batch, self._outputs(inputs), strict=True))
         return [outputs[at] for at in sorted(outputs)]
 
@@ -140,16 +146,6 @@ class _Distances:
 
     def _middle(self, _module: object, _inputs: object, distances: Any) -> Any:
         return distances[self._whole - self._span : self._whole + self._span]
-
-
-def _batches(lengths: list[int]) -> Iterator[list[int]]:
-    batch: list[int] = []
-    for at in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[at] > _BATCH_TOKENS:
-            yield batch
-            batch = []
-        batch.append(at)
-    yield batch
 
 
 def _has_bfloat16() -> bool:
@@ -232,9 +228,8 @@ def _download(name: str, progress: Progress) -> str:
 
     # One request that fails quickly. A download would retry each file for minutes.
     files = [each.rfilename for each in model_info(name, timeout=_HUB_TIMEOUT_SEC).siblings or ()]
-    weights = filter_names(files, "model*.safetensors*") or filter_names(
-        files, "pytorch_model*.bin*"
-    )
+    safe = filter_names(files, "model*.safetensors*")
+    weights = safe or filter_names(files, "pytorch_model*.bin*")
     if not weights:
         raise FileNotFoundError("it has no weights for torch")
     wanted = [file for pattern in _FILES for file in filter_names(files, pattern)] + weights

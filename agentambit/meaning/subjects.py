@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from itertools import islice
 
 from agentambit.meaning import english
 from agentambit.meaning.judges import Pair
 from agentambit.meaning.reading import Kind, Reading, Term, Vocabulary
 from agentambit.model.statements import BETWEEN, Statement, sentences
 
+_MOST_SENTENCES = 5
 _RELAYED = re.compile(
     r"According to [^,]{1,40}, |(?:[\w'-]+ ){1,3}(?:"
     r"(?:reports|reported|found|finds|confirms|confirmed|concluded)(?: that|:)"
@@ -63,7 +65,8 @@ class Claim(Reading):
 def claims(statement: Statement, vocabulary: Vocabulary) -> list[Claim]:
     """The English assertions in a statement. A short text may hold several."""
     context = tuple(filter(None, statement.context.split(BETWEEN)))
-    found = (Claim(sentence, vocabulary) for sentence in sentences(statement.text, context))
+    first = islice(sentences(statement.text, context), _MOST_SENTENCES)
+    found = (Claim(sentence, vocabulary) for sentence in first)
     return [claim for claim in found if claim.is_english and claim.is_assertion]
 
 
