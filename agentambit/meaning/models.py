@@ -56,7 +56,7 @@ class _Model:
             tokens = self._tokenizer(
                 *map(list, columns), truncation=True, max_length=self._most_tokens
             )
-        outputs = {}
+        outputs: dict[int, Any] = {}
         order = sorted(range(len(columns[0])), key=lambda at: len(tokens["input_ids"][at]))
         for start in range(0, len(order), _BATCH):
             batch = order[start : start + _BATCH]
@@ -152,7 +152,7 @@ def _has_bfloat16() -> bool:
     """Whether the CPU has instructions for it. It is then three times as fast, and else slower."""
     import torch
 
-    found = getattr(torch.cpu, "get_capabilities", dict)()
+    found: Any = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
 
 
