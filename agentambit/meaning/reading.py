@@ -196,6 +196,8 @@ def _subject(terms: list[Term], verb: int) -> list[Term]:
         [term for term in part if term.kind is not Kind.FILLER]
         for part in (terms[:verb], terms[verb:])
     )
+    if verb and terms[0].word == "there":
+        return [term for term in after if term.kind in (Kind.WORD, Kind.NAME)]
     opening = [term.word for term in terms[verb : verb + 2]]
     is_role = opening[:1] in (["is"], ["was"]) and opening[1:] in (["the"], ["our"])
     return after if is_role and before and all(t.kind is Kind.NAME for t in before) else before
