@@ -217,7 +217,7 @@ def _listing(files: Documents, key: str, path: str) -> str:
                 rows[f"{name}\0{inner}"] = _row(
                     f"{prefix}{name}/{inner}", None if deeper else entry
                 )
-    notices = [entry.notice for entry in entries if entry.dispute]
+    notices = [*dict.fromkeys(e.notice for e in entries if e.dispute or e.contradictions)]
     notices += withheld_notices(files.namespace, entries.withheld)
     notices += [f"DAMAGED: {quote(each)} cannot be read." for each in entries.damaged]
     for notice in notices[:_MOST_NOTICES]:

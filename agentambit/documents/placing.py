@@ -34,7 +34,7 @@ def check_room(agent: Agent, namespace: str, key: str) -> None:
 
 def stage_move(agent: Agent, entry: Entry, to: str) -> list[Write]:
     """The two writes that give an entry another key, unless either key changes first."""
-    if entry.dispute:  # its claims are versions of this key, and would end with it
+    if entry.dispute or entry.contradictions:  # either would end, or become the mover's
         raise InvalidInput(f"settle the dispute before you move the file.\n{entry.notice}")
     if entry.kind is Kind.APPEND:
         raise InvalidInput(f"{quote(entry.key)} is a log, which cannot be moved")

@@ -12,6 +12,7 @@ from agentambit import acting_as
 from agentambit.documents import Documents
 from agentambit_anthropic import AmbitMemoryTool, AsyncAmbitMemoryTool
 from examples.anthropic_team import PATH, main, replace, run, scripted
+from tests.support.judges import conflict
 
 VIEW, LIST = {"command": "view", "path": PATH}, {"command": "view", "path": "/memories"}
 CREATE = {"command": "create", "path": PATH, "file_text": "# Desk\nLimit: 10\n"}
@@ -43,6 +44,15 @@ def test_a_clash_reaches_the_writer_and_the_next_model(ws):
     assert "DISPUTED" in clash(warren, qin)
     assert "Limit: 100" in run(tony, VIEW) and "Limit: 100" in run(tony, LIST)
     assert [violation.reason for violation in ws.violations()] == ["stale"]
+
+
+def test_a_contradiction_between_two_files_reaches_the_third_model(file_ws):
+    warren, qin, tony = (AmbitMemoryTool(n, file_ws, judge=conflict) for n in ("w", "q", "t"))
+    run(warren, CREATE | {"file_text": "The deadline is Friday.\n"})
+    run(qin, CREATE | {"path": "/memories/b.md", "file_text": "The deadline is Monday.\n"})
+    for command in (VIEW, LIST, {"command": "rename", "old_path": PATH, "new_path": "/memories/c"}):
+        assert '"q" wrote "The deadline is Monday."' in run(tony, command)
+    assert [violation.reason for violation in file_ws.violations()] == ["meaning"]
 
 
 def test_an_informed_change_is_a_remark(file_ws):
