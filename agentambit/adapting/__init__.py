@@ -14,6 +14,7 @@ CONTRIBUTING.md builds a small adapter from these.
 
 from agentambit._util.caching import Cache, cached_per
 from agentambit._util.event_loop import is_off_loop, off_loop, on_loop
+from agentambit._util.tracing import on_trace_event
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
 from agentambit.adapting.calls import CallInfo, IdSource, level
@@ -35,6 +36,7 @@ from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids,
 from agentambit.adapting.prompts import render
 from agentambit.adapting.scanning import Scanner
 from agentambit.adapting.scope_cache import ScopeCache, ScopeCaches, ScopeView
+from agentambit.adapting.stacks import Stack
 from agentambit.adapting.standing import StandingNotices
 from agentambit.adapting.toolsets import BoundTool, Toolset
 from agentambit.adapting.wrapping.guard import Guard, Hit, Staged
@@ -42,7 +44,9 @@ from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot, outage
 from agentambit.client.identity import Acting, acting, carry_acting, fresh_session
 from agentambit.documents import OPTIONS as DOCUMENT_OPTIONS
 from agentambit.documents import Documents, normalised
+from agentambit.documents.content import as_file, stored
 from agentambit.documents.editing import lines_with
+from agentambit.documents.paths import are_paths
 from agentambit.meaning import ChatJudge, JudgeLike
 from agentambit.model import Position, Source
 from agentambit.model.names import APP, DEFAULT, EXTERNAL, GROUP
@@ -88,12 +92,15 @@ __all__ = [
     "SimilarityBleeds",
     "Slot",
     "Source",
+    "Stack",
     "Staged",
     "StandingNotices",
     "Toolset",
     "WorkspaceLike",
     "Write",
     "acting",
+    "are_paths",
+    "as_file",
     "as_id",
     "cached_per",
     "carry_acting",
@@ -108,12 +115,14 @@ __all__ = [
     "normalised",
     "off_loop",
     "on_loop",
+    "on_trace_event",
     "order_of",
     "outage",
     "refuse_foreign",
     "render",
     "require_landed",
     "stamp",
+    "stored",
     "tag_of",
     "tell",
     "unadopted",
