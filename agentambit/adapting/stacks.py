@@ -160,7 +160,8 @@ class Stack:
             for entry in (each for each in entries if each.version <= upto):
                 if entry.deleted or (head.created_at and entry.written_at < head.created_at):
                     return
-                version, items = entry.version, []
+                version = entry.version
+                items: list[Any] = []
                 count, upto, keep = keep if version == upto else None, version - 1, None
                 match entry.value:  # anything else was erased, or written by something else
                     case {"items": list(items)}:

@@ -52,14 +52,13 @@ def _merge(fields: tuple[str, ...], base: Any, earlier: Any, later: Any, prefer:
     if equal(base, later):
         return earlier
     kind = type(later)
-    start = kind() if kind in (dict, list, str) and (base is ABSENT or base is None) else base
+    start: Any = kind() if kind in (dict, list, str) and (base is ABSENT or base is None) else base
     alike = type(start) is type(earlier) is kind
     if alike and kind is dict and not any(map(is_binary, (start, earlier, later))):
         merged = {
-            name: _merge(
-                (*fields, name), *(v.get(name, ABSENT) for v in (start, earlier, later)), prefer
-            )
+            name: _merge((*fields, name), was, first, second, prefer)
             for name in earlier | later
+            for was, first, second in [[v.get(name, ABSENT) for v in (start, earlier, later)]]
         }
         return {name: value for name, value in merged.items() if value is not ABSENT}
     if equal(earlier, later) and not {type(base), kind} <= {int, float}:

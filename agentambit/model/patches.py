@@ -41,7 +41,8 @@ def patched(old: Any, patch: Any) -> Any:
         return {name: value for name, value in new.items() if value is not ABSENT}
     if patch[:1] == ["="]:
         return patch[1]
-    whole, pieces, at = old + "\n" if type(old) is str else old, [], 0
+    whole, at = old + "\n" if type(old) is str else old, 0
+    pieces: list[Any] = []
     for start, end, new in patch:
         pieces += whole[at:start], new
         at = end
