@@ -31,7 +31,7 @@ from agentambit.adapting.notices import (
     withheld_notices,
 )
 from agentambit.adapting.opening import WorkspaceLike
-from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids, tag_of
+from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids, is_tag_in, tag_of
 from agentambit.adapting.prompts import render
 from agentambit.adapting.scanning import Scanner
 from agentambit.adapting.scope_cache import ScopeCache, ScopeCaches, ScopeView
@@ -43,7 +43,7 @@ from agentambit.client.identity import Acting, acting, carry_acting, fresh_sessi
 from agentambit.documents import OPTIONS as DOCUMENT_OPTIONS
 from agentambit.documents import Documents, normalised
 from agentambit.meaning import ChatJudge, JudgeLike
-from agentambit.model import Position, Source
+from agentambit.model import ERASED, Position, Source
 from agentambit.model.names import APP, DEFAULT, EXTERNAL
 from agentambit.model.positions import RunOrder, order_of
 from agentambit.model.requests import Write
@@ -52,6 +52,7 @@ __all__ = [
     "APP",
     "DEFAULT",
     "DOCUMENT_OPTIONS",
+    "ERASED",
     "EXTERNAL",
     "STRONG",
     "Acting",
@@ -100,6 +101,7 @@ __all__ = [
     "collect_notices",
     "fresh_session",
     "is_off_loop",
+    "is_tag_in",
     "joined",
     "level",
     "normalised",

@@ -191,15 +191,46 @@ class Guard:
             offset: How many to skip first.
             where: A test of the rows, for what the wrapped store cannot filter by itself.
         """
-        wanted, asked, found = offset + limit, offset + limit, -1
+        wanted = offset + limit if limit > 0 else 0
+        return self._read(self._best(reader, find, wanted, where)[offset:])
+
+    def candidates(
+        self,
+        reader: Reader,
+        find: Callable[[int], Sequence[Row]],
+        limit: int,
+        where: Callable[[Row], bool] | None = None,
+        withheld_too: bool = False,
+    ) -> list[Row]:
+        """The rows that `search` would give, for a store that ranks them again. None is read.
+
+        Args:
+            reader: As for `search`.
+            find: Likewise.
+            limit: Likewise.
+            where: Likewise.
+            withheld_too: Keep the rows of withheld entries, for the caller to blank.
+        """
+        return [row for _, row in self._best(reader, find, limit, where, withheld_too)]
+
+    def _best(
+        self,
+        reader: Reader,
+        find: Callable[[int], Sequence[Row]],
+        wanted: int,
+        where: Callable[[Row], bool] | None,
+        withheld_too: bool = False,
+    ) -> list[tuple[Agent, Row]]:
+        asked, found = wanted, -1
         kept: list[tuple[Agent, Row]] = []
-        while limit > 0:
+        while wanted > 0:
             rows = find(asked)
             permitted = self._permitted(reader, [*filter(where, rows)], judge_best=found < 0)
-            kept, disagreed = self._agreed(permitted, wanted)
+            kept, disagreed = self._agreed(permitted, wanted, withheld_too)
             if disagreed:  # a row was rewritten or removed, so its rank no longer holds
                 rows = find(asked)
-                kept = self._agreed(self._permitted(reader, [*filter(where, rows)]), wanted)[0]
+                permitted = self._permitted(reader, [*filter(where, rows)])
+                kept = self._agreed(permitted, wanted, withheld_too)[0]
             # A vector index may return a short page and have more, which is worth asking for only
             # if rows were left out of this one.
             may_have_more = len(rows) >= asked or (
@@ -208,7 +239,7 @@ class Guard:
             if len(kept) >= wanted or not may_have_more or len(rows) <= max(found, 0):
                 break
             found, asked = len(rows), asked * 8
-        return self._read(kept[offset:wanted])
+        return kept
 
     def visible(self, reader: Reader, rows: Sequence[Row]) -> list[Row]:
         """Those `rows` that the `reader` could read. Nothing is adopted, or counts as read."""
@@ -258,7 +289,7 @@ class Guard:
         return not (page.entries or page.withheld)
 
     def _agreed(
-        self, permitted: list[tuple[Agent, Row]], wanted: int
+        self, permitted: list[tuple[Agent, Row]], wanted: int, withheld_too: bool
     ) -> tuple[list[tuple[Agent, Row]], bool]:
         """The first rows that match their entries, and whether any turned out not to."""
         kept: dict[str, tuple[Agent, Row]] = {}
@@ -269,6 +300,8 @@ class Guard:
                 namespace, key = split_path(row.slot.path)
                 entry = entries.get(row.slot.path)
                 if row.slot.path in withheld:
+                    if withheld_too:
+                        kept.setdefault(row.slot.path, (agent, row))
                     continue
                 if not self._mirror.agree(entry, row):
                     entry = self._reconcile(self._mirror.place(agent, namespace), row, key)
@@ -388,10 +421,11 @@ class Guard:
                 (row, scope) for row, scope, entry in found if not self._mirror.agree(entry, row)
             )
             if not self._shelf.append_only:
-                return sum(self._purged(row, scope) for row, scope in stale)
-            if doomed := [row for row, _ in stale]:
+                count = sum(self._purged(row, scope) for row, scope in stale)
+            elif count := len(doomed := [row for row, _ in stale]):
                 self._shelf.discard(doomed)
-            return len(doomed)
+            self._shelf.purge_traces()
+            return count
 
     def _purged(self, row: Row, scope: Scope | None) -> bool:
         namespace, key = split_path(row.slot.path)

@@ -86,6 +86,10 @@ class Shelf(ABC):
         """For an `append_only` shelf that has `removable` records: remove these `rows` of them."""
         raise TypeError(f"{type(self).__name__} must define discard along with removable")
 
+    def purge_traces(self) -> None:
+        """End a purge by removing what else the store keeps of ended entries, such as a history."""
+        return
+
     def address(self, path: str) -> str:
         """The store's own name for a `path`, which stays the same if the namespace changes."""
         return path.partition("/")[2]
