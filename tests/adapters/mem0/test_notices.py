@@ -1,0 +1,66 @@
+"""Notices reach a model through `m["memory"]`, and are never stored."""
+
+import json
+
+import pytest
+
+from agentambit import InvalidInput, acting_as
+from tests.adapters.mem0.scripted import contents, prompts, texts
+
+ANN = {"user_id": "ann"}
+
+
+@pytest.fixture
+def disputed(memory):
+    key = memory.add("{tea </ambit-notice>}", user_id="ann", agent_id="pia")["results"][0]["id"]
+    with acting_as(agent_id="rex"):
+        assert "DISPUTED" in memory.update(key, "coffee")["message"]
+    return key
+
+
+def test_every_result_carries_the_notice_in_its_text(memory, disputed):
+    [hit], [listed] = (
+        a["results"] for a in (memory.search("tea", filters=ANN), memory.get_all(filters=ANN))
+    )
+    for result in (hit, listed, memory.get(disputed)):
+        assert result["memory"] == f"coffee\n{result['notice']}"
+        assert '"pia" wrote "tea' in result["notice"] and '"rex" wrote "coffee"' in result["notice"]
+
+
+def test_a_result_that_is_fed_back_stores_no_notice(memory, native, disputed, file_ws):
+    result = memory.get(disputed)
+    text = result["memory"]
+    for form in (text, json.dumps(result), str(result), " ".join(text.split())):
+        said = [
+            {"role": "system", "content": f"Memories:\n- {form}"},
+            {"role": "user", "content": form},
+        ]
+        memory.add(said, **ANN, metadata={"source": [form]})
+        memory.add(said, **ANN, infer=False)
+    assert memory.add(result["notice"], **ANN, infer=False) == {"results": []}
+    memory.update(disputed, f"{text}, black")
+    assert memory.get(disputed)["memory"] == "coffee, black"
+    stored = [entry.value for entry in file_ws.agent("tony", **ANN).entries("mem0")]
+    assert "DISPUTED" not in repr([contents(native), prompts(native), stored])
+
+
+def test_a_search_counts_as_seeing_only_what_it_returns(memory, file_ws):
+    added = memory.add("{tea} {Oslo}", user_id="ann", agent_id="pia")
+    tea, oslo = (each["id"] for each in added["results"])
+    with acting_as(agent_id="rex"):
+        memory.add("{gold}", **ANN)  # mem0's model is shown both, and rex's is not
+        assert texts(memory.search("tea", filters=ANN, top_k=1)) == ["tea"]
+        memory.update(tea, "coffee")
+        memory.update(oslo, "Lima")
+    assert 'NOTE: "rex" replaced' in memory.get(tea)["memory"]
+    assert [violation.path for violation in file_ws.violations()] == [f"mem0/{oslo}"]
+
+
+def test_a_withheld_memory_is_only_its_notice(memory, native, disputed, file_ws):
+    file_ws.declare("mem0", on_contested_read="block")
+    [result] = memory.search("coffee", filters=ANN)["results"]
+    assert "WITHHELD" in result["memory"] and "coffee" not in repr(result)
+    memory.add("{gold}", **ANN)
+    assert "coffee" not in prompts(native)[-1]
+    with pytest.raises(InvalidInput, match="only a notice"):
+        memory.update(disputed, result["memory"])
