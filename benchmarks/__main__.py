@@ -18,6 +18,7 @@ from benchmarks.harness import Bench, Row
 SECTIONS = {
     "peers": ("reads_and_writes", "adapter", "threads", "processes", "command_line"),
     "frameworks": ("search", "chat", "crew"),
+    "mem0": ("mem0_calls",),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
 }

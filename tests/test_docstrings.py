@@ -18,6 +18,7 @@ PACKAGES = [
     "agentambit_autogen",
     "agentambit_crewai",
     "agentambit_langchain",
+    "agentambit_mem0",
 ]
 # Public, but in no package's `__all__`.
 OTHERS = [

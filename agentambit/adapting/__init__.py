@@ -13,7 +13,7 @@ CONTRIBUTING.md builds a small adapter from these.
 """
 
 from agentambit._util.caching import Cache, cached_per
-from agentambit._util.event_loop import is_off_loop, off_loop, on_loop
+from agentambit._util.event_loop import current_strand, is_off_loop, off_loop, on_loop
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
 from agentambit.adapting.calls import CallInfo, IdSource, level
@@ -99,6 +99,7 @@ __all__ = [
     "check_stamp",
     "chosen_ids",
     "collect_notices",
+    "current_strand",
     "fresh_session",
     "is_off_loop",
     "is_tag_in",

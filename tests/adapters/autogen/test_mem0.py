@@ -21,6 +21,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import SimpleChatModel
 
 from agentambit import acting_as
+from agentambit.adapting import tag_of
 from agentambit_autogen import AmbitMemory, attach
 from tests.adapters.autogen.scripted import MEMORY, agent, recalled, sets, team, text
 
@@ -206,3 +207,32 @@ async def test_chroma_embeds_a_query_once_however_crowded_its_hits(file_ws, chro
     with acting_as(project_id="alpha"):
         assert await recalled(memory, "any coffee?") == ["milk"]
     assert chroma._collection._embedding_function.words.asked.count("any coffee?") == 1
+
+
+async def test_erasure_reaches_mem0s_history_and_messages(file_ws, mem0, tmp_path):
+    memory = AmbitMemory(workspace=file_ws, wraps=mem0)
+    await fill(memory, ann="<fact zqann tea> <fact zqann Oslo>", bob="<fact zqbob>", cy="zqcy")
+    mem0._client.delete(facts(mem0)["fact zqann Oslo"])
+    with acting_as(user_id="ann"):
+        await recalled(memory, "tea")
+    assert [file_ws.erase(user_id=user).unreadable for user in ("ann", "cy")] == [[], []]
+    kept = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert [word in kept for word in (b"zqann", b"zqcy", b"zqbob")] == [False, False, True]
+    assert len(mem0._client.db.connection.execute("SELECT * FROM messages").fetchall()) == 1
+
+
+async def test_facts_that_the_first_release_kept_under_one_id_are_found_and_erased(file_ws, mem0):
+    memory = AmbitMemory(workspace=file_ws, wraps=mem0)
+    for user in ("ann", "bob"):
+        with acting_as(user_id=user):
+            await AmbitMemory(workspace=file_ws).add(text(f"{user}'s tea"), key="drink")
+        writer = file_ws.agent("app", user_id=user)
+        writer.annotate(MEMORY, {"drink": {"mirrored": 1}})
+        tag = tag_of(MEMORY, writer.membership(MEMORY)[0])
+        labels = {"ambit_path": f"{MEMORY}/drink", "ambit_tag": tag, "ambit_version": 1}
+        await mem0.add(text(f"<fact {user} tea>", **labels))
+    with acting_as(user_id="ann"):
+        assert await recalled(memory, "tea") == ["ann's tea"]
+    file_ws.erase(user_id="ann")
+    assert list(facts(mem0)) == ["fact bob tea"]
+    assert "ann" not in "".join(mem0._client.db.connection.iterdump())

@@ -133,6 +133,8 @@ class Driver(ABC):
     """Those that `save_state` fills."""
     lacks = {}
     """Each `Feature` that cannot apply, with the reason."""
+    exempt = {}
+    """Each test or file of tests that cannot apply, by name, with the reason."""
 
     @abstractmethod
     def turn(self, agent, *steps, tools=None):

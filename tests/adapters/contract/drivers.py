@@ -6,8 +6,9 @@ from tests.adapters.contract.adk_driver import ADK
 from tests.adapters.contract.autogen_driver import AutoGen
 from tests.adapters.contract.crewai_driver import CrewAI
 from tests.adapters.contract.langchain_driver import LangChain
+from tests.adapters.contract.mem0_driver import Mem0
 
-DRIVERS = [LangChain, CrewAI, AutoGen, ADK]
+DRIVERS = [LangChain, CrewAI, AutoGen, ADK, Mem0]
 
 
 def each_adapter(*needs):

@@ -52,7 +52,8 @@ def test_an_agent_works_with_its_own_token(connect, file_ws):
     app = connect("--agent", "warren", "--project", "alpha")
     assert not app.turn("warren", write(BULLISH), call("ambit_set", path="n", value=GOLD)).failed
     assert BULLISH in app.turn("warren", READ).prompt
-    writes = [event for event in file_ws.audit() if event.op == "write"]
+    own = app.namespace, app.tools_namespace
+    writes = [event for event in file_ws.audit() if event.op == "write" and event.namespace in own]
     assert [(event.agent_id, event.project_id) for event in writes] == [("warren", "alpha")] * 2
 
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from mem0 import Memory
 
 from agentambit import InvalidInput, acting_as
 from tests.adapters.mem0.scripted import contents, prompts, texts
@@ -64,3 +65,13 @@ def test_a_withheld_memory_is_only_its_notice(memory, native, disputed, file_ws)
     assert "coffee" not in prompts(native)[-1]
     with pytest.raises(InvalidInput, match="only a notice"):
         memory.update(disputed, result["memory"])
+
+
+@pytest.mark.parametrize("native", [Memory], indirect=True)  # each awaited call here is a new task
+def test_what_was_seen_carries_over_to_a_write_that_names_other_ids(memory, file_ws):
+    key = memory.add("{tea}", user_id="ann", agent_id="pia", run_id="r1")["results"][0]["id"]
+
+    with acting_as(agent_id="rex"):
+        memory.search("tea", filters=ANN | {"run_id": "r1"})
+        memory.update(key, "coffee")
+    assert 'NOTE: "rex" replaced' in memory.get(key)["memory"] and file_ws.violations() == []
