@@ -43,6 +43,8 @@ class OlderRows:
         for row, owner, (project_id, user_id) in chosen:
             namespace, key = split_path(row.slot.path)
             labelled = self._shelf.label_user(row.slot.path)
+            if by and user_id and not self._shelf.labels_are_final:
+                labelled = None
             if labelled and user_id not in (None, labelled):
                 continue
             place = self._mirror.place(app_of(project_id, labelled or user_id), namespace)

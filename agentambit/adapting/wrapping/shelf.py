@@ -54,6 +54,9 @@ class Shelf(ABC):
     """Set for a store that can only add and search. `fetch` and `remove` are then never called,
     and the guard hides the copies that it cannot remove."""
 
+    labels_are_final = True
+    """Unset if `adopt(by=...)` may give a record to another user than its `label_user`."""
+
     @abstractmethod
     def put(self, slot: Slot, entry: Entry) -> None:
         """Store the value of an `entry`, replacing what the `slot` holds."""
