@@ -8,11 +8,12 @@ Ambit has committed it, with the vector that mem0 made, so nothing is embedded t
 from __future__ import annotations
 
 import copy
-import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
+
+from mem0 import AsyncMemory
 
 from agentambit import Agent, Kind
 from agentambit.adapting import Guard, Row, Slot, on_loop, require_landed
@@ -42,6 +43,8 @@ class Call:
         self._changes: dict[str, _Change] = {}
         self._after: list[Callable[[], object]] = []
         self._is_extracting = False
+        self._near: list[str] = []
+        """The memories that mem0 found close to what is being added, for the judge."""
         self.notices: dict[str, str] = {}
         """What the writer is to be told, by memory id."""
 
@@ -51,7 +54,11 @@ class Call:
         memory = copy.copy(self._stores.memory)
         memory.vector_store, memory.db = self._memories(), self._history()
         memory._entity_store = self._entities()
-        is_async = inspect.iscoroutinefunction(call := getattr(memory, method))
+        # From the class: a method that was patched onto the object is bound to the real stores.
+        call, is_async = (
+            partial(getattr(type(memory), method), memory),
+            isinstance(memory, AsyncMemory),
+        )
         for name in UNLINKING:  # the shelf does this, as each version lands
             setattr(memory, name, _skip_async if is_async else _skip)
         answer = on_loop(call(*arguments, **options)) if is_async else call(*arguments, **options)
@@ -135,6 +142,7 @@ class Call:
 
         self._guard.catch_up(self._agent, self._namespace)
         found = self._guard.candidates(self._agent, rows, limit, is_left, withheld_too=is_asked)
+        self._near = [str(row.native.id) for row in found]
         return [row.native for row in found]
 
     def _own(self, points: list[Any], memory_id: Callable[[Any], object]) -> list[Any]:
@@ -159,7 +167,9 @@ class Call:
                 writes.append(agent.stage(path, kind=Kind.DELETE))
             else:
                 text, noted = change[1]["data"], labels(change[1])
-                writes.append(agent.stage(path, text, keep_ttl=True, annotations=noted))
+                writes.append(
+                    agent.stage(path, text, keep_ttl=True, annotations=noted, near=self._near)
+                )
                 prepared[key, text] = change
         self._shelf.prepared.update(prepared)
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from mem0.llms.base import LLMBase
@@ -130,8 +130,17 @@ class Governed:
         dry_run: bool = False,
         by: Callable[[Result], Ids | None] | None = None,
     ) -> Adoption:
+        def chosen(memory: Result) -> Ids | None:
+            """A memory keeps its user, unless `by` names another."""
+            ids, user = by and by(memory), memory["user_id"]
+            return {"user_id": str(user), **ids} if user and isinstance(ids, Mapping) else ids
+
         return self._guard.adopt(
-            project_id, user_id, only=_of_result(only), dry_run=dry_run, by=_of_result(by)
+            project_id,
+            user_id,
+            only=_of_result(only),
+            dry_run=dry_run,
+            by=by and _of_result(chosen),
         )
 
     def purge(self) -> int:

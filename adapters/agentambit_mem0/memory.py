@@ -47,6 +47,13 @@ class _DropIn:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return getattr(self._wraps, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A setting such as `custom_instructions` is the wrapped memory's."""
+        if name.startswith("_") or name not in vars(self._wraps):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._wraps, name, value)
+
     def purge(self) -> int:
         """Remove from mem0 what was erased or has expired, with its history and messages.
 
@@ -125,7 +132,7 @@ class AmbitMem0(_DropIn):
         dry_run: bool = False,
         by: Callable[[Result], Ids | None] | None = None,
     ) -> Adoption:
-        """Give the memories from before Ambit to a project. One that names a user stays theirs.
+        """Give the memories from before Ambit to a project.
 
         Args:
             project_id: The project. By default, the caller's.
@@ -133,6 +140,7 @@ class AmbitMem0(_DropIn):
             only: Chooses which memories. It is given each as `get` returns it.
             dry_run: Only say what would be done.
             by: Gives each memory its own ids, such as `{"project_id": ...}`, or None to leave it.
+                A memory stays with the user that it names, unless this names another.
         """
         return self._governed.adopt(project_id, user_id, only, dry_run, by)
 

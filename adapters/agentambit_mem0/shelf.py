@@ -39,6 +39,8 @@ def surviving(changes: list[Any], versions: list[Entry]) -> list[Any]:
 class Mem0Shelf(Shelf):
     """Writes to the `stores` what the `binding` has committed, with the `recent` messages."""
 
+    labels_are_final = False
+
     def __init__(self, binding: Binding, stores: Stores, recent: RecentMessages) -> None:
         self._binding, self.stores, self.recent = binding, stores, recent
         self.owners = Owners(binding)
@@ -54,6 +56,9 @@ class Mem0Shelf(Shelf):
 
     def rows(self) -> Iterable[Row]:
         return map(self.row, all_of(self.stores.memories.first))
+
+    def removable(self) -> Iterable[Row]:
+        return () if self.stores.is_closed else self.rows()
 
     def fetch(self, slots: Sequence[Slot]) -> list[Row | None]:
         return [self.row(point) if (point := self._point(slot)) else None for slot in slots]
@@ -81,6 +86,8 @@ class Mem0Shelf(Shelf):
             self._record(memory_id, payload.get("data", ""), None, "DELETE", removed)
 
     def purge_traces(self) -> None:
+        if self.stores.is_closed:
+            return
         namespace, operator = self._binding.namespace, self._binding.workspace.operator
         lengths = self.stores.history_lengths()
         owners = self.owners.of(operator(), lengths)

@@ -66,6 +66,11 @@ class Stores:
             MEM0.require(main, "_build_session_scope", "extract_entities")
             MEM0.require(memory, "_entity_store")
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether the app has closed the memory, which is then no part of an erasure."""
+        return self.memory.db is None
+
     def remove(self, memory_id: str) -> dict[str, Any] | None:
         """Remove the memory with this `memory_id`, and return its payload if it was there."""
         if not (point := self.memories.call("get", vector_id=memory_id)):

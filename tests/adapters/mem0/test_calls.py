@@ -174,6 +174,10 @@ def test_it_has_mem0s_settings_and_none_of_its_stores(file_ws):
     with AmbitMem0.from_config(config(), workspace=file_ws) as memory:
         assert memory.config.vector_store.provider == "qdrant" and prompts(memory) == []
         assert not any(hasattr(memory, name) for name in ("vector_store", "entity_store", "db"))
+        memory.custom_instructions = "Keep only drinks"
+        memory.add("{tea}", **ANN)
+        assert "Keep only drinks" in prompts(memory)[0]
+    assert file_ws.erase(**ANN).unreadable == []
 
 
 async def test_async_calls_run_side_by_side_and_off_the_loop(file_ws, monkeypatch):

@@ -3,9 +3,12 @@
 import json
 
 import pytest
+from langchain_core.language_models import FakeListChatModel
 from mem0 import Memory
+from mem0.configs.llms.base import BaseLlmConfig
+from mem0.llms.langchain import LangchainLLM
 
-from agentambit import InvalidInput, acting_as
+from agentambit import Blocked, InvalidInput, acting_as
 from tests.adapters.mem0.scripted import contents, prompts, texts
 
 ANN = {"user_id": "ann"}
@@ -75,3 +78,41 @@ def test_what_was_seen_carries_over_to_a_write_that_names_other_ids(memory, file
         memory.search("tea", filters=ANN | {"run_id": "r1"})
         memory.update(key, "coffee")
     assert 'NOTE: "rex" replaced' in memory.get(key)["memory"] and file_ws.violations() == []
+
+
+def opposed(earlier, new):
+    return {earlier, new} == {"Ann drinks tea", "Ann drinks coffee"}
+
+
+def test_a_contradiction_reaches_a_reader_whose_search_found_one_side(wrap, file_ws):
+    memory = wrap(judge=opposed)
+    memory.add("{Ann drinks coffee}", user_id="bob", agent_id="rex")
+    [tea] = memory.add("{Ann drinks tea}", user_id="ann", agent_id="pia")["results"]
+    [coffee] = memory.add("{Ann drinks coffee}", user_id="ann", agent_id="rex")["results"]
+    assert tea["memory"] == "Ann drinks tea" and "DISPUTED" in coffee["memory"]
+    [told] = texts(memory.search("tea", filters=ANN, top_k=1))
+    assert told.startswith("Ann drinks tea") and '"rex" wrote "Ann drinks coffee"' in told
+    assert [violation.reason for violation in file_ws.violations()] == ["meaning"]
+    memory.delete(coffee["id"])
+    assert texts(memory.search("tea", filters=ANN)) == ["Ann drinks tea"]
+
+
+@pytest.mark.parametrize("action", ["block", "hold"])
+def test_a_contradiction_that_does_not_land_leaves_mem0_as_it_was(wrap, native, file_ws, action):
+    memory = wrap(judge=opposed)
+    memory.add("{Ann drinks tea}", user_id="ann", agent_id="pia")
+    file_ws.declare("mem0", on_contention=action)
+    before = contents(native)
+    with pytest.raises(Blocked) as refusal:
+        memory.add("{gold @Bo} {Ann drinks coffee}", user_id="ann", agent_id="rex")
+    assert contents(native) == before
+    if action == "hold":
+        file_ws.decide(refusal.value.violation.id, approve=True)
+        assert len(texts(memory.get_all(filters=ANN | {"agent_id": "rex"}))) == 2
+
+
+def test_one_of_mem0s_models_can_judge(wrap):
+    judge = LangchainLLM(BaseLlmConfig(model=FakeListChatModel(responses=["1: contradicts"])))
+    memory = wrap(judge=judge)
+    memory.add("{Ann drinks tea}", user_id="ann", agent_id="pia")
+    assert "DISPUTED" in texts(memory.add("{Ann drinks coffee}", user_id="ann", agent_id="rex"))[0]

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from mem0 import Memory
 
 from agentambit import InvalidInput, Workspace, acting_as
-from tests.adapters.mem0.scripted import contents, prompts, texts
+from agentambit_mem0 import AmbitMem0
+from tests.adapters.mem0.scripted import config, contents, prompts, texts
 
 ANN = {"user_id": "ann"}
 FILTERS = [
@@ -117,6 +119,25 @@ def test_older_memories_stay_their_users_and_can_be_adopted(memory, bare, native
             assert texts(memory.get_all()) == held
 
 
+def test_only_by_gives_an_older_memory_to_another_user(memory, bare, file_ws):
+    for user in ("shop", "bob", "cy"):
+        bare.add(f"{{{user} tea}}", user_id=user)
+    assert texts(memory.get_all(filters={"user_id": "shop"})) == ["shop tea"]
+    assert memory.adopt(user_id="ann").adopted == []
+    memory.adopt(user_id="ann", by=lambda each: ANN if each["user_id"] == "shop" else {})
+    for user, held in [("ann", ["shop tea"]), ("shop", []), ("bob", ["bob tea"])]:
+        with acting_as(user_id=user):
+            assert texts(memory.get_all(filters={"user_id": "*"})) == held
+    assert file_ws.agent("tony", user_id="shop").keys("mem0") == []
+
+
+def test_a_method_that_was_patched_onto_mem0_opens_no_other_scope(memory, native, secret):
+    native.add = native.add  # as a tracer does
+    with acting_as(project_id="alpha", user_id="bob"):
+        memory.add("{tea}", **ANN)
+    assert "SECRET" not in prompts(native)[-1]
+
+
 # Erasure
 
 
@@ -187,3 +208,17 @@ def test_what_is_erased_elsewhere_reaches_no_caller_or_model(
     memory.purge()
     assert on_disk(tmp_path, "zqann") == []
     assert texts(memory.get_all(filters=ANN)) == ["tea"]
+
+
+def test_on_another_vector_store(file_ws, tmp_path):
+    chroma = {"provider": "chroma", "config": {"path": str(tmp_path / "chroma")}}
+    native = Memory.from_config(config() | {"vector_store": chroma})
+    memory = AmbitMem0(native, file_ws)
+    for project in ("alpha", "beta"):
+        with acting_as(project_id=project):
+            use_everything(memory, "ann")
+            memory.add(f"{{tea of {project}}}", **ANN)
+            assert texts(memory.search("tea", filters=ANN, top_k=1)) == [f"tea of {project}"]
+    erased = file_ws.erase(project_id="alpha")
+    assert (erased.wrapped, erased.unreadable) == (2, [])
+    assert len(native.get_all(filters=ANN)["results"]) == 2

@@ -3,7 +3,13 @@
 from pathlib import Path
 
 from tests.adapters.crewai.conftest import offline  # noqa: F401
-from tests.adapters.scenarios import adk_teams, autogen_teams, crewai_teams, langchain_teams
+from tests.adapters.scenarios import (
+    adk_teams,
+    autogen_teams,
+    crewai_teams,
+    langchain_teams,
+    mem0_teams,
+)
 from tests.adapters.scenarios.team import SHAPES
 
 PAGE = Path(__file__).parents[3] / "docs" / "adapters.md"
@@ -19,6 +25,7 @@ def test_the_manual_has_a_row_for_each_framework_and_a_cell_for_each_shape(file_
         "CrewAI, the tools": crews(keyed=True),
         "AutoGen": autogen_teams.TEAMS,
         "ADK": adk_teams.TEAMS,
+        "mem0": mem0_teams.TEAMS,
     }
     for name, teams in rows.items():
         results = {team.shape: team.seed_story for team in teams}
