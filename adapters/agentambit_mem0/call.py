@@ -8,6 +8,7 @@ Ambit has committed it, with the vector that mem0 made, so nothing is embedded t
 from __future__ import annotations
 
 import copy
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import SimpleNamespace
@@ -19,6 +20,7 @@ from agentambit import Agent, Kind
 from agentambit.adapting import Guard, Row, Slot, on_loop, require_landed
 from agentambit_mem0.shelf import Mem0Shelf, labels
 
+log = logging.getLogger("agentambit")
 UNLINKING = ("_remove_memory_from_entity_store", "_bulk_clear_entity_store")
 """The methods with which mem0 takes memories off entities. Only `AsyncMemory` has the second."""
 Filters = dict[str, Any] | None
@@ -109,7 +111,13 @@ class Call:
             return self._own(linked, lambda point: point.payload["linked_memory_ids"][0])
 
         def write(method: str, **arguments: Any) -> None:
-            self._once_landed(partial(entities.call, method, **arguments))
+            def attempt() -> None:
+                try:
+                    entities.call(method, **arguments)
+                except Exception as error:  # as in mem0: the memory is stored, and only ranks lower
+                    log.warning("mem0 could not link an entity: %r", error)
+
+            self._once_landed(attempt)
 
         return SimpleNamespace(
             list=lambda top_k, filters: [own(entities.first(top_k, filters))],

@@ -191,4 +191,4 @@ def _of_result(function: Callable[[Result], Any] | None) -> Callable[[Row], Any]
         metadata = {k: v for k, v in rest.items() if k not in ("data", "text_lemmatized")}
         return {"id": str(row.native.id), "memory": row.value, **top, "metadata": metadata}
 
-    return function and (lambda row: function(shown(row)))
+    return None if function is None else lambda row: function(shown(row))

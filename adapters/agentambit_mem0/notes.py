@@ -10,7 +10,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import unquote
@@ -66,7 +65,7 @@ class _Client:
         return found[:count]
 
     def facts(self, **ids: str) -> list[Fact]:
-        return all_of(partial(self.first, **ids))
+        return all_of(lambda count: self.first(count, **ids))
 
 
 def _results(answer: Any) -> list[Fact]:

@@ -92,9 +92,11 @@ class Mem0Shelf(Shelf):
         lengths = self.stores.history_lengths()
         owners = self.owners.of(operator(), lengths)
         owned = [(key, owner.tag, f"{namespace}/{key}") for key, owner in owners.items()]
-        doomed, tags = [], set()
+        doomed, tags, ended = [], set(), set()
         for key, scope, entry in self.owners.entries_behind(owned):
-            if entry and lengths[key] == 1:
+            if entry is None:
+                ended.add(key)
+            elif lengths[key] == 1:
                 continue
             reader = None if scope is None else operator(scope=scope)
             versions = reader.history(f"{namespace}/{key}", own_scope_only=True) if reader else []
@@ -103,6 +105,8 @@ class Mem0Shelf(Shelf):
             if gone := [each["id"] for each in changes if each["id"] not in kept]:
                 doomed += gone
                 tags.add(owners[key].tag)
+        if self.stores.has_entities:  # calls that race can put a link back
+            self.stores.unlink_all(ended)
         self.recent.forget(tags)  # the memory was made from them
         self.recent.purge()
         self.stores.forget_changes(doomed)

@@ -71,6 +71,11 @@ class Stores:
         """Whether the app has closed the memory, which is then no part of an erasure."""
         return self.memory.db is None
 
+    @property
+    def has_entities(self) -> bool:
+        """Whether this process has opened the entity store."""
+        return self.memory._entity_store is not None
+
     def remove(self, memory_id: str) -> dict[str, Any] | None:
         """Remove the memory with this `memory_id`, and return its payload if it was there."""
         if not (point := self.memories.call("get", vector_id=memory_id)):
@@ -82,17 +87,22 @@ class Stores:
         return payload
 
     def unlink(self, memory_id: str, payload: Mapping[str, Any]) -> None:
-        """Take a `memory_id` off the entities under its `payload`'s ids. Those left bare go."""
-        if self.memory._entity_store is None and not main.extract_entities(payload.get("data", "")):
-            return  # opening the store would create it
-        for entity in all_of(lambda count: self.entities.first(count, ids_in(payload))):
-            if memory_id not in (linked := entity.payload.get("linked_memory_ids") or ()):
-                continue
-            if others := [each for each in linked if each != memory_id]:
-                kept = entity.payload | {"linked_memory_ids": others}
-                self.entities.call("update", vector_id=entity.id, vector=None, payload=kept)
-            else:
-                self.entities.call("delete", vector_id=entity.id)
+        """Take the memory with this `memory_id` and `payload` off its entities."""
+        # Opening the store creates it, and an app may never have had one.
+        if self.has_entities or main.extract_entities(payload.get("data", "")):
+            self.unlink_all({memory_id}, ids_in(payload))
+
+    def unlink_all(self, memory_ids: set[str], filters: dict[str, Any] | None = None) -> None:
+        """Take `memory_ids` off the entities that match `filters`. One that has no other goes."""
+        with self._lock:
+            for entity in all_of(lambda count: self.entities.first(count, filters)):
+                if memory_ids.isdisjoint(linked := entity.payload.get("linked_memory_ids") or ()):
+                    continue
+                if others := [each for each in linked if each not in memory_ids]:
+                    kept = entity.payload | {"linked_memory_ids": others}
+                    self.entities.call("update", vector_id=entity.id, vector=None, payload=kept)
+                else:
+                    self.entities.call("delete", vector_id=entity.id)
 
     def history_lengths(self) -> dict[str, int]:
         """How many changes the history has for each memory, deleted ones included."""

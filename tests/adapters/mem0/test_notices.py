@@ -107,7 +107,7 @@ def test_a_contradiction_that_does_not_land_leaves_mem0_as_it_was(wrap, native, 
         memory.add("{gold @Bo} {Ann drinks coffee}", user_id="ann", agent_id="rex")
     assert contents(native) == before
     if action == "hold":
-        file_ws.decide(refusal.value.violation.id, approve=True)
+        file_ws.decide(refusal.value.violation.id, approve=True, by="ops")
         assert len(texts(memory.get_all(filters=ANN | {"agent_id": "rex"}))) == 2
 
 

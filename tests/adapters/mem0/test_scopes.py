@@ -169,6 +169,24 @@ def test_erasure_leaves_no_byte_and_spares_the_others(memory, native, file_ws, t
     assert contents(native) == others and all(others)
 
 
+def test_an_entity_that_changes_during_an_add_fails_nothing_and_is_erased(
+    memory, native, file_ws, tmp_path
+):
+    first = memory.add("{tea @zqann}", **ANN)["results"][0]["id"]
+    [entity], insert = native.entity_store.list()[0], native.vector_store.insert
+
+    def overtaken(**arguments):
+        native.entity_store.delete(entity.id)
+        insert(**arguments)
+
+    native.vector_store.insert = overtaken
+    assert texts(memory.add("{coffee @zqann}", **ANN)) == ["coffee @zqann"]
+    memory.delete(first)
+    native.entity_store.insert([[1.0] * 6], [entity.payload], [entity.id])  # a late link
+    file_ws.erase(**ANN)
+    assert on_disk(tmp_path, "zqann") == []
+
+
 def test_erasure_reaches_messages_of_which_no_memory_was_made(memory, file_ws, tmp_path):
     memory.add("zqann", **ANN)
     assert on_disk(tmp_path, "zqann") == ["history.db"]
@@ -211,6 +229,7 @@ def test_what_is_erased_elsewhere_reaches_no_caller_or_model(
 
 
 def test_on_another_vector_store(file_ws, tmp_path):
+    pytest.importorskip("chromadb")
     chroma = {"provider": "chroma", "config": {"path": str(tmp_path / "chroma")}}
     native = Memory.from_config(config() | {"vector_store": chroma})
     memory = AmbitMem0(native, file_ws)
