@@ -57,13 +57,11 @@ class Call:
         memory.vector_store, memory.db = self._memories(), self._history()
         memory._entity_store = self._entities()
         # From the class: a method that was patched onto the object is bound to the real stores.
-        call, is_async = (
-            partial(getattr(type(memory), method), memory),
-            isinstance(memory, AsyncMemory),
-        )
+        call = partial(getattr(type(memory), method), memory, *arguments, **options)
+        is_async = isinstance(memory, AsyncMemory)
         for name in UNLINKING:  # the shelf does this, as each version lands
             setattr(memory, name, _skip_async if is_async else _skip)
-        answer = on_loop(call(*arguments, **options)) if is_async else call(*arguments, **options)
+        answer = on_loop(call()) if is_async else call()
         self._land()
         return answer
 

@@ -61,9 +61,7 @@ class Governed:
         self._guard = self._memory.guard
 
     def add(self, messages: Any, options: dict[str, Any]) -> Result:
-        options = self._callers.with_an_id(options) | {
-            "metadata": without_notices(options.get("metadata"))
-        }
+        options = self._callers.with_an_id(without_notices(options))
         call = self._writing(self._callers.naming(options))
         if is_only_notice(messages):
             return {"results": []}

@@ -29,6 +29,7 @@ def tag_of(namespace: str, scope: Scope) -> str:
 
 
 def is_tag_in(namespace: str, tag: str) -> bool:
+    """Whether a `tag` names a scope of this `namespace`."""
     return tag[:_NAMESPACE_DIGITS] == digest(namespace)[:_NAMESPACE_DIGITS]
 
 
