@@ -1,11 +1,11 @@
 import asyncio
 import inspect
 import re
-import socket
 
 import pytest
 
 from tests.adapters.mem0.scripted import stock
+from tests.support.network import no_network  # noqa: F401
 
 # isort: split
 from mem0 import AsyncMemory, Memory
@@ -25,20 +25,6 @@ class Awaited:
         if not inspect.iscoroutinefunction(found):
             return found
         return lambda *arguments, **options: asyncio.run(found(*arguments, **options))
-
-
-@pytest.fixture(autouse=True)
-def no_network(monkeypatch):
-    attempts = []
-
-    def refuse(*arguments, **options):
-        attempts.append(arguments)
-        raise OSError("tests have no network")
-
-    monkeypatch.setattr(socket, "getaddrinfo", refuse)
-    monkeypatch.setattr(socket.socket, "connect", refuse)
-    yield
-    assert attempts == []
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.adapters.mem0.conftest import no_network  # noqa: F401
 from tests.adapters.scenarios.mem0_teams import TEAMS, worker
 from tests.adapters.scenarios.stories import Stories, notices
 from tests.adapters.scenarios.team import recalls, saves
+from tests.support.network import no_network  # noqa: F401
 
 
 @pytest.fixture(scope="module", autouse=True)
