@@ -11,9 +11,9 @@ import tempfile
 
 os.environ["MEM0_TELEMETRY"] = "False"
 
-from langchain_core.embeddings import Embeddings
-from langchain_core.language_models import SimpleChatModel
 from mem0 import Memory
+from mem0.embeddings.base import EmbeddingBase
+from mem0.llms.base import LLMBase
 
 from agentambit import Workspace, acting_as
 from agentambit_mem0 import AmbitMem0
@@ -21,36 +21,32 @@ from agentambit_mem0 import AmbitMem0
 VIEWS = {"warren": "BTC looks bullish", "qin": "BTC looks neutral"}
 
 
-class Extractor(SimpleChatModel):
+class Extractor(LLMBase):
     """Stands in for mem0's model: the last view in its prompt is worth remembering."""
 
-    @property
-    def _llm_type(self):
-        return "scripted"
-
-    def _call(self, messages, *args, **options):
-        view = re.findall(r"BTC looks \w+", messages[-1].content)[-1]
+    def generate_response(self, messages, **options):
+        view = re.findall(r"BTC looks \w+", messages[-1]["content"])[-1]
         return json.dumps({"memory": [{"text": view}]})
 
 
-class Topics(Embeddings):
-    def embed_query(self, text):
+class Topics(EmbeddingBase):
+    def embed(self, text, memory_action=None):
         return [float("BTC" in text), float("bullish" in text)]
-
-    def embed_documents(self, texts):
-        return [self.embed_query(text) for text in texts]
 
 
 def new_memory(folder):
     vectors = {"path": f"{folder}/vectors", "embedding_model_dims": 2}
-    return Memory.from_config(
+    unused = {"config": {"api_key": "none"}}
+    memory = Memory.from_config(
         {
-            "llm": {"provider": "langchain", "config": {"model": Extractor()}},
-            "embedder": {"provider": "langchain", "config": {"model": Topics()}},
+            "llm": unused,
+            "embedder": unused,
             "vector_store": {"provider": "qdrant", "config": vectors},
             "history_db_path": f"{folder}/history.db",
         }
     )
+    memory.llm, memory.embedding_model = Extractor(), Topics()
+    return memory
 
 
 def tonys_prompt(memory):
