@@ -18,9 +18,14 @@ from benchmarks.harness import Bench, Row
 SECTIONS = {
     "peers": ("reads_and_writes", "adapter", "threads", "processes", "command_line"),
     "frameworks": ("search", "chat", "crew"),
+    "deepagents": ("backend",),
     "mem0": ("mem0_calls",),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
+    "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
+    "anthropic": ("memory_tool",),
+    "pydantic_ai": ("memory_store",),
+    "merging": ("large_file", "hard_inputs"),
     "openai_agents": ("session",),
 }
 # These need an environment of their own, so they run only when they are named.

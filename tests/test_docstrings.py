@@ -15,6 +15,7 @@ PACKAGES = [
     "agentambit",
     "agentambit.rooms",
     "agentambit.knowledge",
+    "agentambit.documents",
     "agentambit.adapting",
     *(f"agentambit_{adapter}" for adapter in extras.ADAPTERS if adapter not in extras.ABSENT),
 ]

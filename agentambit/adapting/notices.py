@@ -68,9 +68,9 @@ class PendingNotices:
             if _collected.get() is None:
                 self.keep(notice)
 
-    def keep(self, notice: str) -> None:
-        """Keep a `notice` for the running call's recipient. Only its latest 20 are kept."""
-        if (recipient := self._recipient()) is not None:
+    def keep(self, notice: str, recipient: Hashable | None = None) -> None:
+        """Keep a `notice` for a `recipient`, by default the running call's. Each has at most 20."""
+        if (recipient := recipient or self._recipient()) is not None:
             kept = self._waiting.put(recipient, [], replace=False)
             kept[:] = [*(each for each in kept[1 - _MOST_KEPT :] if each != notice), notice]
 
@@ -91,13 +91,14 @@ class PendingNotices:
 def require_landed(writes: Sequence[Write], receipts: Sequence[Receipt]) -> list[str]:
     """Raise for a held write, since frameworks take any call that returns for a success.
 
-    Returns a notice for each of the `writes` whose `receipts` say that it landed and broke a rule.
+    Returns a notice for each of the `writes` whose `receipts` say that it broke a rule, or that it
+    was merged.
     """
     notices = []
     for write, receipt in zip(writes, receipts, strict=True):
-        if receipt.violation is not None:
+        if receipt.violation is not None or receipt.merged:
             notices.append(outcome_of(receipt, write.path))
-            if receipt.outcome is Outcome.HELD:
+            if receipt.violation and receipt.outcome is Outcome.HELD:
                 raise Blocked(notices[-1], receipt.violation)
     return notices
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from agentambit._util import tracing
 from agentambit.client.entry import (
     Entry,
     Page,
@@ -137,6 +138,8 @@ class Agent:
             return default
         if record.earlier_claims or record.pending or record.remarks or record.contradictions:
             _warn_of(record)
+            if tracing.is_watched():
+                self._handed([current_entry(record)])
         return values.decode(record.head.value)
 
     def read(
@@ -157,7 +160,10 @@ class Agent:
             Blocked: The policy refused the read.
         """
         record = self._read(path, View.VALUE, 0, own_scope_only, per_user).record
-        return None if record is None else current_entry(record)
+        entry = None if record is None else current_entry(record)
+        if entry is not None and entry.notice:
+            self._handed([entry])
+        return entry
 
     def items(
         self, path: str, after: int = 0, *, own_scope_only: bool = False, per_user: bool = False
@@ -205,7 +211,11 @@ class Agent:
             Blocked: The policy refused the read.
         """
         found = self._read(path, View.HISTORY, after, own_scope_only, per_user, upto)
-        return entries_in(found)[::-1]
+        return self._handed(entries_in(found)[::-1])
+
+    def _handed(self, entries: list[Entry]) -> list[Entry]:
+        tracing.noticed(self.caller, entries)
+        return entries
 
     def _read(
         self,
@@ -338,6 +348,8 @@ class Agent:
             if listed.on_spill:
                 self._read_versions.guarded.note(self.caller, record.address, _quoted_in(record))
         entries = [current_entry(record) for record in listed.records]
+        if not peek:
+            self._handed(entries)
         return Page(entries, listed.next, listed.withheld, listed.damaged)
 
     def _list(self, request: ask.Listing) -> ask.Listed:
@@ -512,6 +524,7 @@ class Agent:
         fetched: int | None = None,
         near: Sequence[str] = (),
         similar: Sequence[str] = (),
+        made_from: int | None = None,
     ) -> Write:
         """Prepare a write for `commit`, without storing anything.
 
@@ -526,9 +539,12 @@ class Agent:
             reason: Why, for the key's history.
             annotations: Annotations to replace the entry's.
             seen: The version that the writer had seen, where that is not what this handle read.
-            fetched: Likewise, the version that its tool call read, and its model has not seen.
+            fetched: For an edit in place, the version that the value was made from, which its
+                writer has not thereby seen. It is 0 if there was no value.
             near: Keys that your own vectors put close to the value, for the judge to look at too.
             similar: Keys that are so close that they are taken to conflict until they are judged.
+            made_from: For an edit that can be made again, the version that the key must still be
+                at. The write is judged as usual, and a conflict counts as no read.
 
         Returns:
             The write, to pass to `commit`.
@@ -559,6 +575,8 @@ class Agent:
             has_fetched if fetched is None else fetched,
             tuple(near),
             tuple(similar),
+            fetched is not None,
+            made_from,
         )
 
     def commit(self, writes: Sequence[Write], request_id: str | None = None) -> list[Receipt]:

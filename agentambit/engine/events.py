@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any
 
+from agentambit._util.tracing import trace_id
 from agentambit.model import (
     Basis,
     Comparison,
@@ -34,6 +35,8 @@ def event(
 ) -> Event:
     """An event in the caller's scope. `details` are `Event`'s other fields."""
     by = who.caller
+    if trace := trace_id():
+        details["trace_id"] = trace
     return Event(
         new_id(), now, op, outcome, who.namespace, key,
         by.agent_id, by.session_id, by.project_id, by.user_id, by.branch,
@@ -80,7 +83,10 @@ def write_basis(
         expected_version=write.expected_version,
         application=write.caller.application,
         fetched=write.fetched,
+        made_from=write.made_from,
+        quotes=write.quotes,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
+        merge=decision.merge,
         ttl_sec=write.ttl_sec,
         keep_ttl=write.keep_ttl,
         spooled_at=write.spooled_at,

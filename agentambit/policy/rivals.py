@@ -13,7 +13,7 @@ from agentambit.model.config import Rule
 from agentambit.model.names import APP, EXTERNAL
 from agentambit.model.positions import RunOrder, order_of
 from agentambit.model.requests import Write
-from agentambit.policy.edits import Past, same_writer
+from agentambit.policy.edits import Past, only_quotes, same_writer
 from agentambit.policy.remarks import are_plain_nodes
 
 Clash = tuple[Reason | None, Sequence[Version]]
@@ -52,13 +52,18 @@ class Contest(NamedTuple):
             return True
         differs = write.kind is not Kind.APPEND and head.version not in self.compared.agrees_with
         has_read = write.fetched == head.version or (write.seen is not None and differs)
+        has_read = has_read or self.compared.rebased
         return has_read and bool(head.value) and not self._unseen() and not self._unseen_claims()
+
+    @property
+    def _has_read(self) -> bool:
+        return self.informed and not only_quotes(self.write)
 
     def clash(self) -> Clash:
         """The first reason for contention that holds, and the writes that this one clashes with."""
         write, head = self.write, self.record.head
         competes = write.kind is not Kind.APPEND
-        if competes and write.spooled_at is not None:
+        if competes and write.spooled_at is not None and not self.compared.rebased:
             # However deliberate it was then, the writer could not know what came after.
             overwritten = self.differing if head.value else [head]
             newer = [c for c in overwritten if (c.spooled_at or c.written_at) > write.spooled_at]
@@ -70,18 +75,19 @@ class Contest(NamedTuple):
             return Reason.STALE, stale
         if write.caller.application:
             return None, ()
-        if self.rule.require_read and head.value and not self.informed and self._is_rival(head):
+        if self.rule.require_read and head.value and self._is_rival(head) and not self._has_read:
             return Reason.UNREAD, (competes and self._rivals(self.differing)) or [head]
         recent = self._recent() if competes else ()
         return (Reason.WINDOW, recent) if recent else (None, ())
 
     def _stale(self) -> list[Version]:
         """What changed after the writer looked, and is lost by this write."""
-        head = self.record.head
+        write, head = self.write, self.record.head
         if self.compared.same_step:
             return self._rivals([head])
         looked = self.write.fetched if self.write.seen is None else self.write.seen
-        if looked is None or looked == head.version:
+        still_absent = write.seen is None and looked == 0 and not head.value
+        if looked is None or looked == head.version or still_absent:
             return []
         lost = self._unseen() if head.value else self._rivals([head])
         lost = [each for each in lost if each.version > looked or self.write.seen is not None]
@@ -95,8 +101,11 @@ class Contest(NamedTuple):
         beside = [
             c for c in replaced if self._order(c) is RunOrder.CONCURRENT and not self._adds_to(c)
         ]
-        if blind or not self.rule.trust_informed_writes:
+        trusted = self.rule.trust_informed_writes or write.quotes
+        if blind or not (trusted or self.rule.merge):
             replaced = self._rivals(self.differing)
+        elif not trusted:  # under `merge`, only the parts that it replaces
+            replaced = merged(replaced, self._unseen(), self._unseen_claims())
         else:
             replaced = merged(self._unseen(), self._unseen_claims())
         window = self.rule.contention_window_sec

@@ -21,10 +21,11 @@ from agentambit.model.values import Json
 
 Fields = dict[str, Any]
 INDENT = b"    "
-STRUCT_FIELDS = ("position", "remarks", "repeats", "annotators", "contradictions")
+STRUCT_FIELDS = ("position", "remarks", "repeats", "annotators", "contradictions", "last_writes")
 """Kept as JSON, and decoded into structs."""
+_VALUE_FIELDS = ("current_value", "value", "own_copy")
 _JSON_FIELDS = frozenset(
-    {"current_value", "value", "annotations", "pending", "detail", "tags", *STRUCT_FIELDS}
+    {*_VALUE_FIELDS, "annotations", "pending", "detail", "tags", *STRUCT_FIELDS}
 )
 _LIST_FIELDS = frozenset({"claims", "history", "parties"})
 _TEXT_FIELDS = """

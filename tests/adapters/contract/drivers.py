@@ -19,8 +19,10 @@ DRIVERS = [
     *installed("crewai", "CrewAI"),
     *installed("autogen", "AutoGen"),
     *installed("adk", "ADK"),
+    *installed("agent_framework", "AgentFramework"),
     *installed("mem0", "Mem0"),
     *installed("openai_agents", "OpenAIAgents"),
+    *installed("pydantic_ai", "PydanticAI"),
 ]
 
 

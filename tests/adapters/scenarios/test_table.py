@@ -5,10 +5,12 @@ from pathlib import Path
 from tests.adapters.crewai.conftest import offline  # noqa: F401
 from tests.adapters.scenarios import (
     adk_teams,
+    agent_framework_teams,
     autogen_teams,
     crewai_teams,
     langchain_teams,
     mem0_teams,
+    pydantic_ai_teams,
 )
 from tests.adapters.scenarios.team import SHAPES
 
@@ -25,6 +27,8 @@ def test_the_manual_has_a_row_for_each_framework_and_a_cell_for_each_shape(file_
         "CrewAI, the tools": crews(keyed=True),
         "AutoGen": autogen_teams.TEAMS,
         "ADK": adk_teams.TEAMS,
+        "Agent Framework": agent_framework_teams.TEAMS,
+        "Pydantic AI": pydantic_ai_teams.TEAMS,
         "mem0": mem0_teams.TEAMS,
     }
     for name, teams in rows.items():
