@@ -19,6 +19,7 @@ SECTIONS = {
     "peers": ("reads_and_writes", "adapter", "threads", "processes", "command_line"),
     "frameworks": ("search", "chat", "crew"),
     "deepagents": ("backend",),
+    "mem0": ("mem0_calls",),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
     "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),

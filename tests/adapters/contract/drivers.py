@@ -20,6 +20,7 @@ DRIVERS = [
     *installed("autogen", "AutoGen"),
     *installed("adk", "ADK"),
     *installed("agent_framework", "AgentFramework"),
+    *installed("mem0", "Mem0"),
     *installed("openai_agents", "OpenAIAgents"),
     *installed("pydantic_ai", "PydanticAI"),
 ]
