@@ -56,6 +56,9 @@ class Shelf(ABC):
     edited_by_people = False
     """Set for a store whose rows people edit. Each is then looked at before it is replaced."""
 
+    labels_are_final = True
+    """Unset if `adopt(by=...)` may give a record to another user than its `label_user`."""
+
     @abstractmethod
     def put(self, slot: Slot, entry: Entry) -> None:
         """Store the value of an `entry`, replacing what the `slot` holds."""
@@ -87,6 +90,10 @@ class Shelf(ABC):
     def discard(self, rows: Sequence[Row]) -> None:
         """For an `append_only` shelf that has `removable` records: remove these `rows` of them."""
         raise TypeError(f"{type(self).__name__} must define discard along with removable")
+
+    def purge_traces(self) -> None:
+        """End a purge by removing what else the store keeps of ended entries, such as a history."""
+        return
 
     def address(self, path: str) -> str:
         """The store's own name for a `path`, which stays the same if the namespace changes."""

@@ -135,6 +135,8 @@ class Driver(ABC):
     """Whether its own memory is files."""
     lacks = {}
     """Each `Feature` that cannot apply, with the reason."""
+    exempt = {}
+    """Each test or file of tests that cannot apply, by name, with the reason."""
 
     @abstractmethod
     def turn(self, agent, *steps, tools=None):

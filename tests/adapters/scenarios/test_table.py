@@ -9,6 +9,7 @@ from tests.adapters.scenarios import (
     autogen_teams,
     crewai_teams,
     langchain_teams,
+    mem0_teams,
     pydantic_ai_teams,
 )
 from tests.adapters.scenarios.team import SHAPES
@@ -28,6 +29,7 @@ def test_the_manual_has_a_row_for_each_framework_and_a_cell_for_each_shape(file_
         "ADK": adk_teams.TEAMS,
         "Agent Framework": agent_framework_teams.TEAMS,
         "Pydantic AI": pydantic_ai_teams.TEAMS,
+        "mem0": mem0_teams.TEAMS,
     }
     for name, teams in rows.items():
         results = {team.shape: team.seed_story for team in teams}
