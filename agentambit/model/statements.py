@@ -109,8 +109,13 @@ def _within(value: Any, context: Context, depth: int) -> Iterator[Statement]:
     elif type(value) is list:
         for item in value:
             yield from _within(item, context, depth + 1)
-    elif type(value) is dict and value.get("thought") is not True:
+    elif type(value) is dict and not _is_kept_back(value):
         yield from _in_fields(value, context, depth + 1)
+
+
+def _is_kept_back(record: dict[str, Any]) -> bool:
+    """A model's thought, or a memory that is marked as private."""
+    return record.get("thought") is True or ("content" in record and record.get("private") is True)
 
 
 def _in_text(text: str, context: Context, depth: int) -> Iterator[Statement]:

@@ -143,6 +143,8 @@ class Judging:
 
     def after(self, answers: Sequence[Written]) -> None:
         """Judge what has landed, and put any violation on its answer."""
+        if self._only_wait(answers):
+            return
         landed = {
             each.address: answer
             for each, answer in zip(self._all, answers, strict=True)
@@ -156,6 +158,18 @@ class Judging:
                     self._tell(each, landed[each.address], violations)
         except AmbitError as error:
             self._context.judges.report(error)
+
+    def _only_wait(self, answers: Sequence[Written]) -> bool:
+        """New entries that nobody can judge leave nothing to record."""
+        judges = self._context.judges
+        if any(a.version > 1 for a in answers) or any(p.write.similar for p in self._proposals):
+            return False
+        namespaces = {each.address.namespace for each in self._proposals}
+        if any(map(judges.of, namespaces)):
+            return False
+        for namespace in namespaces:
+            judges.report(no_judge(namespace))
+        return True
 
     def _settle(self, group: _Group, proposals: Sequence[Proposal]) -> list[Violation]:
         context, (namespace, scope, name) = self._context, group

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from agentambit.engine.context import Context
 from agentambit.engine.contradictions import statements_of
@@ -66,14 +66,29 @@ class Evidence:
             )
 
     def _had_seen(self, earlier: Side, later: Side) -> bool:
+        """A writer has seen a statement by reading it, or one whose notice quoted it."""
+        if self._had_read(earlier, earlier.by.written_at, later):
+            return True
+        record, place = None, (earlier.key, earlier.statement)
+        with suppress(Damaged):
+            record = self._context.store.load(Address(self._namespace, self._scope, earlier.key))
+        return any(
+            self._had_read(side, each.later.by.written_at, later)
+            for each in (record.contradictions if record else ())
+            if place in each.places
+            for side in (each.earlier, each.later)
+            if side.key != earlier.key
+        )
+
+    def _had_read(self, side: Side, since: datetime, later: Side) -> bool:
         by = later.by
-        since = max(earlier.by.written_at, by.written_at - _REMEMBERED)
+        since = max(since, by.written_at - _REMEMBERED)
         reads = Filter(
-            frozenset({self._namespace}), earlier.key, self._scope, by.agent_id, by.session_id,
+            frozenset({self._namespace}), side.key, self._scope, by.agent_id, by.session_id,
             since=since, until=by.written_at + timedelta(microseconds=1),
         )  # fmt: skip
         return any(
-            max(read.versions_given(earlier.key)[-1:], default=0) >= earlier.by.version
+            max(read.versions_given(side.key)[-1:], default=0) >= side.by.version
             and contradictions.informs(read.basis.position if read.basis else None, by.position)
             for read in self._context.store.events(reads, None)
         )
