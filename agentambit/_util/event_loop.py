@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from functools import partial
 from itertools import count
 from typing import Any, ParamSpec, TypeVar
@@ -62,6 +62,14 @@ async def off_loop(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) 
 def is_off_loop() -> bool:
     """Whether this code was called through `off_loop`."""
     return _calling.get() is not None
+
+
+def only_loop() -> Context:
+    """A context that is empty, except that `on_loop` works in it wherever it does here."""
+    context = Context()
+    if (loop := _calling.get()) is not asyncio._get_running_loop():
+        context.run(_calling.set, loop)
+    return context
 
 
 def on_loop(call: Coroutine[Any, Any, T]) -> T:

@@ -23,6 +23,13 @@ from agentambit.adapting.heirs import Heirs, unadopted
 from agentambit.adapting.inheriting import InheritedBinding
 from agentambit.adapting.internals import Internals
 from agentambit.adapting.keys import as_id, joined
+from agentambit.adapting.meaning import (
+    Screen,
+    asserted,
+    async_judge,
+    notice_without,
+    similar_notice,
+)
 from agentambit.adapting.memory import Memory
 from agentambit.adapting.notices import (
     PendingNotices,
@@ -89,6 +96,7 @@ __all__ = [
     "ScopeCache",
     "ScopeCaches",
     "ScopeView",
+    "Screen",
     "Shelf",
     "SimilarityBleeds",
     "Slot",
@@ -103,6 +111,8 @@ __all__ = [
     "are_paths",
     "as_file",
     "as_id",
+    "asserted",
+    "async_judge",
     "cached_per",
     "carry_acting",
     "check_stamp",
@@ -116,6 +126,7 @@ __all__ = [
     "level",
     "lines_with",
     "normalised",
+    "notice_without",
     "off_loop",
     "on_loop",
     "on_trace_event",
@@ -124,6 +135,7 @@ __all__ = [
     "refuse_foreign",
     "render",
     "require_landed",
+    "similar_notice",
     "stamp",
     "stored",
     "tag_of",

@@ -18,7 +18,7 @@ from agentambit.client.identity import Acting, acting, fresh_session
 from agentambit.client.workspace import SERVER_JUDGES, Workspace, is_url, log
 from agentambit.config.parse import check_namespace
 from agentambit.errors import InvalidInput
-from agentambit.meaning import JudgeLike
+from agentambit.meaning import Judge, JudgeLike
 from agentambit.model.config import DEFAULT_OPTIONS, Compare, NamespaceKind, Rule
 from agentambit.model.names import APP, DEFAULT, EXTERNAL, Scope, scope_ids
 from agentambit.model.requests import Caller, Mode
@@ -51,6 +51,7 @@ class Binding:
         short_lived: Set for a part that is made anew for each request. Such parts remember
             together whether they have served a named project or user.
         judge: Finds contradictions between statements, which turns `compare: meaning` on.
+        spare_judge: Supplies a judge for each write, where there is no other.
         **options: Changes to the default options of the namespace, such as `kind="state"`.
 
     Raises:
@@ -71,6 +72,7 @@ class Binding:
         wraps: bool = False,
         short_lived: bool = False,
         judge: JudgeLike | None = None,
+        spare_judge: Callable[[], Judge | None] | None = None,
         **options: Any,
     ) -> None:
         check_namespace(namespace)
@@ -102,7 +104,14 @@ class Binding:
             partial(self.workspace.operator, EXTERNAL, session_id=self._session)
         )
         self._memberships: Cache[tuple[Caller, str], tuple[Scope, Rule]] = Cache()
+        if spare_judge and self.workspace.judges:
+            self.workspace.judges.give_spare(namespace, spare_judge)
         self._start_judging(judge is not None, parent)
+
+    def use_judge(self, judge: JudgeLike) -> None:
+        """Take a `judge`, as if the constructor had been given it."""
+        self._judge = judge
+        self._start_judging(True, None)
 
     def _start_judging(self, is_given: bool, parent: Binding | None) -> None:
         workspace, namespace = self.workspace, self._namespace

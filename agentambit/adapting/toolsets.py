@@ -12,6 +12,7 @@ from agentambit.adapting.binding import Binding
 from agentambit.adapting.calls import NO_CALL, CallInfo, IdSource
 from agentambit.adapting.inheriting import InheritedBinding
 from agentambit.adapting.opening import WorkspaceLike
+from agentambit.meaning import JudgeLike
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox, ToolResult
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ class Toolset(Generic[T]):
         current_call: As for `Binding`.
         parent: Returns the binding that the tools take their workspace, project and user from.
         once: As for `InheritedBinding`.
+        judge_of: Turns a `judge=`, which may be the framework's chat model, into a binding's.
     """
 
     def __init__(
@@ -74,8 +76,9 @@ class Toolset(Generic[T]):
         current_call: Callable[[], CallInfo] = lambda: NO_CALL,
         parent: Callable[[], Binding | None] | None = None,
         once: bool = False,
+        judge_of: Callable[[Any], JudgeLike | None] = lambda judge: judge,
     ) -> None:
-        self._convert, self._namespace = convert, namespace
+        self._convert, self._namespace, self._judge_of = convert, namespace, judge_of
         self._current_call, self._parent, self._once = current_call, parent, once
 
     def memory_tools(
@@ -88,6 +91,7 @@ class Toolset(Generic[T]):
         namespaces: Iterable[str] = (),
         agent_id: str | None = None,
         tools: Iterable[Tool] = MEMORY_TOOLS,
+        judge: object = None,
     ) -> list[T]:
         """Give a model `ambit_get`, `ambit_set`, `ambit_list`, `ambit_history` and `ambit_resolve`.
 
@@ -103,15 +107,15 @@ class Toolset(Generic[T]):
             agent_id: Whom the tools act as. By default, the agent that calls them.
             tools: Other `agentambit.tools.Tool`s to convert instead, such as
                 `agentambit.documents.FILE_TOOLS`.
+            judge: Finds contradictions between the notes.
 
         Returns:
             The tools, in the framework's own form.
         """
 
         def bind(own: str, parent: Binding | None) -> Binding:
-            return Binding(
-                own, workspace, project_id, user_id, current_call=self._current_call, parent=parent
-            )
+            ids, judged_by = (own, workspace, project_id, user_id), self._judge_of(judge)
+            return Binding(*ids, current_call=self._current_call, parent=parent, judge=judged_by)
 
         named = (namespaces,) if isinstance(namespaces, str) else tuple(namespaces)
 
@@ -145,6 +149,7 @@ class Toolset(Generic[T]):
         *,
         namespace: str = knowledge.NAMESPACE,
         agent_id: str | None = None,
+        judge: object = None,
     ) -> list[T]:
         """Give a model `store_entity`, `relate_entities`, `remember`, `recall`, `request_approval`.
 
@@ -154,9 +159,12 @@ class Toolset(Generic[T]):
             user_id: Likewise.
             namespace: Where the graph is kept. It is declared on first use.
             agent_id: As for `memory_tools`.
+            judge: Finds contradictions between the episodes.
 
         Returns:
             The tools, in the framework's own form.
         """
         ids, tools = (workspace, project_id, user_id), knowledge.KNOWLEDGE_TOOLS
-        return self.memory_tools(*ids, namespace=namespace, agent_id=agent_id, tools=tools)
+        return self.memory_tools(
+            *ids, namespace=namespace, agent_id=agent_id, tools=tools, judge=judge
+        )

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from time import monotonic
 from typing import Any, TypeVar
 
+from agentambit._util.event_loop import only_loop
 from agentambit.errors import AmbitError, Unavailable, missing_extra
 from agentambit.meaning.judges import Judge, JudgeLike, as_judge
 from agentambit.model.values import printable
@@ -96,8 +97,10 @@ class Panel:
         # While one call hangs, later writes do not each wait for another.
         if earlier is None or earlier.done() or monotonic() > retry_at:
             self._overdue.pop(judge, None)
-            # A new thread has no context, so a framework does not take the call for its agent's.
-            threading.Thread(target=_fill, args=(answer, call), daemon=True).start()
+            # With no context, a framework does not take the call for its agent's.
+            threading.Thread(
+                target=only_loop().run, args=(_fill, answer, call), daemon=True
+            ).start()
             try:
                 answer.exception(limit)
             except TimeoutError:

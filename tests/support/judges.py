@@ -1,5 +1,6 @@
 """A scripted judge, for statements of the form "The <subject> is <value>."."""
 
+import json
 import re
 import zlib
 
@@ -44,3 +45,16 @@ class Scripted(Judge):
             raise ConnectionError("no route")
 
         self.during = fail
+
+
+def as_chat_model(prompt):
+    """What a chat model answers to a `ChatJudge`, if it judges as `conflict` does."""
+    pairs = [(n, json.loads(pair)) for n, pair in re.findall(r"(?m)^(\d+)\. (\{.*)$", prompt)]
+    clash = {n: conflict(str(pair["earlier"]), str(pair["new"])) for n, pair in pairs}
+    return "\n".join(f"{n}: {'contradicts' if found else 'other'}" for n, found in clash.items())
+
+
+def tells_both(prompt, **sides):
+    """Whether a notice in a prompt quotes each of these authors' texts."""
+    plain = prompt.replace("\\", "")
+    return all(f'"{author}" wrote "{text}"' in plain for author, text in sides.items())
