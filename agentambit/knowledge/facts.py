@@ -66,7 +66,7 @@ class Episode(Struct, frozen=True):
     recalls: int = 0
     """How often it has been recalled."""
     notice: str | None = None
-    """Text for a prompt, if it is disputed or has a pending change."""
+    """Text for a prompt, if it is disputed, contradicted or has a pending change."""
 
 
 class Node(Struct, frozen=True):

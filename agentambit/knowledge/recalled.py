@@ -32,10 +32,10 @@ class Recalled(Struct, frozen=True):
 
     @property
     def notice(self) -> str | None:
-        """The disputes and pending changes among what was found."""
+        """The disputes, contradictions and pending changes among what was found."""
         notices = [notice for entity in self.entities for notice in entity.notices]
         notices += [episode.notice for episode in self.episodes if episode.notice]
-        return "\n".join(notices) or None
+        return "\n".join(dict.fromkeys(notices)) or None
 
     def __str__(self) -> str:
         return "\n".join(self._lines()) or "Nothing is known about that."

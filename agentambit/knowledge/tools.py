@@ -28,7 +28,8 @@ class Property(Struct, forbid_unknown_fields=True):
 
 def _graph(box: Toolbox) -> Knowledge:
     namespace = box.namespace or NAMESPACE
-    box.provide(namespace, kind="state")  # writing its keys directly would break its index
+    # It is state, since writing its keys directly would break its index.
+    box.provide(namespace, kind="state", compare="meaning")
     return Knowledge(box.agent, namespace)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -27,13 +28,15 @@ from agentambit.policy.findings import Finding, author
 MOST_KEPT = 32
 """Contradictions on one entry."""
 _NO_AGENT = frozenset({APP, EXTERNAL})
+_IN_GRAPH = re.compile(r"kg/(entity|property|relation|episode|index)/")
 
 
 def group(rule: Rule, key: str, annotations: Json) -> str | None:
     """Name the entries of a scope that this one is compared with. None if it is with none.
 
     An app may keep apart, within one scope, what its readers must not see together: by the folders
-    of its own store, or in a way that its adapter names in an annotation.
+    of its own store, or in a way that its adapter names in an annotation. Of a knowledge graph,
+    only the episodes are statements.
     """
     if rule.for_key(key).compare is not Compare.MEANING:
         return None
@@ -42,6 +45,8 @@ def group(rule: Rule, key: str, annotations: Json) -> str | None:
         return named if isinstance(named, str) else None
     if rule.kind is NamespaceKind.STORE:
         return key.rpartition("/")[0]
+    if part := _IN_GRAPH.match(key):
+        return "" if part[1] == "episode" else None
     return "" if rule.kind in (None, NamespaceKind.MEMORY) else None
 
 

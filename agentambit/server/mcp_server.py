@@ -42,7 +42,8 @@ def toolbox(workspace: Workspace, agent: Agent, namespace: str | None) -> Toolbo
     box = Toolbox(agent, namespace, lambda: workspace.config.namespaces)
     if namespace is not None:  # it has to be declared already, so a typo creates nothing
         return box
-    return box._replace(provide=partial(workspace.declare, mode=Mode.IF_ABSENT, **DEFAULT_OPTIONS))
+    options = DEFAULT_OPTIONS | {"compare": "meaning"}  # the engine drops it if it has no judge
+    return box._replace(provide=partial(workspace.declare, mode=Mode.IF_ABSENT, **options))
 
 
 def _in_thread(work: Callable[[], ToolResult], writes: bool) -> Awaitable[ToolResult]:
