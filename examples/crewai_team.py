@@ -44,6 +44,10 @@ class ScriptedModel(BaseLLM):
             older, newer = re.search(r"id=(\S+)", user)[1], user.splitlines()[1]
             update = {"action": "update", "record_id": older, "new_content": newer}
             return json.dumps({"actions": [update], "insert_new": False})
+        if system.startswith("You compare notes"):  # Ambit asks whether two memories conflict
+            pairs = re.findall(r"(?m)^(\d+)\. (.*)", user)
+            clash = {n: "bullish" in pair and "neutral" in pair for n, pair in pairs}
+            return "\n".join(f"{n}: {'contradicts' if clash[n] else 'other'}" for n in clash)
         role = re.match(r"You are (\w+)", system)[1]
         prompts[role] = user
         return f"Final Answer: {VIEWS[role]}"

@@ -2,30 +2,15 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
-from typing import Any
-
 from crewai.memory.storage.backend import EmbeddingDimensionMismatchError
 from crewai.memory.types import embed_texts
-from crewai.memory.unified_memory import Memory
 
 from agentambit_crewai.call_context import CallContext
+from agentambit_crewai.calling import calling
 from agentambit_crewai.index import Wanted
-from agentambit_crewai.internals import CREWAI, Method, around
 from agentambit_crewai.records import packed, vector_of
 
 _BATCH = 100
-CREWAI.require(Memory, "_embedder")
-_searching: ContextVar[Memory | None] = ContextVar("agentambit.crewai.memory", default=None)
-
-
-@around(Memory, "recall", "_encode_batch")
-def _with_embedder(method: Method, memory: Memory, *args: Any, **kwargs: Any) -> Any:
-    token = _searching.set(memory)
-    try:
-        return method(memory, *args, **kwargs)
-    finally:
-        _searching.reset(token)
 
 
 def fit(context: CallContext, wanted: Wanted, width: int) -> None:
@@ -34,7 +19,7 @@ def fit(context: CallContext, wanted: Wanted, width: int) -> None:
         rows = index.misfits(width, wanted)
     if not rows:
         return
-    if (memory := _searching.get()) is None:
+    if (memory := calling.get().memory) is None:
         raise EmbeddingDimensionMismatchError(rows[0].width, width)
     for start in range(0, len(rows), _BATCH):
         found = context.fetch((row.key for row in rows[start : start + _BATCH]), peek=True)

@@ -14,7 +14,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from agentambit import Entry
-from agentambit_crewai.records import Link, Value, Vector, folder, parse
+from agentambit_crewai.records import Link, Value, Vector, folder, parse, team_folder
 
 CACHE_BYTES = 512 * 1024 * 1024
 _ROW_BYTES = 1000
@@ -37,21 +37,16 @@ class Indexed(Struct, gc=False):
     metadata: dict[str, Any]
     created_at: datetime
     private: bool
-    similar: dict[str, Link]
+    similar: dict[str, Link] = {}
     crew: str | None = None
+    group: str | None = None
+    placed: bool = False
     width: int = 0
 
     @classmethod
-    def of(
-        cls,
-        key: str,
-        value: Value | MemoryRecord,
-        version: int,
-        author: str,
-        similar: dict[str, Link],
-    ) -> Indexed:
+    def of(cls, key: str, value: Value | MemoryRecord, version: int, author: str) -> Indexed:
         described = value.categories, value.metadata, value.created_at, value.private
-        return cls(key, version, author, folder(value.scope), *described, similar)
+        return cls(key, version, author, folder(value.scope), *described)
 
 
 Wanted = Callable[[Indexed], bool]
@@ -105,6 +100,8 @@ class Index:
         self.rows: list[Indexed] = []
         self.puts = 0
         self.authors: Counter[str] = Counter()
+        self.ungrouped: set[str] = set()
+        """The keys whose entries lack the annotation that names their group."""
         self._positions: dict[str, int] = {}
         self._linked_from: defaultdict[str, set[str]] = defaultdict(set)
         self._ranked: tuple[bytes, int, Vector] | None = None
@@ -163,12 +160,18 @@ class Index:
         return self.unloaded
 
     def put(self, entry: Entry) -> None:
-        if (stored := parse(entry)) is not None:
-            row = Indexed.of(
-                entry.key, stored.value, entry.version, entry.agent_id, stored.notes.similar
-            )
-            row.crew = stored.notes.crew
-            self.add(row, stored.vector)
+        if (stored := parse(entry)) is None:
+            return
+        row, notes = (
+            Indexed.of(entry.key, stored.value, entry.version, entry.agent_id),
+            stored.notes,
+        )
+        row.crew, row.similar, row.placed = notes.crew, notes.similar, notes.placed
+        if not row.private:
+            row.group = notes.group if isinstance(notes.group, str) else team_folder(row.folder)
+        self.add(row, stored.vector)
+        if notes.group != (row.group or False):
+            self.ungrouped.add(row.key)
 
     def add(self, row: Indexed, vector: Vector) -> None:
         self.drop(row.key)
@@ -185,6 +188,7 @@ class Index:
     def drop(self, key: str) -> None:
         self.unloaded.pop(key, None)
         self._aside.pop(key, None)
+        self.ungrouped.discard(key)
         if (position := self._positions.pop(key, None)) is None:
             return
         for other in self.rows[position].similar:
@@ -206,7 +210,7 @@ class Index:
         self._lead.put(position, vector[: self.width // _LEAD])
 
     def partners(self, row: Indexed) -> Iterator[tuple[Indexed, Link]]:
-        """The memories paired with this one. A pair ends when either side changes."""
+        """The memories that a `Link` pairs with this one. A pair ends when either side changes."""
         for key, link in row.similar.items():
             if (other := self.row(key)) and other.version == link.version:
                 yield other, link

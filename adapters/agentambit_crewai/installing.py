@@ -20,9 +20,9 @@ from agentambit_crewai import (
     replays,  # noqa: F401 (these two take effect by being imported)
     tool_cache,  # noqa: F401
 )
+from agentambit_crewai.calling import JudgeSource, judge_of, memorys_model
 from agentambit_crewai.flow_stores import stock_path
 from agentambit_crewai.flows import AmbitFlowPersistence
-from agentambit_crewai.pairing import Judge
 from agentambit_crewai.runtime import current_call
 from agentambit_crewai.storage import AmbitStorage
 
@@ -34,7 +34,7 @@ def install(
     project_id: IdSource = None,
     user_id: IdSource = None,
     *,
-    judge: Judge | None = None,
+    judge: JudgeSource = None,
     similarity: float = STRONG,
 ) -> AmbitStorage:
     """Put Ambit behind every crew and Flow: memory, Knowledge, Flow state and the tool cache.
@@ -46,14 +46,23 @@ def install(
         workspace: A `Workspace`, a folder or a server's URL. By default, the nearest one.
         project_id: The project, or a function that returns it and may take the kickoff's inputs.
         user_id: The end user, likewise. `acting_as` overrides both.
-        judge: Given two similar memories' texts, says whether they conflict. By default all do.
-        similarity: The score from which two agents' memories are compared.
+        judge: Finds contradictions between memories. It may be a CrewAI `LLM`. With no other, the
+            model of the `Memory` that is saving does.
+        similarity: The score from which two agents' memories are flagged until they are judged.
 
     Returns:
         The storage behind `memory=True`.
     """
     ids = namespaces.MEMORIES, workspace, project_id, user_id
-    installed.binding = binding = Binding(*ids, current_call=current_call, kind="state")
+    judge = judge_of(judge)
+    installed.binding = binding = Binding(
+        *ids,
+        current_call=current_call,
+        judge=judge,
+        spare_judge=memorys_model,
+        kind="state",
+        compare="meaning",
+    )
     opened = binding.workspace
 
     @cache

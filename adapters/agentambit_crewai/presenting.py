@@ -6,55 +6,66 @@ from collections.abc import Collection, Iterable, Mapping
 
 from crewai.memory.types import MemoryRecord
 
-from agentambit import AmbitError
-from agentambit.adapting import Binding, Cache
+from agentambit import AmbitError, Entry
+from agentambit.adapting import Binding, Cache, notice_without, similar_notice
 from agentambit.model.config import OnContestedRead
 from agentambit_crewai.call_context import CallContext
-from agentambit_crewai.index import Indexed
-from agentambit_crewai.pairing import MOST_PARTNERS, notice
-from agentambit_crewai.records import NOTICE, Stored
+from agentambit_crewai.records import NOTICE, Link, Stored, folder
 from agentambit_crewai.runtime import Activity
 
 WITHHELD = "WITHHELD: agents may disagree about this memory, and nobody has settled it."
 _MOST_KEYS = 1000
+_MOST_LINKS = 5
 
 
 def present(context: CallContext, found: Mapping[str, Stored], within: str) -> list[MemoryRecord]:
     """A notice quotes only memories in the folder `within`, which the reader could recall too."""
+    linked = {key: _linked(context, key) for key in found}
+    rivals = {key: _rivals(stored.entry) for key, stored in found.items()}
+    others = {other for each in (*linked.values(), *rivals.values()) for other in each}
+    known = {**found, **context.fetch(sorted(others - found.keys()), peek=True)}
+    withheld = {key for key, stored in known.items() if _is_withheld(context, stored.entry)}
 
-    def hides(key: str) -> bool:
-        return context.cache.rule.for_key(key).on_contested_read is OnContestedRead.BLOCK
-
-    with context.cache.view() as index:
-
-        def is_withheld(row: Indexed) -> bool:
-            return hides(row.key) and any(link.contested for _, link in index.partners(row))
-
-        rows = list(filter(None, map(index.row, found)))
-        withheld = {row.key for row in rows if is_withheld(row)}
-        pairs = {row.key: [o for o, _ in index.partners(row) if not is_withheld(o)] for row in rows}
-    partners = {
-        key: [row.key for row in pair if row.folder.startswith(within)][:MOST_PARTNERS]
-        for key, pair in pairs.items()
-    }
-    unread = {other for others in partners.values() for other in others} - found.keys()
-    known = {**found, **(context.fetch(sorted(unread)) if unread else {})}
+    def is_shown(key: str) -> bool:
+        value = known[key].value if key in known and key not in withheld else None
+        return bool(value and not value.private and folder(value.scope).startswith(within))
 
     records = []
     for key, stored in found.items():
         record = stored.record()
-        others = [known[other] for other in partners.get(key, ()) if other in known]
-        notices = filter(None, [stored.entry.notice, notice([stored, *others]) if others else None])
+        notices = [notice_without(stored.entry, {k for k in rivals[key] if not is_shown(k)})]
+        for other in [k for k in linked[key] if is_shown(k) and k not in rivals[key]][:_MOST_LINKS]:
+            notices.append(
+                similar_notice(*((s.entry, s.value.content) for s in (stored, known[other])))
+            )
         if key in withheld:
             record.content, record.metadata = WITHHELD, {}
-        elif told := "\n".join(notices):
+        elif told := "\n".join(filter(None, notices)):
             record.metadata = {**record.metadata, NOTICE: told}
         records.append(record)
     return records
 
 
+def _rivals(entry: Entry) -> set[str]:
+    sides = (side for each in entry.contradictions for side in (each.earlier, each.later))
+    return {side.key for side in sides} - {entry.key}
+
+
+def _linked(context: CallContext, key: str) -> dict[str, Link]:
+    with context.cache.view() as index:
+        row = index.row(key)
+        return {other.key: link for other, link in index.partners(row)} if row else {}
+
+
+def _is_withheld(context: CallContext, entry: Entry) -> bool:
+    return context.cache.rule.for_key(entry.key).on_contested_read is OnContestedRead.BLOCK and (
+        any(each.disputed for each in entry.contradictions)
+        or any(link.contested for link in _linked(context, entry.key).values())
+    )
+
+
 class Handled:
-    """The memories that each run has found or saved, which a later memory may be paired with."""
+    """The memories that each run has found or saved, which a later memory may contradict."""
 
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
@@ -79,11 +90,10 @@ class Handled:
     def due(self, context: CallContext, prompt: str, readers: Collection[str]) -> list[str]:
         """The notices of those that the `readers` have had, or whose text the `prompt` holds."""
         run = self._runs.get(context.call.history(self._binding) or "") or {}
-        with context.cache.view() as index:
-            rows = filter(None, map(index.row, list(run)))
-            paired = [row.key for row in rows if any(index.partners(row))]
         notices = []
-        for key, stored in context.fetch(paired, peek=True).items():
+        for key, stored in context.fetch(list(run), peek=True).items():
+            if not (stored.entry.contradictions or _linked(context, key)):
+                continue
             within, had = run.get(key) or (None, frozenset())
             if within and (had.intersection(readers) or stored.value.content in prompt):
                 (record,) = present(context, {key: stored}, within)

@@ -25,16 +25,18 @@ class VectorQuery(NamedTuple):
     wanted: Wanted
     limit: int
     min_score: float
+    peek: bool = False
+    """Whether it is too early to say that the hits have been read."""
 
 
 def nearest(context: CallContext, query: VectorQuery) -> Scored:
-    """The hits count as read. One that has gone meanwhile is replaced by the next best."""
+    """A hit that has gone meanwhile is replaced by the next best."""
     fit(context, query.wanted, len(query.vector))
     while True:
         with context.cache.view() as index:
             hits = index.nearest(query.vector, query.wanted, query.limit)
         hits = [hit for hit in hits if hit[1] >= query.min_score]
-        found = context.fetch(row.key for row, _ in hits)
+        found = context.fetch((row.key for row, _ in hits), peek=query.peek)
         stale = [
             row.key
             for row, _ in hits

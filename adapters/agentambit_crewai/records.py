@@ -18,7 +18,7 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from agentambit import Entry, InvalidInput
-from agentambit.adapting import Position
+from agentambit.adapting import GROUP
 
 log = logging.getLogger("agentambit")
 
@@ -39,7 +39,7 @@ class Value(Struct, omit_defaults=True):
 
 
 class Link(Struct, frozen=True):
-    """To the version of another agent's memory that this one is nearly the same as."""
+    """To the version of a similar memory, in a workspace from before `compare: meaning`."""
 
     version: int
     contested: bool
@@ -52,8 +52,10 @@ class Notes(Struct, omit_defaults=True):
     similar: dict[str, Link] = {}
     crew: str | None = None
     """The crew that saved it, since crews can share a folder."""
-    turn: Position | None = None
-    """The run and the conversation that it was saved in, if it was in one."""
+    group: str | bool | None = msgspec.field(default=None, name=GROUP)
+    """The folder within which it is compared, or False for none."""
+    placed: bool = False
+    """Whether a `Memory` named that folder."""
 
 
 class Stored(Struct):
@@ -114,6 +116,7 @@ def notes_of(record: MemoryRecord, vector: Vector) -> dict[str, Any]:
         "importance": record.importance,
         "last_accessed": naive_utc(record.last_accessed).isoformat(),
         "vector": packed(vector),
+        **({GROUP: False} if record.private else {}),
     }
 
 

@@ -25,18 +25,19 @@ from agentambit.adapting import (
     Memory,
     Row,
     ScopeCaches,
+    Screen,
     WorkspaceLike,
     collect_notices,
     off_loop,
 )
-from agentambit.model.config import OnContention
 from agentambit.tools import explain
 from agentambit_crewai import installed, namespaces
 from agentambit_crewai.call_context import CallContext
+from agentambit_crewai.calling import JudgeSource, calling, judge_of, memorys_model
+from agentambit_crewai.comparing import Comparer, group_older
 from agentambit_crewai.index import CACHE_BYTES, Index, Indexed, Wanted
 from agentambit_crewai.installed import Tenant
 from agentambit_crewai.notices import deliver
-from agentambit_crewai.pairing import Judge, Pairing
 from agentambit_crewai.presenting import WITHHELD, FailedListing, Handled, as_hit, present
 from agentambit_crewai.ranking import OwnRanking, VectorQuery, nearest
 from agentambit_crewai.records import (
@@ -56,7 +57,7 @@ from agentambit_crewai.runtime import (
 )
 from agentambit_crewai.shelf import BackendShelf
 from agentambit_crewai.wrapping import ExistingRecords, Ranking, WrappedRanking
-from agentambit_crewai.writing import RecordWriter
+from agentambit_crewai.writing import RecordWriter, refuses
 
 log = logging.getLogger("agentambit")
 
@@ -75,8 +76,9 @@ class AmbitStorage(StorageBackend):
         wraps: A backend that is kept up to date, and answers searches.
         imports: A backend that only has its records copied in.
         namespace: Where the memories are kept. It is declared on first use.
-        judge: Given two similar memories' texts, says whether they conflict. By default all do.
-        similarity: The score from which two agents' memories are compared.
+        judge: Finds contradictions between memories. It may be a CrewAI `LLM`. With no other, the
+            model of the `Memory` that is saving does.
+        similarity: The score from which two agents' memories are flagged until they are judged.
     """
 
     def __init__(
@@ -88,7 +90,7 @@ class AmbitStorage(StorageBackend):
         wraps: StorageBackend | None = None,
         imports: StorageBackend | None = None,
         namespace: str = namespaces.MEMORIES,
-        judge: Judge | None = None,
+        judge: JudgeSource = None,
         similarity: float = STRONG,
     ) -> None:
         if not 0 < similarity <= 1:
@@ -98,14 +100,23 @@ class AmbitStorage(StorageBackend):
             raise InvalidInput("give wraps or imports one CrewAI backend, such as LanceDBStorage()")
         # A tool that read memories by key would get around their folders and `private` flag.
         ids, parent = (namespace, workspace, project_id, user_id), installed.parent()
+        judge = judge_of(judge)
         self._binding = binding = Binding(
-            *ids, current_call=current_call, parent=parent, wraps=wraps is not None, kind="state"
+            *ids,
+            current_call=current_call,
+            parent=parent,
+            wraps=wraps is not None,
+            judge=judge,
+            spare_judge=memorys_model,
+            kind="state",
+            compare="meaning",
         )
         self.workspace = binding.workspace
         self._handled = Handled(binding)
         deliver(self)
         self._caches = ScopeCaches(Index, CACHE_BYTES)
-        self._pairing = Pairing(similarity, judge, binding.notices)
+        is_remote = self.workspace.judges is None
+        self._comparer = Comparer(similarity, Screen(judge) if judge and is_remote else None)
         shelf = BackendShelf(backends[0], binding) if backends else None
         self._wraps, self._memory = wraps, Memory(binding, None if wraps is None else shelf)
         guard = self._memory.guard or (Guard(binding, shelf) if shelf else None)
@@ -130,6 +141,7 @@ class AmbitStorage(StorageBackend):
         self._ranking.settle(context)
         if self._existing:
             self._existing.offer(context)
+        group_older(context)
         return context
 
     # Writing
@@ -143,7 +155,7 @@ class AmbitStorage(StorageBackend):
             context = self._context(call, {record.id for record in records})
             self._own.bleeds.note_scope(context.scope)
             for record in records if call.agent_id else ():
-                within = team_folder(self._reach.get(call.save or "") or folder(record.scope))
+                within = calling.get().group or team_folder(folder(record.scope))
                 self._handled.note(call, [record.id], within, had=True)
             self._writer(context).save(records)
         except AmbitError as error:
@@ -194,14 +206,14 @@ class AmbitStorage(StorageBackend):
     def touch_records(self, record_ids: list[str]) -> None:
         """Note that the memories with these `record_ids` have just been recalled."""
         agent = self._binding.handle()
-        self._pairing.note_shown(agent, record_ids)
+        agent.entries(self._binding.namespace, keys=record_ids)  # the search only peeked
         self._handled.note(current_activity(), record_ids, None, had=True)
         now = {"last_accessed": naive_utc(self.workspace.now()).isoformat()}
         agent.annotate(self._binding.namespace, dict.fromkeys(record_ids, now))
 
     def _writer(self, context: CallContext) -> RecordWriter:
         reach = self._reach.get(context.call.save) if context.call.save else None
-        return RecordWriter(context, self._memory, self._pairing, self._ranking, reach)
+        return RecordWriter(context, self._memory, self._comparer, self._ranking, reach)
 
     # Searching
 
@@ -225,6 +237,9 @@ class AmbitStorage(StorageBackend):
             return self._own_candidates(self._context(call), query)
         try:
             context = self._context(call)
+            # A recall finds more than it returns, and then names those to `touch_records`.
+            memory = calling.get().memory
+            query = query._replace(peek=memory is not None and not memory.read_only)
             scored = self._ranking.search(context, query)
             records = self._present(context, [stored for stored, _ in scored], root or within)
         except AmbitError as error:
@@ -237,8 +252,8 @@ class AmbitStorage(StorageBackend):
     def _own_candidates(self, context: CallContext, query: VectorQuery) -> Hits:
         """Consolidation may rewrite, delete or defer to whatever it is shown."""
         # The new memory has no key yet, and gets a random one.
-        refusing = context.cache.rule.on_contention in (OnContention.BLOCK, OnContention.HOLD)
-        if refusing and self._pairing.near(context, query.vector, team_folder(query.within)):
+        rule = context.cache.rule
+        if refuses(rule) and self._comparer.has_rivals(context, query.vector, query.within):
             return []  # it would delete an old memory in favour of one that is then refused
 
         def wanted(row: Indexed) -> bool:
@@ -254,7 +269,6 @@ class AmbitStorage(StorageBackend):
     def _present(
         self, context: CallContext, found: Sequence[Stored], within: str
     ) -> list[MemoryRecord]:
-        self._pairing.note_read(context, (stored.entry for stored in found))
         by_key = {stored.entry.key: stored for stored in found}
         self._handled.note(context.call, by_key, within, had=False)
         return present(context, by_key, within)

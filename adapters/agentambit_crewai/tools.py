@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, PrivateAttr, WithJsonSchema, create_model
 from agentambit.adapting import BoundTool, Toolset, off_loop
 from agentambit.tools import Tool
 from agentambit_crewai import installed, namespaces
+from agentambit_crewai.calling import judge_of
 from agentambit_crewai.notices import tool_call
 
 
@@ -56,6 +57,8 @@ def _arguments(tool: Tool) -> type[BaseModel]:
     return create_model(tool.name, **fields)
 
 
-_toolset = Toolset(AmbitTool, namespaces.NOTES, tool_call, installed.parent, once=True)
+_toolset = Toolset(
+    AmbitTool, namespaces.NOTES, tool_call, installed.parent, once=True, judge_of=judge_of
+)
 memory_tools, knowledge_tools = _toolset.memory_tools, _toolset.knowledge_tools
 seat_tools = _toolset.seat_tools

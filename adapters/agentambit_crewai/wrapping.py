@@ -12,7 +12,7 @@ from agentambit.model.names import Scope
 from agentambit_crewai.call_context import CallContext
 from agentambit_crewai.index import Indexed
 from agentambit_crewai.ranking import OwnRanking, Scored, VectorQuery
-from agentambit_crewai.records import as_path, parse
+from agentambit_crewai.records import as_path
 from agentambit_crewai.shelf import BackendShelf
 
 _QUICK_SCAN_SEC = 0.2
@@ -91,7 +91,7 @@ class WrappedRanking:
                 )
             rows = [self._shelf.row(record, score) for record, score in hits]
             for row, (record, _) in zip(rows, hits, strict=True):
-                if query.wanted(Indexed.of(record.id, record, 0, "", {})):
+                if query.wanted(Indexed.of(record.id, record, 0, "")):
                     permitted.add(row.slot.path)
             return rows
 
@@ -99,10 +99,11 @@ class WrappedRanking:
             return context.agent if path in permitted else None
 
         with collect_notices():  # each record carries its own
-            found = self._guard.search(reader, find, min(query.limit, matching or 1))
+            rows = self._guard.candidates(reader, find, min(query.limit, matching or 1))
         context.cache.follow(context.agent)
-        hits = ((parse(hit.entry), hit.row.score or 0.0) for hit in found)
-        return [(stored, score) for stored, score in hits if stored]
+        scores = {row.slot.path.partition("/")[2]: row.score or 0.0 for row in rows}
+        found = context.fetch(scores, peek=query.peek)
+        return [(stored, scores[key]) for key, stored in found.items()]
 
 
 Ranking = OwnRanking | WrappedRanking

@@ -5,31 +5,27 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from uuid import uuid4
 
-import msgspec
 from crewai.memory.storage.backend import EmbeddingDimensionMismatchError
 from crewai.memory.types import MemoryRecord
 
 from agentambit import Blocked, Kind, Receipt, VersionConflict
-from agentambit.adapting import APP, EXTERNAL, Memory, Position, Write
+from agentambit.adapting import APP, EXTERNAL, Memory, Write
+from agentambit.model.config import OnContention, Rule
 from agentambit.model.values import encode, same
 from agentambit_crewai.call_context import CallContext
+from agentambit_crewai.comparing import Comparer
 from agentambit_crewai.index import Indexed, Wanted
-from agentambit_crewai.pairing import Pairing
-from agentambit_crewai.records import (
-    Link,
-    Stored,
-    folder,
-    notes_of,
-    team_folder,
-    value_of,
-    vector_of,
-)
+from agentambit_crewai.records import Stored, notes_of, value_of, vector_of
 from agentambit_crewai.wrapping import Ranking
 
 _DELETES_PER_COMMIT = 500
 _SAME_TEXT = 0.99
 _SAID = "content", "source", "private"
 """What the app says of a memory. A model may fill in the rest, differently each time."""
+
+
+def refuses(rule: Rule) -> bool:
+    return rule.on_contention in (OnContention.BLOCK, OnContention.HOLD)
 
 
 class _Draft:
@@ -41,8 +37,6 @@ class _Draft:
         self.value = value_of(record)
         self.json = encode(self.value)
         self.notes = notes_of(record, self.vector)
-        self.near: list[Indexed] = []
-        self.links: dict[str, Link] = {}
 
     @property
     def changes_scores_only(self) -> bool:
@@ -57,47 +51,43 @@ class RecordWriter:
         self,
         context: CallContext,
         memory: Memory,
-        pairing: Pairing,
+        comparer: Comparer,
         ranking: Ranking,
         reach: str | None,
     ) -> None:
         self._context, self._memory, self._reach = context, memory, reach
-        self._pairing, self._ranking = pairing, ranking
+        self._comparer, self._ranking = comparer, ranking
 
     def save(self, records: Sequence[MemoryRecord]) -> None:
         """A memory that the policy refuses costs the rest of its batch nothing."""
         context = self._context
         with context.cache.view() as index:
-            puts = index.puts
             known = [record.id for record in records if index.row(record.id)]
         stored = context.fetch(known, peek=True)
         drafts = [self._draft(record, stored.get(record.id)) for record in records]
         self._require_one_width(drafts)
 
-        accepted, refusals = [], []
+        together: list[_Draft] = []
+        alone: list[_Draft] = []
         for draft in drafts:
             if twin := self._seeded_before(draft):
                 draft.record.id = twin  # `remember` returns this record
-                continue
-            if draft.changes_scores_only:
+            elif draft.changes_scores_only:
                 self._memory.annotate(draft.record.id, draft.notes, context.agent)
-                continue
+            elif not context.by_app and refuses(context.cache.rule.for_key(draft.record.id)):
+                alone.append(draft)
+            else:
+                together.append(draft)
+        refusals = []
+        for batch in filter(None, [together, *([draft] for draft in alone)]):
             try:
-                draft.near = self._near(draft)
-                draft.links = self._pairing.links(context, draft.record, draft.near)
-                accepted.append(draft)
+                self._land([self._stage(draft) for draft in batch])
             except Blocked as refusal:
                 refusals.append(refusal)
-        receipts = self._land([self._stage(draft) for draft in accepted])
-        author = context.agent.agent_id
-        with context.cache.view() as index:
-            index.unloaded |= {each.record.id: author for each in accepted if not each.before}
-        if not context.by_app:
-            context.cache.follow(context.agent, lambda index: index.can_wait(author, ()))
+                continue
+            new = {draft.record.id: context.agent.agent_id for draft in batch if not draft.before}
             with context.cache.view() as index:
-                raced = index.puts > puts
-            if raced:
-                refusals += filter(None, map(self._after_race, accepted, receipts))
+                index.unloaded |= new
         if refusals:
             raise refusals[0]
 
@@ -132,49 +122,21 @@ class RecordWriter:
         if len(distinct) > 1:
             raise EmbeddingDimensionMismatchError(*distinct[:2])
 
-    def _near(self, draft: _Draft) -> list[Indexed]:
-        if draft.record.private:
-            return []
-        within = team_folder(self._reach or folder(draft.record.scope))
-        near = self._pairing.near(self._context, draft.vector, within)
-        return [row for row in near if row.key != draft.record.id]
-
     def _stage(self, draft: _Draft) -> Write:
         context = self._context
-        notes = draft.notes | ({"similar": msgspec.to_builtins(draft.links)} if draft.links else {})
+        facts = self._comparer.facts(context, draft.record, draft.vector, draft.before)
+        notes = draft.notes | facts.notes
         if crew := (draft.before.notes.crew if draft.before else context.call.crew):
             notes["crew"] = crew
-        if context.call.run and context.call.conversation:
-            turn = Position(context.call.run, context.call.conversation)
-            notes["turn"] = msgspec.to_builtins(turn)
         return context.agent.stage(
             context.path(draft.record.id),
             draft.value,
             Kind.RESOLVE if context.by_app and draft.before else Kind.SET,
             keep_ttl=True,
             annotations=notes,
+            near=facts.near,
+            similar=facts.similar,
         )
-
-    def _after_race(self, draft: _Draft, receipt: Receipt) -> Blocked | None:
-        """Look again, for a teammate's memory that landed while this one was being checked."""
-        context, key = self._context, draft.record.id
-        weighed = {(row.key, row.version) for row in draft.near}
-        late = [row for row in self._near(draft) if (row.key, row.version) not in weighed]
-        try:
-            links = self._pairing.links(context, draft.record, late)
-        except Blocked as refusal:
-            entry = draft.before.entry if draft.before else None
-            value, notes = (entry.value, entry.annotations) if entry else (None, None)
-            kind = Kind.SET if entry else Kind.DELETE
-            undo = context.agent.stage(
-                context.path(key), value, kind, receipt.version, keep_ttl=True, annotations=notes
-            )
-            self._land([undo])
-            return refusal
-        if links:
-            similar = msgspec.to_builtins(draft.links | links)
-            context.agent.annotate(context.namespace, {key: {"similar": similar}})
-        return None
 
     def delete(self, wanted: Wanted, named: Collection[str] | None) -> int:
         """An agent removes a teammate's memory only by naming it, and never in consolidation."""

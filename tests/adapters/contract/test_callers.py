@@ -209,7 +209,8 @@ def test_first_use_declares_the_namespace_that_the_manual_shows(adapter, file_ws
         closed |= {"kind": "store"} if namespace == "langgraph" else {}
         if adapter.holds_documents and namespace == adapter.namespace:
             closed |= {"merge": True, "on_bleed": "log"}
-        assert declared(file_ws.location)[namespace] == DEFAULT_POLICY | closed
+        judged = {"compare": "meaning"} if namespace == "crewai" else {}  # its memory has a model
+    assert declared(file_ws.location)[namespace] == DEFAULT_POLICY | closed | judged
 
 
 @each_adapter()

@@ -46,7 +46,7 @@ def test_memory_true_records_one_contention_across_agents_paths(ws):
     assert_told_of_both(script.prompts["tony"])
     [violation] = ws.violations()
     assert (violation.type, violation.reason) == ("contention", "similar")
-    assert [(party.agent_id, party.value["content"]) for party in violation.parties] == [
+    assert [(party.agent_id, party.value) for party in violation.parties] == [
         ("warren", BULLISH),
         ("qin", NEUTRAL),
     ]
@@ -233,6 +233,7 @@ def test_the_example_shows_both_faults_and_both_fixes():
     assert "tony's prompt in project beta holds: neutral\n" in stock
     assert "tony's prompt in project alpha holds: bullish, neutral\n" in ambit
     assert "tony's prompt in project beta holds: nothing\n" in ambit
+    assert "NOTE: a newer memory contradicts an older one." in ambit
 
 
 def test_scoped_and_sliced_views_keep_to_their_paths(storage):

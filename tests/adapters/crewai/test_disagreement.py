@@ -144,38 +144,17 @@ def test_overwriting_a_teammates_memory_unread_is_a_dispute(storage):
     assert [each.reason for each in storage.workspace.violations()] == ["window"]
 
 
-@pytest.mark.parametrize("action", ["emit", "block"])
-def test_a_race_between_two_saves_is_caught(action, file_ws):
-    rival = governed(file_ws, on_contention=action)
-    save(rival, "ivo", "BTC is a coin")
-
-    def judge(earlier, new):  # runs between qin's check and qin's commit
-        if earlier == "BTC is a coin":
-            save(AmbitStorage(file_ws, judge=lambda *_: False), "warren", BULLISH)
-        return earlier == BULLISH
-
-    racer = AmbitStorage(file_ws, judge=judge)
-    if action == "block":
-        with pytest.raises(Blocked):
-            save(racer, "qin", NEUTRAL)
-        assert NEUTRAL not in contents(rival)
-    else:
-        save(racer, "qin", NEUTRAL)
-        assert NEUTRAL in notices(rival)[BULLISH]
-    assert len(file_ws.violations()) == 1
-
-
 @pytest.mark.parametrize("action", ["block", "hold"])
 def test_a_refusal_costs_neither_the_batch_nor_an_older_memory(action, file_ws):
     storage = governed(file_ws, on_contention=action)
-    save(AmbitStorage(file_ws, judge=lambda *_: False), "qin", "BTC is a coin")
-    save(AmbitStorage(file_ws, judge=lambda *_: False), "warren", BULLISH)
+    save(storage, "qin", "BTC is a coin")
+    save(AmbitStorage(file_ws, similarity=1), "warren", BULLISH)
     with acting_as(agent_id="qin"):
         with pytest.raises(Blocked) as refusal:
             storage.save([record(NEUTRAL), record("GOLD is flat")])
         with pytest.raises(Blocked):
             Script("delete").memory(storage).remember(NEUTRAL)
-    assert [entry.value["content"] for entry in refusal.value.missed] == [BULLISH]
+    assert refusal.value.violation.parties[0].value == BULLISH
     assert contents(storage) == ["BTC is a coin", BULLISH, "GOLD is flat"]
 
 
@@ -224,5 +203,5 @@ def test_a_judge_that_could_never_say_no_is_refused(file_ws):
         return False
 
     for unusable in (judge, "gpt-4o"):
-        with pytest.raises(InvalidInput, match="judge takes a plain function"):
+        with pytest.raises(InvalidInput, match="a plain function"):
             AmbitStorage(file_ws, judge=unusable)
