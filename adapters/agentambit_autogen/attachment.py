@@ -23,6 +23,7 @@ from agentambit.adapting import (
 )
 from agentambit.model.names import check_name
 from agentambit_autogen.checkpoints import STAMP, Checkpoints, check_shape
+from agentambit_autogen.judging import JudgeSource, judge_of
 from agentambit_autogen.members import Member, Runner, forget, members
 from agentambit_autogen.state_delta import State
 from agentambit_autogen.tenants import HOOKS, TENANT, memories_of, name_ungoverned
@@ -43,6 +44,7 @@ async def attach(
     name: str | None = None,
     *,
     namespace: str = NAMESPACE,
+    judge: JudgeSource = None,
 ) -> Attached:
     """Restore the state of a team or agent, and save it after each run. Returns its argument.
 
@@ -56,6 +58,7 @@ async def attach(
         session_id: The conversation, likewise. State is restored only for a named one.
         name: Tells apart the teams of one session. By default, the team's own name.
         namespace: Where the state is kept. It is declared on first use.
+        judge: As for `AmbitMemory`, for each of the members' that has none of its own.
 
     Raises:
         InvalidInput: If it is running, or its saved state is of other participants.
@@ -75,7 +78,7 @@ async def attach(
     attachment.enrol_members()
     name_ungoverned(attachment.members)
     for memory in memories_of(attachment.members):
-        await memory._join(*binding.heir)
+        await memory._join(*binding.heir, judge_of(judge))
     # Ids that come from a function, or from a later `acting_as`, are first asked for at the run.
     ids = (project_id, user_id, session_id, *acting()[1:])
     if any(ids) and not any(map(callable, ids)):

@@ -18,6 +18,7 @@ from autogen_core.memory import (
     UpdateContextResult,
 )
 from autogen_core.model_context import ChatCompletionContext
+from autogen_core.models import ChatCompletionClient
 
 from agentambit import Agent, AmbitError, Entry, InvalidInput, acting_as, adapting
 from agentambit.adapting import (
@@ -26,6 +27,7 @@ from agentambit.adapting import (
     CallInfo,
     Ids,
     IdSource,
+    JudgeLike,
     Row,
     Toolset,
     WorkspaceLike,
@@ -38,6 +40,7 @@ from agentambit.model.names import digest, new_id
 from agentambit.tools import explain
 from agentambit_autogen.contents import NOTE, as_json, from_value, shown, to_value
 from agentambit_autogen.internals import kinds_of
+from agentambit_autogen.judging import JudgeSource, judge_of
 from agentambit_autogen.mem0_shelf import MEM0, Mem0Shelf
 from agentambit_autogen.prompt import Overlay
 from agentambit_autogen.seeds import Seed, Seeds
@@ -52,6 +55,7 @@ _Found = tuple[Entry, float | None]
 
 class AmbitMemoryConfig(BindingConfig):
     wraps: ComponentModel | None = None
+    judge: ComponentModel | None = None
     limit: int
     max_chars: int
 
@@ -68,6 +72,7 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         user_id: The end user, likewise.
         limit: The most memories that a model is shown.
         max_chars: The room that they have together.
+        judge: Finds contradictions between memories. It may be a model client.
     """
 
     component_type = "memory"
@@ -85,6 +90,7 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         user_id: IdSource = None,
         limit: int = 50,
         max_chars: int = 12_000,
+        judge: JudgeSource = None,
     ) -> None:
         if wraps is not None and not isinstance(wraps, Memory):
             raise InvalidInput(f"wraps takes an AutoGen Memory, not {type(wraps).__name__}")
@@ -93,7 +99,10 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         refuse_context_functions(project_id=project_id, user_id=user_id)
         ids = namespace, workspace, project_id, user_id
         self._seeds = Seeds()
-        self._binding = Binding(*ids, current_call=self._current_call, wraps=wraps is not None)
+        self._binding = Binding(
+            *ids, current_call=self._current_call, wraps=wraps is not None, judge=judge_of(judge)
+        )
+        self._judge = judge
         shelf = Mem0Shelf if MEM0 in kinds_of(wraps) else MemoryShelf
         self._shelf = None if wraps is None else shelf(wraps, self._binding)
         self._memory = adapting.Memory(self._binding, self._shelf)
@@ -182,8 +191,12 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         """
         return self._memory.purge()
 
-    async def _join(self, project_id: str | None, user_id: str | None) -> None:
-        """Called by `attach`, with the ids that it was given as constants."""
+    async def _join(
+        self, project_id: str | None, user_id: str | None, judge: JudgeLike | None
+    ) -> None:
+        """Called by `attach`, with its judge and the ids that it was given as constants."""
+        if judge is not None and self._judge is None:
+            await off_loop(self._binding.use_judge, judge)
         join = partial(self._seeds.join, self._memory, self._agent_id, project_id, user_id)
         await self._off_loop(join)
         # So that a call which names nobody is refused once these ids stop being the only ones.
@@ -264,7 +277,9 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         return [(entry, None) for entry in reversed(newest)]
 
     def _to_config(self) -> AmbitMemoryConfig:
+        client = self._judge if isinstance(self._judge, ChatCompletionClient) else None
         return AmbitMemoryConfig(
+            judge=client.dump_component() if client else None,
             wraps=self._shelf.memory.dump_component() if self._shelf else None,
             limit=self._limit,
             max_chars=self._max_chars,
@@ -275,7 +290,8 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
     @classmethod
     def _from_config(cls, config: AmbitMemoryConfig) -> Self:
         wraps = Memory.load_component(config.wraps) if config.wraps else None
-        return cls(wraps=wraps, **config.model_dump(exclude={"wraps"}))
+        judge = ChatCompletionClient.load_component(config.judge) if config.judge else None
+        return cls(wraps=wraps, judge=judge, **config.model_dump(exclude={"wraps", "judge"}))
 
 
 def _of_content(function: Callable[[MemoryContent], T] | None) -> Callable[[Row], T] | None:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from agentambit import AmbitError
 from agentambit.adapting import Binding, BoundTool, Toolset
 from agentambit.tools import Tool
+from agentambit_autogen.judging import judge_of
 from agentambit_autogen.turns import current_call
 
 NAMESPACE = "autogen-memory"
@@ -84,6 +85,6 @@ class AmbitTool(BaseTool[_Arguments, str], Component[AmbitToolConfig]):  # type:
         return toolset.memory_tools(tools=tools, **config.model_dump(exclude={"function"}))[0]
 
 
-_toolset = Toolset(AmbitTool, NAMESPACE, current_call)
+_toolset = Toolset(AmbitTool, NAMESPACE, current_call, judge_of=judge_of)
 memory_tools, knowledge_tools = _toolset.memory_tools, _toolset.knowledge_tools
 seat_tools = _toolset.seat_tools
