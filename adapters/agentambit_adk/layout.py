@@ -70,6 +70,10 @@ def app_namespace(namespace: str) -> str:
     return f"{namespace}-app"
 
 
+def memories_namespace(namespace: str) -> str:
+    return f"{namespace}-memories"
+
+
 class Section(NamedTuple):
     """Where one kind of state is kept. An entry's key is `folder` and then the state's key."""
 

@@ -32,6 +32,7 @@ from agentambit.adapting import (
 from agentambit.tools import explain
 from agentambit_adk import internals, notices, services, stamps
 from agentambit_adk.adoption import Adopter
+from agentambit_adk.judging import JudgeSource, judge_of
 from agentambit_adk.layout import NAMESPACE, fingerprint, governed, plain
 from agentambit_adk.opening import open_state
 from agentambit_adk.positions import ROUNDS, Actor
@@ -67,6 +68,7 @@ class AmbitPlugin(BasePlugin):
             `InvocationContext`. `acting_as` overrides it.
         user_id: The end user, likewise. By default, ADK's own.
         namespace: Where the state is recorded. It is declared on first use.
+        judge: Finds contradictions between memories. It may be one of ADK's models.
 
     Raises:
         AmbitError: If the installed ADK lacks a name that the plugin relies on.
@@ -79,10 +81,11 @@ class AmbitPlugin(BasePlugin):
         user_id: IdSource = None,
         *,
         namespace: str = NAMESPACE,
+        judge: JudgeSource = None,
     ) -> None:
         internals.check()
         super().__init__("ambit")
-        self._scopes = Scopes(namespace, workspace, project_id, user_id)
+        self._scopes = Scopes(namespace, workspace, project_id, user_id, judge_of(judge))
         self.workspace = self._scopes.binding.workspace
         self._has_id_function = callable(project_id) or callable(user_id)
         self._named: set[str] = set()

@@ -15,6 +15,7 @@ from agentambit.adapting import (
     CallInfo,
     Heirs,
     IdSource,
+    JudgeLike,
     Owners,
     WorkspaceLike,
     acting,
@@ -22,7 +23,7 @@ from agentambit.adapting import (
 )
 from agentambit.model.config import Rule
 from agentambit.model.names import Scope, scope_ids
-from agentambit_adk.layout import Layout, app_namespace
+from agentambit_adk.layout import Layout, app_namespace, memories_namespace
 from agentambit_adk.stamps import stamp_of
 
 _lock = threading.Lock()
@@ -45,14 +46,31 @@ class Scopes:
     """What one plugin's runs have in common. Its methods block."""
 
     def __init__(
-        self, namespace: str, workspace: WorkspaceLike, project_id: IdSource, user_id: IdSource
+        self,
+        namespace: str,
+        workspace: WorkspaceLike,
+        project_id: IdSource,
+        user_id: IdSource,
+        judge: JudgeLike | None = None,
     ) -> None:
-        self.binding = Binding(namespace, workspace, project_id, user_id, kind="state")
+        self._memories_name = name = memories_namespace(namespace)
+        self.memories = Binding(name, workspace, judge=judge, kind="state", compare="meaning")
+        # The state is not compared, and only passes the judge on to the tools.
+        ids = namespace, None, project_id, user_id
+        self.binding = Binding(*ids, parent=self.memories, kind="state")
         self.owners = Owners(self.binding)
         self._heirs = Heirs(self.binding, self.owners)
         self._app_binding = Binding(
             app_namespace(namespace), self.binding.workspace, scope_by=["project"], kind="state"
         )
+
+    def compares_memories(self) -> bool:
+        """With no judge, Ambit keeps none of a memory's text."""
+        judges, name = self.memories.workspace.judges, self._memories_name
+        if judges and not judges.serves(name) and name not in self.memories.rules():
+            return False
+        declared = self.memories.namespace
+        return bool((rule := self.memories.rules().get(declared)) and rule.compares_meaning)
 
     def memberships(self, agent: Agent) -> dict[str, tuple[Scope, Rule]]:
         asker = self._as_member(agent)

@@ -10,6 +10,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.genai import types
 
 from agentambit.adapting import BoundTool, Toolset
+from agentambit_adk.judging import judge_of
 from agentambit_adk.notices import brief, briefed, call_of
 from agentambit_adk.watching import watched
 
@@ -50,5 +51,5 @@ def _surroundings(context: Context) -> dict[str, Any]:
     return {"parent": state.run.binding, "opened": disputed}
 
 
-_toolset = Toolset(AmbitTool, NAMESPACE, briefed.get, parent=lambda: None)
+_toolset = Toolset(AmbitTool, NAMESPACE, briefed.get, parent=lambda: None, judge_of=judge_of)
 memory_tools, knowledge_tools = _toolset.memory_tools, _toolset.knowledge_tools
