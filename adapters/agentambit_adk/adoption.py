@@ -9,12 +9,14 @@ from typing import cast
 from google.adk.runners import Runner
 from google.adk.sessions import Session, State
 
-from agentambit.adapting import Adoption, Ids, chosen_ids, off_loop
+from agentambit.adapting import Adoption, Ids, Uses, chosen_ids, off_loop, sole
+from agentambit.model.names import Scope, scope_ids
 from agentambit_adk import markers, stamps
 from agentambit_adk.layout import fingerprint, governed
 from agentambit_adk.partitions import ARTIFACTS, MEMORY, Partition
 from agentambit_adk.run import GovernedRun
 from agentambit_adk.scopes import Scopes
+from agentambit_adk.shadowing import name_of
 
 _Target = tuple[str | None, str]
 """A project and a user."""
@@ -31,7 +33,11 @@ class Adopter:
         user_id: str | None,
         by: Callable[[Session], Ids | None] | None,
         dry_run: bool,
+        observed: bool,
     ) -> None:
+        self._users: dict[str, list[Scope]] | None = {} if observed else None
+        """With `observed`, the scopes that used each session."""
+        self._shared: dict[str, list[Scope]] = {}
         self._scopes, self._runner, self._by, self._dry_run = scopes, runner, by, dry_run
         self._project_id, self._named_user = scopes.binding.adopter(project_id, None)
         self._only = user_id
@@ -42,7 +48,14 @@ class Adopter:
 
     async def adopt(self) -> Adoption:
         service, chosen = self._runner.session_service, []
-        for listed in (await service.list_sessions(app_name=self._runner.app_name)).sessions:
+        sessions = (await service.list_sessions(app_name=self._runner.app_name)).sessions
+        if self._users is not None:
+            binding, uses = self._scopes.binding, Uses(self._scopes.binding, self._scopes.owners)
+            self._users = await off_loop(
+                lambda: uses.scopes(dict.fromkeys(map(name_of, sessions), binding.namespace))
+            )
+            sessions = [each for each in sessions if name_of(each) in self._users]
+        for listed in sessions:
             session = await stamps.stored(service, listed)
             if stamps.is_older(session):
                 self._targets[session.user_id].add(target := self._target(session.user_id, session))
@@ -54,13 +67,23 @@ class Adopter:
                 await self._adopt_session(session, target)
         for user in {*self._targets, *filter(None, [self._only])}:
             await self._adopt_services(user, self._targets.get(user) or {self._target(user)})
-        return Adoption(sorted(self._adopted), sorted(self._skipped))
+        return Adoption(sorted(self._adopted), sorted(self._skipped), self._shared)
 
     def _target(self, user: str, session: Session | None = None) -> _Target | None:
+        if self._users is not None:
+            return self._observed(session, self._users[name_of(session)]) if session else None
         if self._only not in (None, user) or (self._by and session is None):
             return None
         ids = chosen_ids(self._by, cast(Session, session), (self._project_id, self._named_user))
         return ids and (ids[0], ids[1] or user)
+
+    def _observed(self, session: Session, scopes: list[Scope]) -> _Target | None:
+        if (scope := sole(scopes)) is None:
+            self._report(name := f"{session.user_id}/sessions/{session.id}", False)
+            self._shared[name] = scopes
+            return None
+        ids = scope_ids(scope)
+        return ids.get("project"), ids.get("user") or session.user_id
 
     def _is_undivided(self, key: str, user: str, target: _Target) -> bool:
         """Whether all the sessions that have a key in common go to one scope."""

@@ -10,7 +10,15 @@ from google.adk.agents import InvocationContext
 from google.adk.sessions import Session, State
 
 from agentambit import AmbitError, Entry, VersionConflict
-from agentambit.adapting import DEFAULT, EXTERNAL, Write, off_loop, unadopted
+from agentambit.adapting import (
+    DEFAULT,
+    EXTERNAL,
+    MIRRORED,
+    Write,
+    is_shadow_copy,
+    off_loop,
+    unadopted,
+)
 from agentambit.model.config import OnBleed
 from agentambit_adk import markers, stamps
 from agentambit_adk.layout import fingerprint, governed, is_governed, plain
@@ -188,7 +196,9 @@ class _Opening:
     def _keep_out(self, key: str, owner: str, entry: Entry | None) -> None:
         """The session service's value is not this scope's."""
         run = self._run
-        if entry:
+        if entry and is_shadow_copy(entry) and entry.value != self._held[key]:
+            run.dropped[key] = entry.version  # the session service has moved on since
+        elif entry and not (is_shadow_copy(entry) and entry.agent_id == EXTERNAL):
             self.shown[key] = entry.value
             return run.hold(key, entry.value, entry.version)
         (run.unadopted if owner == OLDER else run.foreign).add(key)
@@ -247,6 +257,9 @@ class _Opening:
             return
         if entry and found == fingerprint(entry.value):
             run.sightings.hold(key, found, entry.version)
+            if is_shadow_copy(entry):
+                checked = {entry.key: {MIRRORED: entry.version}}
+                run.external(section).annotate(section.namespace, checked)
             if entry.annotations.get(IN_SESSION) != found:
                 run.note_in_session(run.external(section), key, self._held[key])
         elif entry and found == _NONE and marker_key(key) is None:  # cleared, or rewound
@@ -265,6 +278,8 @@ class _Opening:
 
 def _is_ahead(entry: Entry, found: str | None, through_ambit: bool) -> bool:
     """Whether it was Ambit that changed: by a resolution, an approval, or another run."""
+    if is_shadow_copy(entry):
+        return False
     if through_ambit and entry.agent_id != EXTERNAL:
         return True
     return bool(entry.annotations.get(IN_SESSION) == found)

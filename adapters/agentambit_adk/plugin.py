@@ -19,13 +19,14 @@ from google.genai import types
 
 from agentambit import AmbitError, InvalidInput
 from agentambit.adapting import (
-    APP,
     Adoption,
     Cache,
-    CallInfo,
     Ids,
     IdSource,
+    Shadow,
     WorkspaceLike,
+    check_observed,
+    in_shadow,
     off_loop,
     unadopted,
 )
@@ -37,7 +38,8 @@ from agentambit_adk.layout import NAMESPACE, fingerprint, governed, plain
 from agentambit_adk.opening import open_state
 from agentambit_adk.positions import ROUNDS, Actor
 from agentambit_adk.run import GovernedRun
-from agentambit_adk.scopes import Scopes, enlist
+from agentambit_adk.scopes import Scopes, enlist, shadowed
+from agentambit_adk.shadowing import ShadowRun, StateWatch
 from agentambit_adk.tools import AmbitTool
 from agentambit_adk.watching import ActiveAgent, WatchedState, active_agent, running, watched
 from agentambit_adk.writing import prints, write
@@ -69,6 +71,7 @@ class AmbitPlugin(BasePlugin):
         user_id: The end user, likewise. By default, ADK's own.
         namespace: Where the state is recorded. It is declared on first use.
         judge: Finds contradictions between memories. It may be one of ADK's models.
+        shadow: Change nothing, and only record. By default, as `AMBIT_SHADOW` says.
 
     Raises:
         AmbitError: If the installed ADK lacks a name that the plugin relies on.
@@ -82,9 +85,21 @@ class AmbitPlugin(BasePlugin):
         *,
         namespace: str = NAMESPACE,
         judge: JudgeSource = None,
+        shadow: bool | None = None,
     ) -> None:
         internals.check()
         super().__init__("ambit")
+        self._shadow: Shadow[StateWatch] | None = None
+        if in_shadow(shadow):
+            ids = project_id, user_id
+            self._shadow = Shadow(
+                self,
+                workspace,
+                lambda opened: StateWatch(Scopes(namespace, opened, *ids, judge_of(judge))),
+                lambda live: Scopes(namespace, live, *ids),
+            )
+            shadowed.add(self)
+            return
         self._scopes = Scopes(namespace, workspace, project_id, user_id, judge_of(judge))
         self.workspace = self._scopes.binding.workspace
         self._has_id_function = callable(project_id) or callable(user_id)
@@ -101,6 +116,7 @@ class AmbitPlugin(BasePlugin):
         *,
         by: Callable[[Session], Ids | None] | None = None,
         dry_run: bool = False,
+        observed: bool = False,
     ) -> Adoption:
         """Give sessions from before Ambit to a project.
 
@@ -113,11 +129,14 @@ class AmbitPlugin(BasePlugin):
             user_id: Adopt only what this one of ADK's users has, even if that is no session.
             by: Given a session, returns its `project_id` and `user_id`, or None to leave it.
             dry_run: Report what would be adopted, and change nothing.
+            observed: Give each session to the one scope that ran it in shadow.
 
         Returns:
             What was adopted, and what was skipped.
         """
-        return await Adopter(self._scopes, runner, project_id, user_id, by, dry_run).adopt()
+        check_observed(observed, project_id, user_id, by)
+        scopes = await off_loop(lambda: self._shadow.enforcing if self._shadow else self._scopes)
+        return await Adopter(scopes, runner, project_id, user_id, by, dry_run, observed).adopt()
 
     # The start of a run
 
@@ -132,11 +151,8 @@ class AmbitPlugin(BasePlugin):
         return run, session
 
     def _admitted(self, context: InvocationContext, session: Session) -> GovernedRun:
-        binding = self._scopes.binding
-        # A server's token for one agent cannot act as the application.
-        name = APP if binding.is_operator or not context.agent else context.agent.name
-        call = CallInfo(name, session.id, user_id=session.user_id, context=context)
-        run = GovernedRun(self._scopes, session, binding.handle(call=call), context.invocation_id)
+        app = self._scopes.app_of_run(context, session)
+        run = GovernedRun(self._scopes, session, app, context.invocation_id)
         self._scopes.admit(run.app, session)
         if stamps.is_older(session) and not run.is_heir():
             raise unadopted(f"{session.user_id}/sessions/{session.id}")
@@ -145,7 +161,7 @@ class AmbitPlugin(BasePlugin):
     async def on_user_message_callback(
         self, *, invocation_context: InvocationContext, user_message: types.Content
     ) -> None:
-        if _delegation.get():
+        if _delegation.get() or self._shadow:
             return
         session = invocation_context.session
         try:  # checked here too, because the message is stored before the run starts
@@ -160,6 +176,10 @@ class AmbitPlugin(BasePlugin):
         session = invocation_context.session
         if delegation := _delegation.get():
             session.state = WatchedState(session.state, delegation.run, delegation.task)
+            return
+        if self._shadow:
+            if observed := await self._shadow.aobserve(StateWatch.begin, invocation_context):
+                session.state = WatchedState(dict(dict.items(session.state)), observed)
             return
         before = self._state_before.pop(invocation_context.invocation_id)
         run, whole = await self._admit(invocation_context)
@@ -201,6 +221,8 @@ class AmbitPlugin(BasePlugin):
             if isinstance(value, str) and value in handed:
                 run.saw(actor, key, value)
         await notices.brief(callback_context, llm_request)
+        if self._shadow:
+            return await self._observe(run, actor, {}, set())
         told = run.refusals.peek()[-_MAX_REFUSALS_TOLD:]
         if run.disputed or run.noticed or run.has_unaudited_reads(actor):
             try:
@@ -235,17 +257,12 @@ class AmbitPlugin(BasePlugin):
         if isinstance(tool, AgentTool) and (delegation := _delegation.get()):
             _delegation.set(None)
             writer, settled = Actor(tool.name, delegation.task), delegation.written
-        try:
-            if isinstance(tool, AmbitTool):
-                for key in run.disputed_at(tool_args.get("path")):
-                    tool_context.state.update(await off_loop(run.refresh, call, key))
-                    settled.add(key)
-            refusal = await write(state, writer, delta, settled)
-            if run.has_unaudited_reads(call):
-                await off_loop(run.audit_reads, call)
-        except AmbitError as error:
-            refusal = explain(error)
-        run.judged[call.agent] |= prints(delta)
+        refusal = None
+        if self._shadow:
+            await self._observe(run, writer, delta, settled)
+            self._shadow.observe(lambda _: run.judged[call.agent].update(prints(delta)))
+        else:
+            refusal = await _judge_tool(state, tool, tool_args, tool_context, writer, settled)
         if call.call_id:
             run.sightings.end_call(call)
             if (current := running(run)) and current.actor == call:
@@ -257,7 +274,18 @@ class AmbitPlugin(BasePlugin):
     async def on_tool_error_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: Context, error: Exception
     ) -> dict[str, Any] | None:
-        return {"error": explain(error)} if isinstance(error, AmbitError) else None
+        if self._shadow or not isinstance(error, AmbitError):
+            return None
+        return {"error": explain(error)}
+
+    async def _observe(
+        self, run: GovernedRun, actor: Actor, delta: dict[str, Any], settled: set[str]
+    ) -> None:
+        """In shadow, record an actor's reads and writes."""
+        assert self._shadow and isinstance(run, ShadowRun)
+        if delta or run.has_unaudited_reads(actor):
+            async with run.in_order:
+                await self._shadow.aobserve(lambda _: run.record(actor, delta, settled))
 
     # Every other write
 
@@ -272,6 +300,13 @@ class AmbitPlugin(BasePlugin):
             metadata[ROUNDS] = dict(run.timeline.rounds)
         actor = state.actor(_writer(event, run), event.branch)
         judged = run.judged.pop(actor, set()) if delta else set()
+        if self._shadow:
+            done = self._shadow.observe(lambda _: {key for key, _ in judged & prints(delta)})
+            await self._observe(run, actor, delta, done or set())
+            run.timeline.note(event, actor.branch)
+            if state.within and (delegation := _delegation.get()):
+                delegation.written.update(delta)
+            return
         settled = {key for key, _ in judged & prints(delta)}
         for key in settled:  # a parallel branch may have written it since
             if fingerprint(run.values[key]) != fingerprint(plain(delta[key])):
@@ -302,3 +337,27 @@ def _writer(event: Event, run: GovernedRun) -> str:
     """A workflow puts its own name on the events of its nodes."""
     is_agent = any(actor.name == event.author for actor in run.agents)
     return event.author if is_agent else event.node_name or event.author
+
+
+async def _judge_tool(
+    state: WatchedState,
+    tool: BaseTool,
+    arguments: dict[str, Any],
+    context: Context,
+    writer: Actor,
+    settled: set[str],
+) -> str | None:
+    """Commit a tool call's changes to the state. Returns the words for a refusal, if any."""
+    run, call, delta = state.run, state.actor_of(context), context.actions.state_delta
+    try:
+        if isinstance(tool, AmbitTool):
+            for key in run.disputed_at(arguments.get("path")):
+                context.state.update(await off_loop(run.refresh, call, key))
+                settled.add(key)
+        refusal = await write(state, writer, delta, settled)
+        if run.has_unaudited_reads(call):
+            await off_loop(run.audit_reads, call)
+    except AmbitError as error:
+        refusal = explain(error)
+    run.judged[call.agent] |= prints(delta)
+    return refusal

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
+from google.adk.agents import InvocationContext
 from google.adk.sessions import Session
 
 from agentambit import Agent
@@ -28,6 +29,8 @@ from agentambit_adk.stamps import stamp_of
 
 _lock = threading.Lock()
 _enlisted: WeakKeyDictionary[object, Scopes] = WeakKeyDictionary()
+shadowed: WeakSet[object] = WeakSet()
+"""The plugins that are in shadow."""
 
 
 def enlist(plugin: object, scopes: Scopes) -> None:
@@ -56,7 +59,7 @@ class Scopes:
         self._memories_name = name = memories_namespace(namespace)
         self.memories = Binding(name, workspace, judge=judge, kind="state", compare="meaning")
         # The state is not compared, and only passes the judge on to the tools.
-        ids = namespace, None, project_id, user_id
+        ids = namespace, self.memories.workspace, project_id, user_id
         self.binding = Binding(*ids, parent=self.memories, kind="state")
         self.owners = Owners(self.binding)
         self._heirs = Heirs(self.binding, self.owners)
@@ -108,6 +111,13 @@ class Scopes:
             ]
             own = {"scope": self.scope_of(agent)}
             check_stamp(agent, f"{namespace}/{folder}", own, {"scope": theirs})
+
+    def app_of_run(self, context: InvocationContext, session: Session) -> Agent:
+        """The application's handle for the run of a `context`, in a `session`."""
+        # A server's token for one agent cannot act as the application.
+        name = APP if self.binding.is_operator or not context.agent else context.agent.name
+        call = CallInfo(name, session.id, user_id=session.user_id, context=context)
+        return self.binding.handle(call=call)
 
     def handle_for(self, session: Session) -> Agent:
         """The handle for a call about a session, in the session's scope unless it names another."""

@@ -14,14 +14,14 @@ from google.adk.memory import BaseMemoryService
 from google.adk.runners import Runner
 from google.adk.sessions import BaseSessionService, Session, State
 
-from agentambit.adapting import acting
+from agentambit.adapting import acting, in_shadow
 from agentambit_adk.artifacts import ScopedArtifacts
 from agentambit_adk.callers import Direct, InRun
 from agentambit_adk.hooks import intercept, intercept_classes
 from agentambit_adk.layout import is_governed, split
 from agentambit_adk.memory import ScopedMemory
 from agentambit_adk.run import GovernedRun
-from agentambit_adk.scopes import Scopes, plugins
+from agentambit_adk.scopes import Scopes, plugins, shadowed
 from agentambit_adk.sessions import FollowedSessions
 from agentambit_adk.stamps import stamp_of
 from agentambit_adk.watching import active_agent
@@ -71,7 +71,8 @@ def _before_any_runner(front: Any, service: object, arguments: Iterable[Any]) ->
     """The front for a service that no runner has yet, if the call is a project's."""
     if _IN_RUNNER in vars(service) or _DIRECT in vars(service) or isinstance(service, front):
         return None
-    known = plugins()
+    if not (known := plugins()) and (shadowed or in_shadow()):
+        return None
     named = acting().project_id or any(isinstance(a, Session) and stamp_of(a) for a in arguments)
     # Seeds are only marked, which takes no plugin.
     if not ((known or named) if front is FollowedSessions else (known and named)):

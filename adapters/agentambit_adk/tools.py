@@ -47,7 +47,8 @@ def _surroundings(context: Context) -> dict[str, Any]:
     if (state := watched(context)) is None:
         return {}
     # Models reach the state only to settle a dispute: it may hold what they must not change.
-    disputed = [state.run.layout.path(key) for key in list(state.run.disputed)]
+    keys = [] if state.run.binding.shadow else list(state.run.disputed)
+    disputed = [state.run.layout.path(key) for key in keys]
     return {"parent": state.run.binding, "opened": disputed}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from agent_framework import CheckpointStorage, WorkflowCheckpoint
 
@@ -16,12 +16,16 @@ from agentambit.adapting import (
     Ids,
     IdSource,
     Memory,
+    Shadow,
     WorkspaceLike,
     off_loop,
+    shadow_of,
+    shadows,
 )
 from agentambit_agent_framework.own_checkpoints import OwnCheckpoints
 from agentambit_agent_framework.parts import Part
 from agentambit_agent_framework.places import Settings, current_call
+from agentambit_agent_framework.shadowing import WATCHERS, CheckpointWatch
 from agentambit_agent_framework.wrapped_checkpoints import WrappedCheckpoints
 
 NAMESPACE = "agent-framework-checkpoints"
@@ -38,6 +42,7 @@ class AmbitCheckpointStorage:
         user_id: The end user, likewise.
         namespace: Where the checkpoints or their owners are kept. It is declared on first use.
         allowed_checkpoint_types: Without `wraps`, as for `FileCheckpointStorage`.
+        shadow: Let `wraps` answer by itself, and only record. By default, as `AMBIT_SHADOW` says.
     """
 
     def __init__(
@@ -49,12 +54,28 @@ class AmbitCheckpointStorage:
         *,
         namespace: str = NAMESPACE,
         allowed_checkpoint_types: Iterable[str] | None = None,
+        shadow: bool | None = None,
     ) -> None:
         if wraps is not None and not hasattr(wraps, "list_checkpoint_ids"):
             raise InvalidInput(f"wraps takes a CheckpointStorage, not {type(wraps).__name__}")
         settings, allowed = Settings(workspace, project_id, user_id), allowed_checkpoint_types
-        self._part = Part(namespace, settings, wraps=wraps is not None, kind="state")
-        self.wraps = wraps
+        self.wraps, self._settings = wraps, settings
+
+        def part(workspace: WorkspaceLike) -> Part:
+            given = settings._replace(workspace=workspace)
+            return Part(namespace, given, wraps=wraps is not None, kind="state")
+
+        if shadows(self, shadow, wraps) and wraps is not None:
+            self._shadow = Shadow(
+                self,
+                workspace,
+                lambda shadowed: CheckpointWatch(part(shadowed)),
+                lambda live: WrappedCheckpoints(part(live).for_any_scope().binding, wraps),
+                lambda wrapped: wrapped.owned,
+            )
+            self._shadow.relay(self, wraps, WATCHERS)
+            return
+        self._part = part(workspace)
 
         def keeper(memory: Memory) -> OwnCheckpoints | WrappedCheckpoints:
             if wraps is None:
@@ -115,6 +136,7 @@ class AmbitCheckpointStorage:
         dry_run: bool = False,
         by: Callable[[WorkflowCheckpoint], Ids | None] | None = None,
         workflow_names: Iterable[str] = (),
+        observed: bool = False,
     ) -> Adoption:
         """Give the wrapped storage's checkpoints from before Ambit to a project and user.
 
@@ -125,13 +147,14 @@ class AmbitCheckpointStorage:
             by: Gives each checkpoint its own ids, or None to leave it unassigned.
             workflow_names: The workflows to look for, in a storage that is not one of the two
                 stock ones and so cannot list all that it has.
+            observed: Give each to the one scope that used it in shadow.
 
         Returns:
             The ids of the checkpoints adopted.
         """
         names = [workflow_names] if isinstance(workflow_names, str) else list(workflow_names)
         return await off_loop(
-            lambda: self._wrapped().adopt(project_id, user_id, dry_run, by, names)
+            lambda: self._wrapped().adopt(project_id, user_id, dry_run, by, names, observed)
         )
 
     def purge(self) -> int:
@@ -143,6 +166,8 @@ class AmbitCheckpointStorage:
         return await off_loop(self.purge)
 
     def _wrapped(self) -> WrappedCheckpoints:
+        if shadow_of(self):
+            return cast(WrappedCheckpoints, self._shadow.enforcing)
         if isinstance(keeper := self._keeper(self._part.for_any_scope()), WrappedCheckpoints):
             return keeper
         raise InvalidInput(

@@ -8,7 +8,7 @@ from typing import Any
 from agent_framework import AgentSession, ContextProvider, FunctionTool, SessionContext
 
 from agentambit import AmbitError, Entry, InvalidInput, Receipt
-from agentambit.adapting import IdSource, WorkspaceLike, collect_notices, off_loop, render
+from agentambit.adapting import IdSource, WorkspaceLike, collect_notices, off_loop, render, shadows
 from agentambit.tools import explain
 from agentambit_agent_framework.agents import briefing, run_of
 from agentambit_agent_framework.parts import AnyJudge, Part
@@ -32,6 +32,7 @@ class AmbitContextProvider(ContextProvider):
         limit: How many of the newest memories a model is shown.
         max_chars: The room for their values together.
         source_id: The provider's name in the framework.
+        shadow: True is refused, since it has no store of the app's to defer to.
     """
 
     def __init__(
@@ -45,7 +46,9 @@ class AmbitContextProvider(ContextProvider):
         limit: int = 50,
         max_chars: int = 12_000,
         source_id: str = "ambit_memory",
+        shadow: bool | None = None,
     ) -> None:
+        shadows(self, shadow)
         super().__init__(source_id)
         for name, number in {"limit": limit, "max_chars": max_chars}.items():
             if type(number) is not int or number < 1:

@@ -20,6 +20,7 @@ from agentambit.adapting import (
     IdSource,
     WorkspaceLike,
     off_loop,
+    shadows,
     tell,
     withheld_notices,
 )
@@ -57,6 +58,7 @@ class AmbitFileStore(AgentFileStore):
         user_id: The end user, likewise.
         namespace: Where the files are kept. It is declared on first use.
         judge: Finds contradictions between files. It may be a chat client.
+        shadow: True is refused, since it has no store of the app's to defer to.
     """
 
     def __init__(
@@ -67,7 +69,9 @@ class AmbitFileStore(AgentFileStore):
         *,
         namespace: str = NAMESPACE,
         judge: AnyJudge = None,
+        shadow: bool | None = None,
     ) -> None:
+        shadows(self, shadow)
         settings = Settings(workspace, project_id, user_id)
         self._part = Part(namespace, settings, judge, **DOCUMENT_OPTIONS, keys=_NOT_JUDGED)
 

@@ -8,7 +8,16 @@ from typing import Any
 import msgspec
 from agent_framework import HistoryProvider, Message
 
-from agentambit.adapting import DEFAULT, IdSource, Stack, WorkspaceLike, as_id, joined, off_loop
+from agentambit.adapting import (
+    DEFAULT,
+    IdSource,
+    Stack,
+    WorkspaceLike,
+    as_id,
+    joined,
+    off_loop,
+    shadows,
+)
 from agentambit_agent_framework.agents import BRIEFING, run_of
 from agentambit_agent_framework.internals import new_messages
 from agentambit_agent_framework.parts import Part
@@ -28,6 +37,7 @@ class AmbitHistoryProvider(HistoryProvider):
         namespace: Where the logs are kept. It is declared on first use.
         source_id: The provider's name in the framework. Each name has logs of its own.
         skip_excluded: Leave out the messages that compaction has marked as excluded.
+        shadow: True is refused, since it has no store of the app's to defer to.
         **options: Those of `HistoryProvider`, such as `store_context_messages`.
     """
 
@@ -40,8 +50,10 @@ class AmbitHistoryProvider(HistoryProvider):
         namespace: str = NAMESPACE,
         source_id: str = "ambit_history",
         skip_excluded: bool = False,
+        shadow: bool | None = None,
         **options: Any,
     ) -> None:
+        shadows(self, shadow)
         super().__init__(source_id, **options)
         self._part = Part(namespace, Settings(workspace, project_id, user_id), kind="state")
         self.skip_excluded = skip_excluded

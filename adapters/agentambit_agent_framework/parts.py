@@ -92,7 +92,9 @@ class Part:
 
 
 def _state_binding(parent: Binding) -> Binding:
-    return Binding(STATE_NAMESPACE, parent=parent, current_call=current_call, kind="state")
+    return Binding(
+        STATE_NAMESPACE, parent.workspace, parent=parent, current_call=current_call, kind="state"
+    )
 
 
 def _as_judge(judge: Any) -> JudgeLike | None:

@@ -27,6 +27,7 @@ from agentambit.adapting import (
     level,
     off_loop,
     refuse_foreign,
+    shadow_of,
 )
 from agentambit.model.names import new_id
 from agentambit_agent_framework.agents import Shown, unhooked
@@ -69,6 +70,8 @@ class WorkflowRun:
             parts += agent.parts
         inner = _parts_under(workflow)
         given = [*(p.settings for p in parts), outer.settings, *(p.settings for p in inner)]
+        if shadow_of(self._storage):  # it still lends its ids to the parts that enforce
+            given.insert(0, self._storage._settings)
         self.place = Place(call, first_given(given), outer.standing, (*outer.workflows, self))
         parts += [*(outer.agent.parts if outer.agent else ()), *inner]
         parts += [run._part for run in outer.workflows if run._part]
@@ -127,6 +130,10 @@ class WorkflowRun:
             await self.meet(self._part)
             save_paths(self.place.standing, self._saved)
             state.set(SAVED, self._saved)
+        elif self._waiting and (shadow := shadow_of(self._storage)):
+            changes, self._waiting = self._waiting, []
+            with at(self.place):
+                await shadow.aobserve(lambda watch: self._record(watch.part, changes))
 
     def _join(self, part: Part) -> None:
         saved, owner, binding = self._saved, self._owner(), part.binding()

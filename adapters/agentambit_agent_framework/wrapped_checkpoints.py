@@ -82,12 +82,13 @@ class WrappedCheckpoints:
         dry_run: bool,
         by: Callable[[WorkflowCheckpoint], Ids | None] | None,
         names: list[str],
+        observed: bool,
     ) -> Adoption:
         self._also_named += names
         for name in () if dry_run else names:
             self._note_name(self._binding.app_of(project_id, user_id), name)
         chosen = None if by is None else lambda each: by(self._wait(self._storage.load(each)))
-        return self.owned.adopt(project_id, user_id, dry_run, chosen)
+        return self.owned.adopt(project_id, user_id, dry_run, chosen, observed)
 
     def _note_name(self, agent: Agent, name: str) -> None:
         """A storage lists only by a workflow's name, and an erasure has to find them all."""

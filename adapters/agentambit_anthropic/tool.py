@@ -22,6 +22,7 @@ from agentambit.adapting import (
     acting,
     collect_notices,
     off_loop,
+    shadows,
 )
 from agentambit.tools import explain
 from agentambit_anthropic import commands
@@ -51,7 +52,9 @@ class _Files:
         namespace: str = NAMESPACE,
         judge: JudgeLike | None = None,
         cache_control: BetaCacheControlEphemeralParam | None = None,
+        shadow: bool | None = None,
     ) -> None:
+        shadows(self, shadow)
         super().__init__(cache_control=cache_control)  # type: ignore[call-arg]
         self._agent_id = agent_id
         self._memory = Memory(
@@ -108,6 +111,7 @@ class AmbitMemoryTool(_Files, BetaAbstractMemoryTool):
         namespace: Where the files are kept. It is declared on first use.
         judge: Finds contradictions between statements, which turns `compare: meaning` on.
         cache_control: As for the SDK's own tool.
+        shadow: True is refused, since it has no store of the app's to defer to.
     """
 
     def execute(self, command: Any) -> str:

@@ -20,6 +20,7 @@ from agentambit.adapting import (
     acting,
     fresh_session,
     off_loop,
+    shadows,
 )
 from agentambit.model.names import check_name
 from agentambit_autogen.checkpoints import STAMP, Checkpoints, check_shape
@@ -45,6 +46,7 @@ async def attach(
     *,
     namespace: str = NAMESPACE,
     judge: JudgeSource = None,
+    shadow: bool | None = None,
 ) -> Attached:
     """Restore the state of a team or agent, and save it after each run. Returns its argument.
 
@@ -59,10 +61,12 @@ async def attach(
         name: Tells apart the teams of one session. By default, the team's own name.
         namespace: Where the state is kept. It is declared on first use.
         judge: As for `AmbitMemory`, for each of the members' that has none of its own.
+        shadow: True is refused, since it has no store of the app's to defer to.
 
     Raises:
         InvalidInput: If it is running, or its saved state is of other participants.
     """
+    shadows(attach, shadow)
     if not isinstance(team_or_agent, Team | ChatAgent):
         raise InvalidInput(f"attach takes a team or an agent, not {type(team_or_agent).__name__}")
     name = team_or_agent.name if name is None else name

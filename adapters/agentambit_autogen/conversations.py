@@ -43,6 +43,8 @@ class Conversation:
     """Whether anything of Ambit's took part. If not, its state is saved as AutoGen made it."""
     _loaded: bool = False
     standing: StandingNotices = field(default_factory=StandingNotices)
+    in_shadow: bool = False
+    """Whether its runs are only observed. If so, its state too is saved as AutoGen made it."""
 
     def begin_run(self) -> None:
         self.run, self.began = new_id(), _now()

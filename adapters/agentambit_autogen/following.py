@@ -20,7 +20,14 @@ from agentambit_autogen.conversations import FIELD, Conversation
 from agentambit_autogen.internals import check_classes, manager_class, private
 from agentambit_autogen.members import Runner, members
 from agentambit_autogen.notices import tell_models
-from agentambit_autogen.tenants import TENANT, TURNS, bindings_of, hand_over, tenant_of
+from agentambit_autogen.tenants import (
+    TENANT,
+    TURNS,
+    bindings_of,
+    hand_over,
+    is_in_shadow,
+    tenant_of,
+)
 from agentambit_autogen.turns import (
     ASSIGNED,
     Turn,
@@ -41,9 +48,10 @@ async def _begin_run(runner: Runner, has_message: bool) -> Turn:
     """Without a message from a person, the last run goes on."""
     everyone, ids = members(runner), assigned_ids(runner, acting())
     bindings = bindings_of(everyone)
-    tenant = tenant_of(everyone, bindings, ids)
-    await hand_over(everyone, tenant)
-    tell_models(everyone)
+    tenant, in_shadow = "", is_in_shadow(everyone)
+    if not in_shadow:
+        await hand_over(everyone, tenant := tenant_of(everyone, bindings, ids))
+        tell_models(everyone)
     conversation: Conversation | None = vars(runner).get(_CONVERSATION)
     if conversation is None:
         assignment = vars(runner).get(ASSIGNED)
@@ -52,12 +60,15 @@ async def _begin_run(runner: Runner, has_message: bool) -> Turn:
     elif has_message:
         conversation.begin_run()
     conversation.tenant, conversation.bindings = tenant, bindings
+    conversation.in_shadow = in_shadow
     return outermost_turn(runner, conversation, ids)
 
 
 async def _begin_inside(outer: Turn, runner: Runner) -> Turn:
     """A tool or an agent's own code may run an agent that is no member of any team."""
     turn = outer.of_member(runner)
+    if turn.conversation.in_shadow and not bindings_of(members(runner)):
+        return turn
     if turn.ids != outer.ids:
         turn.tenant = tenant_of([], [], turn.ids)
     if vars(runner).get(TENANT) != turn.tenant and not isinstance(outer.runner, BaseGroupChat):
@@ -135,7 +146,11 @@ def _ending_conversation(method: Method) -> Method:
 def _saving_conversation(method: Method) -> Method:
     async def save_state(self: Runner, *args: Any, **kwargs: Any) -> Any:
         state, conversation = await method(self, *args, **kwargs), vars(self).get(_CONVERSATION)
-        if conversation and (conversation.used or conversation.tenant):
+        if (
+            conversation
+            and not conversation.in_shadow
+            and (conversation.used or conversation.tenant)
+        ):
             return {**state, FIELD: conversation.saved()}
         return state
 

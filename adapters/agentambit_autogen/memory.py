@@ -29,12 +29,15 @@ from agentambit.adapting import (
     IdSource,
     JudgeLike,
     Row,
+    Shadow,
     Toolset,
     WorkspaceLike,
     collect_notices,
     off_loop,
     outage,
     render,
+    shadow_of,
+    shadows,
 )
 from agentambit.model.names import digest, new_id
 from agentambit.tools import explain
@@ -44,6 +47,7 @@ from agentambit_autogen.judging import JudgeSource, judge_of
 from agentambit_autogen.mem0_shelf import MEM0, Mem0Shelf
 from agentambit_autogen.prompt import Overlay
 from agentambit_autogen.seeds import Seed, Seeds
+from agentambit_autogen.shadowing import MemoryWatch, relay_memory
 from agentambit_autogen.tools import NAMESPACE, AmbitTool, BindingConfig
 from agentambit_autogen.turns import current_call, current_turn, refuse_context_functions
 from agentambit_autogen.wrapped import MemoryQuery, MemoryShelf
@@ -58,6 +62,7 @@ class AmbitMemoryConfig(BindingConfig):
     judge: ComponentModel | None = None
     limit: int
     max_chars: int
+    shadow: bool | None = None
 
 
 class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
@@ -73,6 +78,7 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         limit: The most memories that a model is shown.
         max_chars: The room that they have together.
         judge: Finds contradictions between memories. It may be a model client.
+        shadow: Let `wraps` answer by itself, and only record. By default, as `AMBIT_SHADOW` says.
     """
 
     component_type = "memory"
@@ -91,12 +97,33 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         limit: int = 50,
         max_chars: int = 12_000,
         judge: JudgeSource = None,
+        shadow: bool | None = None,
     ) -> None:
         if wraps is not None and not isinstance(wraps, Memory):
             raise InvalidInput(f"wraps takes an AutoGen Memory, not {type(wraps).__name__}")
         if not all(type(bound) is int and bound > 0 for bound in (limit, max_chars)):
             raise InvalidInput("limit and max_chars must be whole numbers above 0")
         refuse_context_functions(project_id=project_id, user_id=user_id)
+        self._namespace, self._agent_id, self._given_shadow = namespace, agent_id, shadow
+        if shadows(self, shadow, wraps) and wraps is not None:
+            twin = partial(
+                AmbitMemory,
+                *(namespace, agent_id),
+                project_id=project_id,
+                user_id=user_id,
+                limit=limit,
+                max_chars=max_chars,
+                shadow=False,
+            )
+            self._shadow = Shadow(
+                self,
+                workspace,
+                lambda shadowed: MemoryWatch(twin(shadowed, judge=judge), wraps),
+                lambda live: twin(live, wraps),
+                lambda memory: memory._memory.guard,
+            )
+            relay_memory(self._shadow, self, wraps)
+            return
         ids = namespace, workspace, project_id, user_id
         self._seeds = Seeds()
         self._binding = Binding(
@@ -106,12 +133,17 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         shelf = Mem0Shelf if MEM0 in kinds_of(wraps) else MemoryShelf
         self._shelf = None if wraps is None else shelf(wraps, self._binding)
         self._memory = adapting.Memory(self._binding, self._shelf)
-        self._namespace, self._agent_id = namespace, agent_id
         self._limit, self._max_chars = limit, max_chars
+
+    @property
+    def _enforcing(self) -> AmbitMemory:
+        """Itself, or in shadow the same memory out of it."""
+        memory: AmbitMemory = self._shadow.enforcing if shadow_of(self) else self
+        return memory
 
     def tools(self, namespaces: Iterable[str] = ()) -> list[AmbitTool]:
         """The memory tools, which models write with, on this memory and other `namespaces`."""
-        toolset = Toolset(AmbitTool, NAMESPACE, current_call, lambda: self._binding)
+        toolset = Toolset(AmbitTool, NAMESPACE, current_call, lambda: self._enforcing._binding)
         return toolset.memory_tools(
             namespace=self._namespace, namespaces=namespaces, agent_id=self._agent_id
         )
@@ -169,6 +201,7 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         only: Callable[[MemoryContent], bool] | None = None,
         dry_run: bool = False,
         by: Callable[[MemoryContent], Ids | None] | None = None,
+        observed: bool = False,
     ) -> Adoption:
         """Give the wrapped memory's records from before Ambit to a project and user.
 
@@ -178,10 +211,12 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
             only: Chooses which records.
             dry_run: Only say what would be done.
             by: Gives each record its own ids, such as `{"user_id": ...}`, or None to leave it.
+            observed: Give each to the one scope that used it in shadow.
         """
         chosen, ids = _of_content(only), _of_content(by)
-        return await self._off_loop(
-            partial(self._memory.adopt, project_id, user_id, only=chosen, dry_run=dry_run, by=ids)
+        own = await off_loop(lambda: self._enforcing)
+        return await own._off_loop(
+            partial(own._memory.adopt, project_id, user_id, chosen, dry_run, ids, observed)
         )
 
     def purge(self) -> int:
@@ -189,7 +224,7 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
 
         Returns how many. `ws.erase(...)` calls this. It blocks, and takes an operator's access.
         """
-        return self._memory.purge()
+        return self._enforcing._memory.purge()
 
     async def _join(
         self, project_id: str | None, user_id: str | None, judge: JudgeLike | None
@@ -277,10 +312,13 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
         return [(entry, None) for entry in reversed(newest)]
 
     def _to_config(self) -> AmbitMemoryConfig:
+        if shadow_of(self):
+            return self._enforcing._to_config().model_copy(update={"shadow": self._given_shadow})
         client = self._judge if isinstance(self._judge, ChatCompletionClient) else None
         return AmbitMemoryConfig(
             judge=client.dump_component() if client else None,
             wraps=self._shelf.memory.dump_component() if self._shelf else None,
+            shadow=self._given_shadow,
             limit=self._limit,
             max_chars=self._max_chars,
             agent_id=self._agent_id,

@@ -9,7 +9,7 @@ from functools import cache
 from autogen_core.memory import Memory
 
 from agentambit import InvalidInput, acting_as
-from agentambit.adapting import DEFAULT, Acting, Binding
+from agentambit.adapting import DEFAULT, Acting, Binding, in_shadow, shadow_of
 from agentambit.model.names import digest
 from agentambit_autogen.members import Member, Runner, forget, is_a, parts_of, tools_of
 from agentambit_autogen.memory import AmbitMemory
@@ -35,7 +35,16 @@ _UNGOVERNED = {
 
 def memories_of(everyone: list[Member]) -> list[AmbitMemory]:
     parts = (part for member in everyone for part in parts_of(member.runner))
-    return list(dict.fromkeys(part for part in parts if is_a(part, AmbitMemory)))
+    memories = (part for part in parts if is_a(part, AmbitMemory))
+    return list(dict.fromkeys(memory for memory in memories if not shadow_of(memory)))
+
+
+def is_in_shadow(everyone: list[Member]) -> bool:
+    """Whether a run is to be left as AutoGen has it: it is in shadow, and no part enforces."""
+    if bindings_of(everyone) or any(_is_attached(member.runner) for member in everyone):
+        return False
+    parts = (part for member in everyone for part in parts_of(member.runner))
+    return in_shadow() or any(is_a(part, AmbitMemory) for part in parts)
 
 
 def bindings_of(everyone: list[Member]) -> list[Binding]:

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import copy
 import inspect
+import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from autogen_core import Image
 from autogen_core.memory import ListMemory, Memory, MemoryContent, MemoryMimeType
 
 from agentambit import Agent, Entry, InvalidInput
@@ -98,6 +100,9 @@ class MemoryShelf(Shelf):
             count *= 4
         return [self._row(each) for each in found]
 
+    def used_as(self, row: Row) -> str:
+        return name_of(row.native)
+
     def removable(self) -> Iterable[Row]:
         return map(self._row, removable(self.memory))
 
@@ -123,6 +128,16 @@ class MemoryShelf(Shelf):
         value = to_value(_lasting(found))
         slot = Slot(f"{namespace}/found-{digest(bytes(encode(value)))}")
         return Row(slot, value, labels.get("score"), found)
+
+
+def name_of(memory: MemoryContent) -> str:
+    """A name from its content alone, since stores add to the rest."""
+    content = memory.content
+    if isinstance(content, Image):
+        content = content.to_base64()
+    elif not isinstance(content, str | bytes):
+        content = json.dumps(content, sort_keys=True, default=str)
+    return f"used-{digest(content)}"
 
 
 def _lasting(found: MemoryContent) -> MemoryContent:

@@ -10,9 +10,9 @@ if find_spec("crewai") is None:
 # Loading CrewAI may install Ambit from configuration, which needs the modules below whole.
 import crewai  # noqa: F401
 
+from agentambit_crewai.adopting import adopt
 from agentambit_crewai.flows import AmbitFlowPersistence
 from agentambit_crewai.installing import install, uninstall
-from agentambit_crewai.older import adopt
 from agentambit_crewai.seats import as_seat
 from agentambit_crewai.storage import AmbitStorage
 from agentambit_crewai.tools import knowledge_tools, memory_tools

@@ -10,6 +10,7 @@ from crewai import BaseLLM
 from crewai.memory.unified_memory import Memory
 
 from agentambit.adapting import ChatJudge, JudgeLike
+from agentambit_crewai import installed
 from agentambit_crewai.internals import CREWAI, Beside, Method, around
 from agentambit_crewai.records import folder
 
@@ -28,7 +29,14 @@ calling: ContextVar[Calling] = ContextVar("agentambit.crewai.memory", default=_N
 _judges: Beside[list[ChatJudge]] = Beside(list)
 
 
+def _watch(memory: Memory | None) -> None:
+    """In shadow, have a memory's calls of CrewAI's own storage observed."""
+    if installed.shadowing and memory and isinstance(memory.storage, str):
+        memory._storage = installed.shadowing.watched(memory.storage, memory._storage)
+
+
 def _as(caller: Calling, method: Method, *args: Any, **kwargs: Any) -> Any:
+    _watch(caller.memory)
     token = calling.set(caller)
     try:
         return method(caller.memory, *args, **kwargs)
@@ -39,6 +47,12 @@ def _as(caller: Calling, method: Method, *args: Any, **kwargs: Any) -> Any:
 @around(Memory, "recall", "update")
 def _using(method: Method, memory: Memory, *args: Any, **kwargs: Any) -> Any:
     return _as(Calling(memory), method, *args, **kwargs)
+
+
+@around(Memory, "forget", "reset", "reset_all", "list_records")
+def _managing(method: Method, memory: Memory, *args: Any, **kwargs: Any) -> Any:
+    _watch(memory)
+    return method(memory, *args, **kwargs)
 
 
 @around(Memory, "_encode_batch")

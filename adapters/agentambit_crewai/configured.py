@@ -13,7 +13,7 @@ from agentambit_crewai.installing import install
 from agentambit_crewai.runtime import current_activity
 
 _TABLE = "[tool.agentambit.crewai]"
-_OPTIONS = "workspace", "project_id", "user_id", "similarity"
+_OPTIONS = "workspace", "project_id", "user_id", "similarity", "shadow"
 
 
 def install_from(options: Mapping[str, Any], folder: Path) -> None:
@@ -28,7 +28,7 @@ def install_from(options: Mapping[str, Any], folder: Path) -> None:
     if isinstance(workspace, str) and "://" not in workspace:
         workspace = folder / Path(workspace).expanduser()
     ids = _source(options, "project_id"), _source(options, "user_id")
-    install(workspace, *ids, similarity=similarity)
+    install(workspace, *ids, similarity=similarity, shadow=options.get("shadow"))
 
 
 def _source(options: Mapping[str, Any], name: str) -> IdSource:

@@ -7,8 +7,9 @@ a Flow has if it was defined before `install`, hands over to Ambit's.
 from __future__ import annotations
 
 import inspect
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -43,11 +44,30 @@ def stock_path() -> Path:
     return Path(db_storage_path()) / "flow_states.db"
 
 
+def stock_ids() -> list[str]:
+    """The ids of the states in CrewAI's default store."""
+    if not stock_path().exists():
+        return []
+    with closing(sqlite3.connect(stock_path())) as database:
+        return [each for (each,) in database.execute("SELECT DISTINCT flow_uuid FROM flow_states")]
+
+
+def _is_stock(store: FlowPersistence) -> bool:
+    return type(store) is SQLiteFlowPersistence and Path(store.db_path) == stock_path()
+
+
 def _divided(method: Method, store: FlowPersistence, *args: Any, **kwargs: Any) -> Any:
     binding, name = installed.binding, method.__name__
+    if installed.shadowing and not _undivided.get():
+        with undivided():
+            answer = method(store, *args, **kwargs)
+        installed.shadowing.flows.observe(
+            lambda watch: watch.record(name, _is_stock(store), answer, *args, **kwargs)
+        )
+        return answer
     if binding is None or _undivided.get():
         return method(store, *args, **kwargs)
-    if type(store) is SQLiteFlowPersistence and Path(store.db_path) == stock_path():
+    if _is_stock(store):
         return getattr(installed.flows, name)(*args, **kwargs)
     tenant, call = Tenant.calling(binding), inspect.signature(method).bind(store, *args, **kwargs)
     _, flow_id, *rest = call.args

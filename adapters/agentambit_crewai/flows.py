@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from datetime import date
+from functools import cached_property
 from typing import Any, ClassVar
 
 from crewai.flow.async_feedback.types import PendingFeedbackContext
@@ -18,12 +19,17 @@ from agentambit.adapting import (
     IdSource,
     InheritedBinding,
     Memory,
+    Owners,
+    Uses,
     WorkspaceLike,
     acting,
+    is_shadow_copy,
+    shadows,
+    tag_of,
 )
 from agentambit_crewai import installed, namespaces
 from agentambit_crewai.flow_stores import undivided
-from agentambit_crewai.older import may_continue
+from agentambit_crewai.older import flow_name, may_continue
 from agentambit_crewai.runtime import current_activity
 
 State = dict[str, Any] | BaseModel
@@ -38,6 +44,7 @@ class AmbitFlowPersistence(FlowPersistence):
         user_id: The end user, likewise. `acting_as` overrides both.
         namespace: Where the state is kept. Every saved state is a version.
         earlier: The store that flows were kept in before. Constant ids inherit them.
+        shadow: True is refused, since it has no store of the app's to defer to.
         **dumped: Refused: a dump holds no workspace or project to restore this from.
     """
 
@@ -55,8 +62,10 @@ class AmbitFlowPersistence(FlowPersistence):
         *,
         namespace: str = namespaces.FLOWS,
         earlier: FlowPersistence | None = None,
+        shadow: bool | None = None,
         **dumped: Any,
     ) -> None:
+        shadows(self, shadow)
         if dumped:
             raise InvalidInput(
                 f"AmbitFlowPersistence takes no {', '.join(dumped)}. A dump does not hold its "
@@ -112,7 +121,8 @@ class AmbitFlowPersistence(FlowPersistence):
         state, memory, agent = _plain(state_data), self._memory, self._binding().handle()
         if not isinstance(state, dict):
             raise InvalidInput(f"a Flow's state is a dict or a model, not {type(state_data)}")
-        writes = [agent.stage(memory.path(f"state/{flow_uuid}"), state, reason=method_name)]
+        reason = "" if memory.binding.shadow else method_name  # in shadow, the reason says that
+        writes = [agent.stage(memory.path(f"state/{flow_uuid}"), state, reason=reason)]
         if context is not None:
             paused = {"state": state, "context": _plain(context.to_dict())}
             writes.append(agent.stage(memory.path(f"paused/{flow_uuid}"), paused))
@@ -121,6 +131,14 @@ class AmbitFlowPersistence(FlowPersistence):
     def _load(self, kind: str, flow_uuid: str) -> dict[str, Any] | None:
         memory, agent = self._memory, self._binding().handle()
         earlier, path = self._earlier, memory.path(f"state/{flow_uuid}")
+        if not memory.binding.shadow:  # what was copied in shadow, CrewAI's own store has
+            namespace, keys = (
+                memory.binding.namespace,
+                (f"state/{flow_uuid}", f"paused/{flow_uuid}"),
+            )
+            page = agent.entries(namespace, keys=keys, peek=True)
+            if copies := {entry.key: entry.version for entry in page if is_shadow_copy(entry)}:
+                agent.expire(namespace, copies)
         if earlier is not None and not agent.read(path, own_scope_only=True):
             with undivided():
                 paused = earlier.load_pending_feedback(flow_uuid)
@@ -133,6 +151,29 @@ class AmbitFlowPersistence(FlowPersistence):
                     self._save(flow_uuid, "", state)
         entry = memory.get(f"{kind}/{flow_uuid}", agent)
         return entry.value if entry else None
+
+
+class FlowWatch:
+    """Records the calls of a `FlowPersistence`, given the installed `binding` in shadow."""
+
+    def __init__(self, binding: Binding) -> None:
+        self._binding, self._uses = binding, Uses(binding, Owners(binding))
+
+    @cached_property
+    def _copies(self) -> AmbitFlowPersistence:
+        """Made on first use, by when it can inherit the installed ids."""
+        return AmbitFlowPersistence(self._binding.workspace, shadow=False)
+
+    def record(
+        self, method: str, is_stock: bool, answer: object, flow_uuid: str, *args: Any, **kwargs: Any
+    ) -> None:
+        """Only the default store's calls are judged, since Ambit takes over from no other."""
+        if answer is not None or method.startswith("save"):
+            agent, binding = self._binding.handle(), self._binding
+            tag = tag_of(binding.namespace, binding.membership(agent)[0])
+            self._uses.note(agent, tag, flow_name(flow_uuid))
+        if is_stock:
+            getattr(self._copies, method)(flow_uuid, *args, **kwargs)
 
 
 def _flow_call() -> CallInfo:

@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crewai.flow.persistence import FlowPersistence
 
 from agentambit import InvalidInput
-from agentambit.adapting import DEFAULT, Binding, CallInfo, acting
+from agentambit.adapting import DEFAULT, Binding, CallInfo, Shadow, WorkspaceLike, acting
 from agentambit.model.names import digest
+
+
+class Shadowing(NamedTuple):
+    """What `install` makes in shadow, where it replaces nothing of CrewAI's."""
+
+    workspace: WorkspaceLike
+    lender: Callable[[], Binding]
+    """Supplies the workspace and ids of the parts that are told nothing."""
+    watched: Callable[[str, Any], Any]
+    """Given a storage's name and CrewAI's own backend for it, returns that in shadow."""
+    flows: Shadow[Any]
+
 
 binding: Binding | None = None
 flows: FlowPersistence | None = None
+storage: Any = None
+shadowing: Shadowing | None = None
 
 
 def parent() -> Binding | None:
-    return binding
+    return shadowing.lender() if shadowing else binding
+
+
+def workspace() -> WorkspaceLike:
+    return shadowing.workspace if shadowing else binding.workspace if binding else None
 
 
 class Tenant(NamedTuple):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from crewai.flow.persistence import SQLiteFlowPersistence
+from crewai.flow.persistence import FlowPersistence, SQLiteFlowPersistence
 from crewai.flow.persistence.factory import set_flow_persistence_factory
 from crewai.memory.storage.backend import StorageBackend
 from crewai.memory.storage.factory import set_memory_storage_factory
 from crewai_core.paths import db_storage_path
 
-from agentambit.adapting import STRONG, Binding, IdSource, WorkspaceLike
+from agentambit.adapting import STRONG, Binding, IdSource, Shadow, WorkspaceLike, in_shadow
 from agentambit_crewai import (
     installed,
     kickoffs,
@@ -22,7 +23,7 @@ from agentambit_crewai import (
 )
 from agentambit_crewai.calling import JudgeSource, judge_of, memorys_model
 from agentambit_crewai.flow_stores import stock_path
-from agentambit_crewai.flows import AmbitFlowPersistence
+from agentambit_crewai.flows import AmbitFlowPersistence, FlowWatch
 from agentambit_crewai.runtime import current_call
 from agentambit_crewai.storage import AmbitStorage
 
@@ -36,6 +37,7 @@ def install(
     *,
     judge: JudgeSource = None,
     similarity: float = STRONG,
+    shadow: bool | None = None,
 ) -> AmbitStorage:
     """Put Ambit behind every crew and Flow: memory, Knowledge, Flow state and the tool cache.
 
@@ -49,20 +51,29 @@ def install(
         judge: Finds contradictions between memories. It may be a CrewAI `LLM`. With no other, the
             model of the `Memory` that is saving does.
         similarity: The score from which two agents' memories are flagged until they are judged.
+        shadow: Leave CrewAI's own storage in place, and only record. By default, as `AMBIT_SHADOW`
+            says.
 
     Returns:
         The storage behind `memory=True`.
     """
-    ids = namespaces.MEMORIES, workspace, project_id, user_id
     judge = judge_of(judge)
-    installed.binding = binding = Binding(
-        *ids,
-        current_call=current_call,
-        judge=judge,
-        spare_judge=memorys_model,
-        kind="state",
-        compare="meaning",
-    )
+
+    def bind(workspace: WorkspaceLike, wraps: bool = False) -> Binding:
+        return Binding(
+            *(namespaces.MEMORIES, workspace, project_id, user_id),
+            current_call=current_call,
+            wraps=wraps,
+            judge=judge,
+            spare_judge=memorys_model,
+            kind="state",
+            compare="meaning",
+        )
+
+    if in_shadow(shadow):
+        return _install_shadow(workspace, bind, judge, similarity)
+    installed.binding = binding = bind(workspace)
+    installed.shadowing = None
     opened = binding.workspace
 
     @cache
@@ -76,11 +87,14 @@ def install(
             namespace=namespaces.for_store(spec),
             judge=judge,
             similarity=similarity,
+            shadow=False,
         )
 
-    default = storage_for(namespaces.STOCK_STORE)
+    installed.storage = default = storage_for(namespaces.STOCK_STORE)
     earlier = SQLiteFlowPersistence(str(stock_path())) if stock_path().exists() else None
-    installed.flows = flows = AmbitFlowPersistence(opened, project_id, user_id, earlier=earlier)
+    installed.flows = flows = AmbitFlowPersistence(
+        opened, project_id, user_id, earlier=earlier, shadow=False
+    )
     kickoffs.named.clear()
     # A path is not made absolute, so that an app that moves finds its memories again.
     set_memory_storage_factory(lambda spec: storage_for(os.path.normpath(spec)))
@@ -88,9 +102,43 @@ def install(
     return default
 
 
+def _install_shadow(
+    workspace: WorkspaceLike,
+    bind: Callable[[WorkspaceLike, bool], Binding],
+    judge: JudgeSource,
+    similarity: float,
+) -> AmbitStorage:
+    from crewai.memory.storage.lancedb_storage import LanceDBStorage  # takes seconds
+
+    storages: dict[str, AmbitStorage] = {}
+
+    def watched(spec: str, backend: StorageBackend) -> AmbitStorage:
+        if isinstance(backend, AmbitStorage):
+            return backend
+        if (spec := os.path.normpath(spec)) not in storages:
+            namespace = namespaces.for_store(spec)
+            storages[spec] = AmbitStorage(
+                wraps=backend, namespace=namespace, judge=judge, similarity=similarity
+            )
+        return storages[spec]._over(backend)
+
+    if installed.binding is not None:
+        uninstall()
+    lender = cache(lambda: bind(workspace, True))
+    flows = Shadow(
+        FlowPersistence,
+        workspace,
+        lambda shadowed: FlowWatch(bind(shadowed, True)),
+        lambda _: None,
+    )
+    installed.shadowing = installed.Shadowing(workspace, lender, watched, flows)
+    installed.storage = default = watched(namespaces.STOCK_STORE, LanceDBStorage())
+    return default
+
+
 def uninstall() -> None:
     """Give crews and Flows that are built from now on CrewAI's own storage."""
-    installed.binding = installed.flows = None
+    installed.binding = installed.flows = installed.storage = installed.shadowing = None
     set_memory_storage_factory(None)
     set_flow_persistence_factory(None)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 from weakref import WeakSet
 
 from crewai.hooks import (
@@ -27,6 +27,7 @@ class Storage(Protocol):
         """The notices of the memories that the `readers` have used, or that the `prompt` holds."""
 
 
+S = TypeVar("S", bound=Storage)
 _storages: WeakSet[Storage] = WeakSet()
 _standing: Cache[str, StandingNotices] = Cache(2000)
 """What the tools have used, by `Activity.history`."""
@@ -36,6 +37,17 @@ def deliver(storage: Storage) -> None:
     """Put a storage's notices before each agent's model calls, for as long as it lives."""
     _storages.add(storage)
     watch_models()
+
+
+def silenced(storage: S) -> S:
+    """Undo `deliver` for a `storage` that serves one in shadow, and return it."""
+    _storages.discard(storage)
+    return storage
+
+
+def is_any_enforcing() -> bool:
+    """Whether the process has a storage that is not in shadow."""
+    return bool(_storages)
 
 
 def watch_models() -> None:

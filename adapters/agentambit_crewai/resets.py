@@ -28,7 +28,11 @@ _PROJECT_MODULES = "crew_module", "flow_module"
 def refuse_command_without_install() -> None:
     """Stop `crewai reset-memories` in a project that calls `install` only when it runs."""
     command = reset_memories.reset_memories_command.__code__
-    if installed.binding is not None or all(frame.f_code is not command for frame in callers()):
+    if (
+        installed.binding
+        or installed.shadowing
+        or all(frame.f_code is not command for frame in callers())
+    ):
         return
     for name in _PROJECT_MODULES:
         path = getattr(sys.modules.get(name), "__file__", None)

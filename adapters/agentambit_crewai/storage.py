@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -19,6 +20,7 @@ from agentambit.adapting import (
     Adoption,
     Binding,
     Cache,
+    ChatJudge,
     Guard,
     Ids,
     IdSource,
@@ -26,9 +28,12 @@ from agentambit.adapting import (
     Row,
     ScopeCaches,
     Screen,
+    Shadow,
     WorkspaceLike,
     collect_notices,
     off_loop,
+    shadow_of,
+    shadows,
 )
 from agentambit.tools import explain
 from agentambit_crewai import installed, namespaces
@@ -37,7 +42,7 @@ from agentambit_crewai.calling import JudgeSource, calling, judge_of, memorys_mo
 from agentambit_crewai.comparing import Comparer, group_older
 from agentambit_crewai.index import CACHE_BYTES, Index, Indexed, Wanted
 from agentambit_crewai.installed import Tenant
-from agentambit_crewai.notices import deliver
+from agentambit_crewai.notices import deliver, silenced
 from agentambit_crewai.presenting import WITHHELD, FailedListing, Handled, as_hit, present
 from agentambit_crewai.ranking import OwnRanking, VectorQuery, nearest
 from agentambit_crewai.records import (
@@ -55,6 +60,7 @@ from agentambit_crewai.runtime import (
     current_activity,
     current_call,
 )
+from agentambit_crewai.shadowing import StorageWatch, relay_storage
 from agentambit_crewai.shelf import BackendShelf
 from agentambit_crewai.wrapping import ExistingRecords, Ranking, WrappedRanking
 from agentambit_crewai.writing import RecordWriter, refuses
@@ -79,6 +85,7 @@ class AmbitStorage(StorageBackend):
         judge: Finds contradictions between memories. It may be a CrewAI `LLM`. With no other, the
             model of the `Memory` that is saving does.
         similarity: The score from which two agents' memories are flagged until they are judged.
+        shadow: Let `wraps` answer by itself, and only record. By default, as `AMBIT_SHADOW` says.
     """
 
     def __init__(
@@ -92,12 +99,30 @@ class AmbitStorage(StorageBackend):
         namespace: str = namespaces.MEMORIES,
         judge: JudgeSource = None,
         similarity: float = STRONG,
+        shadow: bool | None = None,
     ) -> None:
         if not 0 < similarity <= 1:
             raise InvalidInput(f"similarity must be above 0 and at most 1, not {similarity}")
         backends = [backend for backend in (wraps, imports) if backend is not None]
         if len(backends) > 1 or not all(isinstance(each, StorageBackend) for each in backends):
             raise InvalidInput("give wraps or imports one CrewAI backend, such as LanceDBStorage()")
+        if shadow is None and installed.shadowing and wraps is not None:
+            shadow = True
+        if shadows(self, shadow, wraps) and wraps is not None:
+
+            def twin(opened: WorkspaceLike, **options: Any) -> AmbitStorage:
+                options |= {"namespace": namespace, "similarity": similarity, "shadow": False}
+                return silenced(AmbitStorage(opened, project_id, user_id, **options))
+
+            self._shadow = Shadow(
+                self,
+                workspace or installed.workspace(),
+                lambda shadowed: StorageWatch(twin(shadowed, judge=judge), wraps),
+                lambda live: twin(live, wraps=wraps),
+                lambda storage: storage._memory.guard,
+            )
+            relay_storage(self._shadow, self, wraps)
+            return
         # A tool that read memories by key would get around their folders and `private` flag.
         ids, parent = (namespace, workspace, project_id, user_id), installed.parent()
         judge = judge_of(judge)
@@ -116,7 +141,8 @@ class AmbitStorage(StorageBackend):
         deliver(self)
         self._caches = ScopeCaches(Index, CACHE_BYTES)
         is_remote = self.workspace.judges is None
-        self._comparer = Comparer(similarity, Screen(judge) if judge and is_remote else None)
+        screens = is_remote and not (binding.shadow and isinstance(judge, ChatJudge))
+        self._comparer = Comparer(similarity, Screen(judge) if judge and screens else None)
         shelf = BackendShelf(backends[0], binding) if backends else None
         self._wraps, self._memory = wraps, Memory(binding, None if wraps is None else shelf)
         guard = self._memory.guard or (Guard(binding, shelf) if shelf else None)
@@ -130,6 +156,11 @@ class AmbitStorage(StorageBackend):
 
     def __deepcopy__(self, memo: object) -> AmbitStorage:
         return self
+
+    def _over(self, backend: StorageBackend) -> AmbitStorage:
+        """This storage, which is in shadow, for another handle on the same records."""
+        relay_storage(self._shadow, other := copy.copy(self), backend)
+        return other
 
     def _context(self, call: Activity | None = None, saving: set[str] | None = None) -> CallContext:
         call = call or current_activity()
@@ -358,6 +389,7 @@ class AmbitStorage(StorageBackend):
         scope_prefix: str | None = None,
         dry_run: bool = False,
         by: Callable[[MemoryRecord], Ids | None] | None = None,
+        observed: bool = False,
     ) -> Adoption:
         """Give the records from before Ambit that no scope owns to a project and user.
 
@@ -367,20 +399,26 @@ class AmbitStorage(StorageBackend):
             scope_prefix: Only the records under this path.
             dry_run: Only say what would be done.
             by: Given a record, returns its project and user, or None to leave it unassigned.
+            observed: Give each to the one scope that used it in shadow.
         """
 
         def inside(row: Row) -> bool:
             return folder(row.value["scope"]).startswith(folder(scope_prefix))
 
-        if self._existing is None:
+        if (guard := self._guard()) is None:
             return Adoption([], [])
-        guard = self._existing.guard
         chosen = None if by is None else lambda row: by(_as_record(row))
-        return guard.adopt(project_id, user_id, only=inside, dry_run=dry_run, by=chosen)
+        return guard.adopt(
+            project_id, user_id, only=inside, dry_run=dry_run, by=chosen, observed=observed
+        )
 
     def purge(self) -> int:
         """Remove erased and expired memories from the wrapped store now. Returns how many."""
-        return self._existing.guard.purge() if self._existing else 0
+        return guard.purge() if (guard := self._guard()) else 0
+
+    def _guard(self) -> Guard | None:
+        storage: AmbitStorage = self._shadow.enforcing if shadow_of(self) else self
+        return storage._existing.guard if storage._existing else None
 
     def close(self) -> None:
         """Close the wrapped backend, if there is one that can be closed."""

@@ -10,6 +10,7 @@ from crewai.utilities.string_utils import sanitize_tool_name
 from agentambit_crewai import installed
 from agentambit_crewai.installed import Tenant
 from agentambit_crewai.internals import Method, around
+from agentambit_crewai.notices import is_any_enforcing
 from agentambit_crewai.runtime import current_activity
 
 # A cached search would miss a dispute, and a cached save would skip a teammate's.
@@ -23,7 +24,7 @@ def _divided(
     call = current_activity()
     if call.agent_id is None:  # `@CrewBase` keeps its agents and tasks in such a cache
         return method(cache, tool, input, *args, **kwargs)
-    if sanitize_tool_name(tool) in _NEVER_CACHED:
+    if sanitize_tool_name(tool) in _NEVER_CACHED and is_any_enforcing():
         return None
     if installed.binding is not None:
         if (tenant := Tenant.known(installed.binding, call.info)) is None:

@@ -25,10 +25,16 @@ class ExistingRecords:
         self.guard = guard
         self.offered: set[bool] = set()
         """Whether their heir has looked (True), and whether any other scope has (False)."""
+        self._checked: Cache[Scope, bool] = Cache()
+        """The scopes whose entries from shadow have been checked against the backend."""
         self._lock = threading.Lock()
 
     def offer(self, context: CallContext) -> None:
         with self._lock:
+            if not self._checked.get(context.scope):
+                self.guard.leave_shadow(context.agent, context.namespace)
+                context.cache.follow(context.agent)
+                self._checked.put(context.scope, True)
             is_heir = self.guard.may_inherit(context.agent, context.namespace)
             if is_heir not in self.offered:
                 self.guard.take_in_older(context.agent)

@@ -8,15 +8,16 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from agentambit.adapting import Binding
+from agentambit.adapting import Binding, Shadow, shadow_of
 
-_found: WeakKeyDictionary[Any, tuple[Binding, ...]] = WeakKeyDictionary()
+Backends = tuple[tuple[Binding, ...], tuple[Shadow[Any], ...]]
+_found: WeakKeyDictionary[Any, Backends] = WeakKeyDictionary()
 
 
-def backends_of(graph: Any) -> tuple[Binding, ...]:
-    """The bindings of the backends that a `graph`'s middleware holds."""
+def backends_of(graph: Any) -> Backends:
+    """Of the backends that a `graph`'s middleware holds: the bindings, and the shadows."""
     if (module := sys.modules.get("agentambit_langchain.files.backend")) is None:
-        return ()
+        return (), ()
     if graph not in _found:
         held = [value for each in _middleware(graph) for value in vars(each).values()]
         backends: dict[int, Any] = {}
@@ -25,8 +26,9 @@ def backends_of(graph: Any) -> tuple[Binding, ...]:
                 backends[id(each)] = each
                 for value in vars(each).values():
                     held += value.values() if isinstance(value, dict) else [value]
-        ours = (each for each in backends.values() if isinstance(each, module.AmbitBackend))
-        _found[graph] = tuple(each.binding for each in ours)
+        ours = [each for each in backends.values() if isinstance(each, module.AmbitBackend)]
+        bindings = tuple(each.binding for each in ours if not shadow_of(each))
+        _found[graph] = bindings, tuple(filter(None, map(shadow_of, ours)))
     return _found[graph]
 
 

@@ -10,7 +10,18 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from agentambit.adapting import Acting, Binding, CallInfo, Position, Source, acting, level
+from agentambit.adapting import (
+    Acting,
+    Binding,
+    CallInfo,
+    Position,
+    Shadow,
+    Source,
+    acting,
+    in_shadow,
+    level,
+    shadow_of,
+)
 from agentambit_langchain.internals import CHECKPOINT_MAP, CHECKPOINTER, PUSH, READ, RUNTIME
 from agentambit_langchain.naming import signer
 from agentambit_langchain.runs import ACTING, INVOCATION, Invocation, Levels, Task
@@ -54,11 +65,33 @@ def graphs_binding() -> Binding | None:
 
 def binding_in(configurable: Mapping[str, Any]) -> Binding | None:
     """As `graphs_binding`, for the graph that has this `configurable`."""
-    store = getattr(configurable.get(RUNTIME), "store", None)
-    saver = configurable.get(CHECKPOINTER)
+    store, saver = _parts_in(configurable)
     backends = getattr(configurable.get(INVOCATION), "backends", ())
     own = getattr(store, "binding", None) or getattr(saver, "binding", None)
     return own or next(iter(backends), None)
+
+
+def lending_binding() -> Binding | None:
+    """What the running graph's tools take their workspace and ids from, in shadow too."""
+    configurable = (var_child_runnable_config.get() or {}).get("configurable", {})
+    if (binding := binding_in(configurable)) or not (shadow := _shadow_in(configurable)):
+        return binding
+    lender: Binding = shadow.enforcing.binding
+    return lender
+
+
+def is_in_shadow(configurable: Mapping[str, Any]) -> bool:
+    """Whether the hooks are to leave a graph as it is, given that no part of it enforces."""
+    return _shadow_in(configurable) is not None or in_shadow()
+
+
+def _shadow_in(configurable: Mapping[str, Any]) -> Shadow[Any] | None:
+    backends = getattr(configurable.get(INVOCATION), "shadows", ())
+    return next(filter(None, (*map(shadow_of, _parts_in(configurable)), *backends)), None)
+
+
+def _parts_in(configurable: Mapping[str, Any]) -> tuple[object, object]:
+    return getattr(configurable.get(RUNTIME), "store", None), configurable.get(CHECKPOINTER)
 
 
 def acting_in(config: Mapping[str, Any]) -> Acting:

@@ -20,7 +20,6 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
     ChannelVersions,
@@ -37,14 +36,19 @@ from agentambit.adapting import (
     Conversations,
     Ids,
     IdSource,
+    Shadow,
+    ThreadObserver,
     WorkspaceLike,
     is_off_loop,
     off_loop,
     on_loop,
+    shadow_of,
+    shadows,
 )
-from agentambit.model.names import MAX_ID
 from agentambit_langchain import keys
 from agentambit_langchain.caller import current_scope
+from agentambit_langchain.shadowing import SAVER_WATCHERS
+from agentambit_langchain.threads import caller_of, thread_of
 
 T = TypeVar("T")
 
@@ -58,6 +62,7 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         project_id: The project, or a function that returns it. `acting_as` overrides it.
         user_id: The end user, likewise.
         namespace: Where the threads are recorded. It is declared on first use.
+        shadow: Let `wraps` answer by itself, and only record. By default, as `AMBIT_SHADOW` says.
     """
 
     def __init__(
@@ -68,15 +73,32 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         user_id: IdSource = None,
         *,
         namespace: str = keys.THREADS,
+        shadow: bool | None = None,
     ) -> None:
         if not isinstance(wraps, BaseCheckpointSaver):
             raise InvalidInput(f"wraps takes a checkpointer, not {type(wraps).__name__}")
         super().__init__(serde=wraps.serde)
         self.wraps = wraps
-        ids = namespace, workspace, project_id, user_id
-        self.binding = Binding(
-            *ids, current_call=current_scope, wraps=True, on_bleed="block", kind="state"
-        )
+
+        def bind(workspace: WorkspaceLike) -> Binding:
+            ids = namespace, workspace, project_id, user_id
+            return Binding(
+                *ids, current_call=current_scope, wraps=True, on_bleed="block", kind="state"
+            )
+
+        if shadows(self, shadow, wraps):
+            self._shadow = Shadow(
+                self,
+                workspace,
+                lambda shadowed: ThreadObserver(bind(shadowed)),
+                lambda live: AmbitCheckpointer(
+                    wraps, live, project_id, user_id, namespace=namespace, shadow=False
+                ),
+                lambda saver: saver._threads,
+            )
+            self._shadow.relay(self, wraps, SAVER_WATCHERS)
+            return
+        self.binding = bind(workspace)
         self._threads = Conversations(self.binding, self._all_threads, self._exists, self._delete)
 
     def adopt(
@@ -86,6 +108,7 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         *,
         by: Callable[[CheckpointTuple], Ids | None] | None = None,
         dry_run: bool = False,
+        observed: bool = False,
     ) -> Adoption:
         """Give the threads from before Ambit to a project and user.
 
@@ -95,28 +118,28 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
             by: Given a thread's latest checkpoint, with its `config` and `metadata`, returns its
                 `project_id`, `user_id` or both in a dict, or None to leave it unassigned.
             dry_run: Only say what would be done.
+            observed: Give each to the one scope that used it in shadow.
         """
 
         def by_thread(thread: str) -> Ids | None:
             latest = self._latest(thread)
             return by(latest) if by and latest else None
 
-        return self._threads.adopt(project_id, user_id, dry_run, by_thread if by else None)
+        threads: Conversations = (self._shadow.enforcing if shadow_of(self) else self)._threads
+        return threads.adopt(project_id, user_id, dry_run, by_thread if by else None, observed)
 
     async def aadopt(
         self,
         project_id: str | None = None,
         user_id: str | None = None,
-        *,
-        by: Callable[[CheckpointTuple], Ids | None] | None = None,
-        dry_run: bool = False,
+        **options: Any,
     ) -> Adoption:
-        """`adopt` for async code, with the same `project_id`, `user_id`, `by` and `dry_run`."""
-        return await off_loop(self.adopt, project_id, user_id, by=by, dry_run=dry_run)
+        """`adopt` for async code, with the same `project_id`, `user_id` and `options`."""
+        return await off_loop(self.adopt, project_id, user_id, **options)
 
     def purge(self) -> int:
         """Delete the threads whose entry in Ambit was erased or has expired. Returns how many."""
-        return self._threads.purge()
+        return self._shadow.purge_adopted() if shadow_of(self) else self._threads.purge()
 
     async def apurge(self) -> int:
         """`purge` for async code."""
@@ -126,11 +149,11 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         wanted = metadata or None
 
         async def listed() -> set[str | None]:
-            return {_thread_of(each.config) async for each in self.wraps.alist(None, filter=wanted)}
+            return {thread_of(each.config) async for each in self.wraps.alist(None, filter=wanted)}
 
         threads = _either(
             listed,
-            lambda: {_thread_of(each.config) for each in self.wraps.list(None, filter=wanted)},
+            lambda: {thread_of(each.config) for each in self.wraps.list(None, filter=wanted)},
         )
         return {thread for thread in threads if thread is not None}
 
@@ -145,13 +168,7 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         _either(lambda: self.wraps.adelete_thread(thread), lambda: self.wraps.delete_thread(thread))
 
     def _caller(self, config: RunnableConfig | None) -> tuple[Agent, str]:
-        """The handle and the thread. Outside a node, an id function would find no config."""
-        name, thread = (config or {}).get("metadata", {}).get("lc_agent_name"), _thread_of(config)
-        token = var_child_runnable_config.set(config or var_child_runnable_config.get())
-        try:
-            return self.binding.handle(name, thread and thread[:MAX_ID]), str(thread)
-        finally:
-            var_child_runnable_config.reset(token)
+        return caller_of(self.binding, config)
 
     def _write(self, config: RunnableConfig) -> None:
         agent, thread = self._caller(config)
@@ -181,9 +198,9 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
     def _lister(self, config: RunnableConfig | None) -> Callable[[CheckpointTuple], bool]:
         """The test of whether a listing may include a checkpoint."""
         agent, thread = self._caller(config)
-        if _thread_of(config) is None:
+        if thread_of(config) is None:
             may_list = cache(partial(self._threads.may_list, agent))
-            return lambda saved: may_list(str(_thread_of(saved.config)))
+            return lambda saved: may_list(str(thread_of(saved.config)))
 
         def still_own(_: CheckpointTuple) -> bool:
             self._threads.check(agent, thread)
@@ -210,7 +227,7 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        lists, most = self._lister(config), None if _thread_of(config) is None else limit
+        lists, most = self._lister(config), None if thread_of(config) is None else limit
         saved = self.wraps.list(config, filter=filter, before=before, limit=most)
         return islice((each for each in saved if lists(each)), limit)
 
@@ -223,7 +240,7 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         lists = await off_loop(self._lister, config)
-        most, given = None if _thread_of(config) is None else limit, 0
+        most, given = None if thread_of(config) is None else limit, 0
         # Read to the end even past the limit: a saver may hold its lock until then.
         async for each in self.wraps.alist(config, filter=filter, before=before, limit=most):
             if given != limit and await off_loop(lists, each):
@@ -339,6 +356,8 @@ class AmbitCheckpointer(BaseCheckpointSaver[Any]):
         clone = copy.copy(self)
         clone.wraps = self.wraps.with_allowlist(extra_allowlist)
         clone.serde = clone.wraps.serde
+        if shadow_of(self):
+            self._shadow.relay(clone, clone.wraps, SAVER_WATCHERS)
         return clone
 
 
@@ -348,8 +367,3 @@ def _either(call_async: Callable[[], Coroutine[Any, Any, T]], call: Callable[[],
         with suppress(NotImplementedError):
             return on_loop(call_async())
     return call()
-
-
-def _thread_of(config: RunnableConfig | None) -> str | None:
-    thread = (config or {}).get("configurable", {}).get("thread_id")
-    return None if thread is None else str(thread)

@@ -21,6 +21,7 @@ class AmbitMemory(ConversationBufferMemory):
         project_id: The project, or a function that returns it. `acting_as` overrides it.
         user_id: The end user, likewise.
         namespace: Where conversations are kept. It is declared on first use.
+        shadow: True is refused, since it has no store of the app's to defer to.
         **stock: The stock class's own arguments.
     """
 
@@ -33,10 +34,17 @@ class AmbitMemory(ConversationBufferMemory):
         *,
         user_id: IdSource = None,
         namespace: str = keys.CHAT,
+        shadow: bool | None = None,
         **stock: Any,
     ) -> None:
         session = session_id or acting().session_id or fresh_session(agent_id or APP)
         history = AmbitChatMessageHistory(
-            session, agent_id, project_id, workspace, user_id=user_id, namespace=namespace
+            session,
+            agent_id,
+            project_id,
+            workspace,
+            user_id=user_id,
+            namespace=namespace,
+            shadow=shadow,
         )
         super().__init__(chat_memory=history, **stock)

@@ -21,6 +21,7 @@ from agentambit_langchain.caller import (
     binding_in,
     carrying,
     current_task,
+    is_in_shadow,
     task_of,
 )
 from agentambit_langchain.internals import KEYS, LANGGRAPH, RESUMING, START
@@ -70,7 +71,10 @@ def _on_invoke(method: Method) -> Method:
         caller = task_of(config) or current_task()
         around = caller.acting if caller else acting_in(config)
         invocation = invocation_of(graph, caller, around.agent_id)
-        invocation.backends = backends_of(graph) or (caller.invocation.backends if caller else ())
+        invocation.backends, invocation.shadows = backends_of(graph)
+        if caller and not (invocation.backends or invocation.shadows):
+            invocation.backends = caller.invocation.backends
+            invocation.shadows = caller.invocation.shadows
         config["configurable"].update({INVOCATION: invocation, ACTING: around})
         return method(graph, config, *args, **options)
 
@@ -99,7 +103,7 @@ def _on_input(method: Method) -> Method:
         configurable = loop.config["configurable"]
         invocation, thread = configurable.get(INVOCATION), configurable.get("thread_id")
         binding = binding_in(configurable)
-        if binding or loop.cache is not None:
+        if binding or (loop.cache is not None and not is_in_shadow(configurable)):
             call = CallInfo(context=RunContext(loop.config), acting=configurable.get(ACTING))
             serve(loop, binding, call)
         if invocation is None or invocation.caller or thread is None:

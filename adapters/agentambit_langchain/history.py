@@ -16,6 +16,7 @@ from agentambit.adapting import (
     IdSource,
     Memory,
     WorkspaceLike,
+    shadows,
 )
 from agentambit_langchain import keys
 from agentambit_langchain.caller import current_call
@@ -37,6 +38,7 @@ class AmbitChatMessageHistory(BaseChatMessageHistory):
         project_id: The project, or a function that returns it. `acting_as` overrides it.
         user_id: The end user, likewise.
         namespace: Where conversations are kept. It is declared on first use.
+        shadow: True is refused, since it has no store of the app's to defer to.
     """
 
     def __init__(
@@ -48,7 +50,9 @@ class AmbitChatMessageHistory(BaseChatMessageHistory):
         *,
         user_id: IdSource = None,
         namespace: str = keys.CHAT,
+        shadow: bool | None = None,
     ) -> None:
+        shadows(self, shadow)
         if session_id is None or session_id == "":
             raise InvalidInput("a chat history needs a session_id")
         self.session_id = str(session_id)

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.stores import BaseStore
 
 from agentambit import Kind
-from agentambit.adapting import Binding, IdSource, Memory, WorkspaceLike
+from agentambit.adapting import Binding, IdSource, Memory, WorkspaceLike, shadows
 from agentambit_langchain import keys
 from agentambit_langchain.caller import current_call
 from agentambit_langchain.codec import pack, unpack
@@ -23,6 +23,7 @@ class AmbitKeyValueStore(BaseStore[str, Any]):
         project_id: The project, or a function that returns it. `acting_as` overrides it.
         user_id: The end user, likewise.
         namespace: Where the values are kept. It is declared on first use.
+        shadow: True is refused, since it has no store of the app's to defer to.
     """
 
     def __init__(
@@ -32,7 +33,9 @@ class AmbitKeyValueStore(BaseStore[str, Any]):
         user_id: IdSource = None,
         *,
         namespace: str = keys.KEY_VALUE,
+        shadow: bool | None = None,
     ) -> None:
+        shadows(self, shadow)
         ids = namespace, workspace, project_id, user_id
         self.binding = Binding(*ids, current_call=current_call, notices=pending, kind="state")
         self._memory = Memory(self.binding)

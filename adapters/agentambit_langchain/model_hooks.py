@@ -18,7 +18,7 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from agentambit import AmbitError
-from agentambit.adapting import off_loop, on_trace_event
+from agentambit.adapting import is_observing, off_loop, on_trace_event
 from agentambit.tools import explain
 from agentambit_langchain.caller import calling_tool, current_task
 from agentambit_langchain.internals import CORE
@@ -49,7 +49,7 @@ def install() -> None:
 
 def _dispatch(name: str, attributes: dict[str, Any]) -> None:
     """Give a violation or a notice to the callbacks of the run that it happens in, if any."""
-    if getattr(ensure_config().get("callbacks"), "parent_run_id", None):
+    if not is_observing() and getattr(ensure_config().get("callbacks"), "parent_run_id", None):
         dispatch_custom_event(name, attributes)
 
 

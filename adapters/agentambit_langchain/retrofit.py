@@ -25,6 +25,7 @@ def guard(
     *,
     routes: RouteTable = (),
     judge: JudgeSource = None,
+    shadow: bool | None = None,
 ) -> Graph:
     """A copy of the graph with its store and its checkpointer wrapped.
 
@@ -37,14 +38,20 @@ def guard(
         user_id: The end user, likewise.
         routes: As for `AmbitStore`.
         judge: Likewise.
+        shadow: Change nothing, and only record. By default, as `AMBIT_SHADOW` says.
     """
     if not isinstance(graph, Pregel):
         raise InvalidInput(f"guard takes a compiled graph, not {type(graph).__name__}")
     store, saver = graph.store, graph.checkpointer
     if store is None and not isinstance(saver, BaseCheckpointSaver):
         raise InvalidInput("this graph has no store or checkpointer to guard: guard the root graph")
+    enforcing = (each for each in (store, saver) if hasattr(each, "binding"))
+    if shadow and next(enforcing, None) is not None:
+        raise InvalidInput("this graph has a part that enforces: give that shadow=True too")
     if store is not None and not isinstance(store, AmbitStore):
-        store = AmbitStore(workspace, store, project_id, routes, user_id=user_id, judge=judge)
+        store = AmbitStore(
+            workspace, store, project_id, routes, user_id=user_id, judge=judge, shadow=shadow
+        )
     if isinstance(saver, BaseCheckpointSaver) and not isinstance(saver, AmbitCheckpointer):
-        saver = AmbitCheckpointer(saver, workspace, project_id, user_id)
+        saver = AmbitCheckpointer(saver, workspace, project_id, user_id, shadow=shadow)
     return graph.copy({"store": store, "checkpointer": saver})

@@ -9,7 +9,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from agentambit.adapting import Acting, Binding, Cache, Source, StandingNotices, fresh_session
+from agentambit.adapting import (
+    Acting,
+    Binding,
+    Cache,
+    Shadow,
+    Source,
+    StandingNotices,
+    fresh_session,
+)
 from agentambit.model.names import digest
 from agentambit_langchain.internals import INTERRUPT, START
 
@@ -104,6 +112,8 @@ class Invocation:
     """Whom a plain graph's `tools` node acts as, if its model's message is not signed."""
     backends: tuple[Binding, ...] = ()
     """The bindings of its deepagents backends, or else of those of the graph that it runs in."""
+    shadows: tuple[Shadow[Any], ...] = ()
+    """Likewise, for the backends that are in shadow."""
     stand_ins: dict[str, str] = field(default_factory=dict)
     """The fingerprint of the first unnamed agent that went by each name."""
     waves: defaultdict[str, Waves] = field(default_factory=lambda: defaultdict(Waves))

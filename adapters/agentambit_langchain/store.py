@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from inspect import isawaitable
 from itertools import islice, takewhile
 from typing import Any
@@ -22,7 +21,7 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-from agentambit import Agent, Entry, InvalidInput, Kind
+from agentambit import Agent, InvalidInput
 from agentambit.adapting import (
     Adoption,
     Binding,
@@ -30,21 +29,24 @@ from agentambit.adapting import (
     IdSource,
     Memory,
     Row,
+    Shadow,
     Staged,
     WorkspaceLike,
     off_loop,
-    refuse_foreign,
+    shadow_of,
+    shadows,
 )
-from agentambit.model.names import make_scope, scope_ids
 from agentambit_langchain import keys
 from agentambit_langchain.caller import current_call
-from agentambit_langchain.codec import flatten, item_value
+from agentambit_langchain.codec import item_value
 from agentambit_langchain.judging import JudgeSource, judge_of
 from agentambit_langchain.listing import OwnSearch
 from agentambit_langchain.notices import pending
 from agentambit_langchain.routes import Labels, Place, Routes, RouteTable
+from agentambit_langchain.shadowing import StoreWatch, relay_store
+from agentambit_langchain.staging import extend_lives, handle_at, is_per_user, stage
 from agentambit_langchain.tenants import StrayCalls
-from agentambit_langchain.wrapped import INDEX, TTL, StoreShelf
+from agentambit_langchain.wrapped import StoreShelf
 from agentambit_langchain.wrapped_search import WrappedSearch
 
 _FORWARDED = "setup", "start_ttl_sweeper", "stop_ttl_sweeper"
@@ -63,6 +65,7 @@ class AmbitStore(BaseStore):
         namespace: Where everything else goes. It is declared on first use.
         ttl: Default expiry, as for the stock stores. With `wraps`, the wrapped store's applies.
         judge: Finds contradictions between items: a chat model, or any judge of Ambit's.
+        shadow: Let `wraps` answer by itself, and only record. By default, as `AMBIT_SHADOW` says.
     """
 
     def __init__(
@@ -76,22 +79,37 @@ class AmbitStore(BaseStore):
         namespace: str = keys.STORE,
         ttl: TTLConfig | None = None,
         judge: JudgeSource = None,
+        shadow: bool | None = None,
     ) -> None:
         if wraps is not None and (
             not isinstance(wraps, BaseStore) or isinstance(wraps, AmbitStore)
         ):
             raise InvalidInput(f"wraps takes a plain LangGraph store, not {type(wraps).__name__}")
-        ids = namespace, workspace, project_id, user_id
-        self.binding = Binding(
-            *ids,
-            current_call=current_call,
-            notices=pending,
-            wraps=wraps is not None,
-            judge=judge_of(judge),
-            kind="store",
-        )
-        self._strays = StrayCalls(self.binding)
         self.wraps = wraps
+
+        def bind(workspace: WorkspaceLike) -> Binding:
+            return Binding(
+                *(namespace, workspace, project_id, user_id),
+                current_call=current_call,
+                notices=pending,
+                wraps=wraps is not None,
+                judge=judge_of(judge),
+                kind="store",
+            )
+
+        if shadows(self, shadow, wraps) and wraps is not None:
+            options: dict[str, Any] = {"user_id": user_id, "namespace": namespace, "shadow": False}
+            self._shadow = Shadow(
+                self,
+                workspace,
+                lambda shadowed: StoreWatch(bind(shadowed), wraps, routes or ()),
+                lambda live: AmbitStore(live, wraps, project_id, routes, **options),
+                lambda store: store._memory.guard,
+            )
+            relay_store(self._shadow, self, wraps)
+            return
+        self.binding = bind(workspace)
+        self._strays = StrayCalls(self.binding)
         self.supports_ttl = wraps is None or wraps.supports_ttl
         self.ttl_config = ttl or (None if wraps is None else wraps.ttl_config)
         self._routes = Routes(self.binding, routes or ())
@@ -106,7 +124,8 @@ class AmbitStore(BaseStore):
 
     def __getattr__(self, name: str) -> Any:
         """The wrapped store's upkeep. What reaches its items without a check is left out."""
-        if name in _FORWARDED and self.wraps is not None:
+        is_open = name in _FORWARDED or (shadow_of(self) and name != "binding")
+        if is_open and self.wraps is not None:
             return getattr(self.wraps, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
@@ -125,7 +144,9 @@ class AmbitStore(BaseStore):
         for op in ops:
             validate_op_namespace(op)
             if isinstance(op, PutOp):
-                staged[tuple(op.namespace), op.key] = self._stage(op)
+                staged[tuple(op.namespace), op.key] = stage(
+                    self.binding, self._routes, op, self.wraps
+                )
         results: list[Result] = []
         for op in ops:
             results.append(None if isinstance(op, PutOp) else self._answer(op))
@@ -141,6 +162,7 @@ class AmbitStore(BaseStore):
         prefix: Labels = (),
         by: Callable[[Item], Ids | None] | None = None,
         dry_run: bool = False,
+        observed: bool = False,
     ) -> Adoption:
         """Give the wrapped store's items from before Ambit to a project and user.
 
@@ -151,33 +173,32 @@ class AmbitStore(BaseStore):
             by: Given an item, returns its `project_id`, `user_id` or both in a dict, or None to
                 leave it unassigned.
             dry_run: Only say what would be done.
+            observed: Give each to the one scope that used it in shadow.
         """
 
         def under_prefix(row: Row) -> bool:
             return bool(row.native.namespace[: len(prefix)] == tuple(prefix))
 
         by_row = None if by is None else lambda row: by(row.native)
-        return self._memory.adopt(project_id, user_id, under_prefix, dry_run, by_row)
+        memory: Memory = (self._shadow.enforcing if shadow_of(self) else self)._memory
+        return memory.adopt(project_id, user_id, under_prefix, dry_run, by_row, observed)
 
     async def aadopt(
         self,
         project_id: str | None = None,
         user_id: str | None = None,
-        *,
-        prefix: Labels = (),
-        by: Callable[[Item], Ids | None] | None = None,
-        dry_run: bool = False,
+        **options: Any,
     ) -> Adoption:
-        """`adopt` for async code, with its `project_id`, `user_id`, `prefix`, `by`, `dry_run`."""
-        return await off_loop(
-            self.adopt, project_id, user_id, prefix=prefix, by=by, dry_run=dry_run
-        )
+        """`adopt` for async code, with the same `project_id`, `user_id` and `options`."""
+        return await off_loop(self.adopt, project_id, user_id, **options)
 
     def purge(self) -> int:
         """Remove erased and expired items from the wrapped store now. Returns how many.
 
         Items that have gone from the wrapped store are deleted from Ambit too.
         """
+        if shadow_of(self):
+            return self._shadow.purge_adopted()
         removed = self._memory.purge()
         if self._memory.guard:
             self._memory.guard.settle_all(self._routes.namespaces())
@@ -216,21 +237,18 @@ class AmbitStore(BaseStore):
         return self._list_namespaces(op)
 
     def _handle(self, place: Place) -> Agent:
-        """A label names the user only for a caller that names none."""
-        return self.binding.handle(user_id=place.user and (self.binding.given_user() or place.user))
+        return handle_at(self.binding, place)
 
     def _get(self, op: GetOp) -> Item | None:
         labels = tuple(op.namespace)
         place = self._routes.place(labels)
         agent, path = self._handle(place), place.path(op.key)
-        own = (
-            place.user == agent.user_id if place.user else place.namespace == self.binding.namespace
-        )
+        own = is_per_user(self.binding, place, agent)
         entry = self._memory.get(place.key(op.key), agent, place.namespace, per_user=own)
         if entry is None:
             return None
         if op.refresh_ttl:
-            _extend_lives(agent, [entry])
+            extend_lives(agent, [entry])
             self._searches.refresh(agent, path)
         return Item(
             value=item_value(entry),
@@ -240,36 +258,12 @@ class AmbitStore(BaseStore):
             updated_at=entry.written_at,
         )
 
-    def _stage(self, op: PutOp) -> Staged:
-        if not op.namespace:
-            raise InvalidInput("an item's namespace cannot be empty")
-        place = self._routes.place(tuple(op.namespace))
-        agent, path = self._handle(place), place.path(op.key)
-        if place.user not in (None, agent.user_id):
-            own = scope_ids(self.binding.membership(agent, place.namespace)[0])
-            refuse_foreign(agent, path, make_scope(own | {"user": place.user}))
-        if op.value is None:
-            return agent, agent.stage(path, None, Kind.DELETE)
-        if type(op.value) is not dict and not isinstance(op.value, Mapping):
-            raise InvalidInput(f"an item's value is a dict, not {type(op.value).__name__}")
-        notes: dict[str, object] = {}
-        if op.ttl is not None:
-            notes[TTL] = op.ttl
-        if self.wraps is not None:
-            notes[INDEX] = op.index
-        ttl_sec = None if op.ttl is None else op.ttl * 60
-        try:  # most values are plain JSON, and need no walk
-            return agent, agent.stage(path, op.value, ttl_sec=ttl_sec, annotations=notes or None)
-        except InvalidInput:
-            value = flatten(op.value)
-        return agent, agent.stage(path, value, ttl_sec=ttl_sec, annotations=notes or None)
-
     def _search(self, op: SearchOp) -> list[SearchItem]:
         agent = self._handle(self._routes.place(op.namespace_prefix))
         hits = self._searches.search(agent, op)
         entries = [entry for entry, _ in hits]
         if op.refresh_ttl:
-            _extend_lives(agent, entries)
+            extend_lives(agent, entries)
         folders: dict[tuple[str, str], Labels] = {}
         items = []
         for entry, score in hits:
@@ -290,12 +284,3 @@ class AmbitStore(BaseStore):
         agent = self._handle(self._routes.place(prefix))
         found = self._searches.namespaces(agent, prefix, op)
         return list(islice(found, op.offset, op.offset + op.limit))
-
-
-def _extend_lives(agent: Agent, entries: Sequence[Entry]) -> None:
-    groups = defaultdict(list)
-    for entry in entries:
-        if entry.expires_at and TTL in entry.annotations:
-            groups[entry.namespace, entry.annotations[TTL]].append(entry.key)
-    for (namespace, minutes), names in groups.items():
-        agent.annotate(namespace, {name: {} for name in names}, minutes * 60)

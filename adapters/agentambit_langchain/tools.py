@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from agentambit.adapting import BoundTool, Toolset, off_loop
 from agentambit.tools import ToolResult
 from agentambit_langchain import keys
-from agentambit_langchain.caller import current_call, current_task, graphs_binding
+from agentambit_langchain.caller import current_call, current_task, lending_binding
 from agentambit_langchain.notices import due
 
 
@@ -40,6 +40,6 @@ def _converted(bound: BoundTool) -> BaseTool:
     )
 
 
-_toolset = Toolset(_converted, keys.NOTES, current_call, graphs_binding)
+_toolset = Toolset(_converted, keys.NOTES, current_call, lending_binding)
 memory_tools, knowledge_tools = _toolset.memory_tools, _toolset.knowledge_tools
 seat_tools = _toolset.seat_tools

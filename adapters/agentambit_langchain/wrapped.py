@@ -36,10 +36,10 @@ _TAGGED = re.compile(r"(.*)~ambit-([0-9a-f]{24})", re.DOTALL)
 class StoreShelf(Shelf):
     """A second scope's copy has its tag at the end of the key. Values and labels are untouched."""
 
-    def __init__(self, store: BaseStore, routes: Routes) -> None:
+    def __init__(self, store: BaseStore, routes: Routes, searches: bool = True) -> None:
         self._store, self._routes = store, routes
         self.supports_ttl = store.supports_ttl
-        self.embedder = EmbedsOnce.installed_in(store)
+        self.embedder = EmbedsOnce.installed_in(store) if searches else None
         kinds = _kinds_of(store)
         self.compares_numbers = not kinds.isdisjoint(("InMemoryStore", "BaseSqliteStore"))
         """PostgresStore orders numbers as text, and nothing is known of other stores."""

@@ -51,18 +51,20 @@ class Governed:
             judge = ChatJudge(
                 lambda ask: model.generate_response([{"role": "user", "content": ask}])
             )
-        self._binding = Binding(namespace, workspace, project_id, user_id, wraps=True, judge=judge)
+        self.binding = Binding(namespace, workspace, project_id, user_id, wraps=True, judge=judge)
         stores = Stores(wraps)
-        recent = RecentMessages(self._binding, namespace, stores)
-        self._shelf = Mem0Shelf(self._binding, stores, recent)
-        self._callers = Callers(self._binding, self._shelf)
-        self._memory = Memory(self._binding, self._shelf)
+        recent = RecentMessages(self.binding, namespace, stores)
+        self.shelf = Mem0Shelf(self.binding, stores, recent)
+        self.callers = Callers(self.binding, self.shelf)
+        if self.binding.shadow:  # a guard would be reached by erasures, and change the store
+            return
+        self._memory = Memory(self.binding, self.shelf)
         assert self._memory.guard
-        self._guard = self._memory.guard
+        self.guard = self._memory.guard
 
     def add(self, messages: Any, options: dict[str, Any]) -> Result:
-        options = self._callers.with_an_id(without_notices(options))
-        call = self._writing(self._callers.naming(options))
+        options = self.callers.with_an_id(without_notices(options))
+        call = self._writing(self.callers.naming(options))
         if is_only_notice(messages):
             return {"results": []}
         answer: Result = call.run("add", without_notices(messages), **options)
@@ -73,8 +75,8 @@ class Governed:
 
     def find(self, method: str, options: dict[str, Any]) -> Result:
         """`search` or `get_all`."""
-        filters = self._callers.with_an_id(options.get("filters") or {})
-        agent = self._callers.of_filters(filters)
+        filters = self.callers.with_an_id(options.get("filters") or {})
+        agent = self.callers.of_filters(filters)
         answer: Result = self._call(agent).run(method, **options | {"filters": filters})
         return answer | {"results": self._read(agent, answer["results"])}
 
@@ -84,8 +86,8 @@ class Governed:
         found = entry and self._call(agent).run("get", key)
         if not (entry and found):
             return None
-        self._callers.note(agent, [entry])
-        return _told(found | {"memory": self._shelf.copy_of(entry)}, "memory", entry.notice)
+        self.callers.note(agent, [entry])
+        return _told(found | {"memory": self.shelf.copy_of(entry)}, "memory", entry.notice)
 
     def change(
         self, method: str, memory_id: str, changes: tuple[Any, ...], options: dict[str, Any]
@@ -100,7 +102,7 @@ class Governed:
 
     def delete_all(self, *named: str | None) -> Result:
         ids = dict(zip(IDS, named, strict=True))
-        call = self._writing(self._callers.naming(ids))
+        call = self._writing(self.callers.naming(ids))
         answer = call.run("delete_all", **ids)
         return _told(answer, "message", "\n".join(filter(None, call.notices.values())))
 
@@ -109,14 +111,14 @@ class Governed:
         if not is_memory_id(key):
             return []
         versions = agent.history(path := self._memory.path(key), per_user=True)
-        if not versions or self._guard.slot(agent, path).tag:
+        if not versions or self.guard.slot(agent, path).tag:
             return []
-        return surviving(self._shelf.stores.memory.db.get_history(key), versions)
+        return surviving(self.shelf.stores.memory.db.get_history(key), versions)
 
     def reset(self) -> None:
-        agent, binding = self._callers.naming({}), self._binding
+        agent, binding = self.callers.naming({}), self.binding
         self._memory.clear(agent)
-        self._shelf.recent.forget({tag_of(binding.namespace, binding.membership(agent)[0])})
+        self.shelf.recent.forget({tag_of(binding.namespace, binding.membership(agent)[0])})
         if binding.given_user() is None:
             log.warning("reset() names no user, so each user's memories stay: see delete_all()")
 
@@ -127,47 +129,49 @@ class Governed:
         only: Callable[[Result], bool] | None = None,
         dry_run: bool = False,
         by: Callable[[Result], Ids | None] | None = None,
+        observed: bool = False,
     ) -> Adoption:
         def chosen(memory: Result) -> Ids | None:
             """A memory keeps its user, unless `by` names another."""
             ids, user = by and by(memory), memory["user_id"]
             return {"user_id": str(user), **ids} if user and isinstance(ids, Mapping) else ids
 
-        return self._guard.adopt(
+        return self.guard.adopt(
             project_id,
             user_id,
             only=_of_result(only),
             dry_run=dry_run,
             by=by and _of_result(chosen),
+            observed=observed,
         )
 
     def purge(self) -> int:
-        return self._guard.purge()
+        return self.guard.purge()
 
     def _call(self, agent: Agent) -> Call:
-        return Call(self._guard, self._shelf, agent)
+        return Call(self.guard, self.shelf, agent)
 
     def _writing(self, agent: Agent) -> Call:
-        self._callers.pass_on(agent)
+        self.callers.pass_on(agent)
         return self._call(agent)
 
     def _settled(self, memory_id: object) -> tuple[Agent, str]:
         """Who asks for a `memory_id`, and its key, on which Ambit and mem0 then agree."""
         if not is_memory_id(key := str(memory_id)):
-            return self._callers.naming({}), key
-        agent = self._callers.of_memory(key)
-        self._guard.settle(agent, [self._memory.path(key)])
+            return self.callers.naming({}), key
+        agent = self.callers.of_memory(key)
+        self.guard.settle(agent, [self._memory.path(key)])
         return agent, key
 
     def _read(self, agent: Agent, results: list[Result]) -> list[Result]:
         """Count the `results` as read, and give each its notice."""
-        namespace = self._binding.namespace
+        namespace = self.binding.namespace
         page = agent.entries(namespace, keys=[str(each["id"]) for each in results])
-        self._callers.note(agent, page)
+        self.callers.note(agent, page)
         entries, read = {entry.key: entry for entry in page}, []
         for result in results:
             if entry := entries.get(key := str(result["id"])):
-                text = self._shelf.copy_of(entry)  # it may have been written since it was ranked
+                text = self.shelf.copy_of(entry)  # it may have been written since it was ranked
                 read.append(_told(result | {"memory": text}, "memory", entry.notice))
             elif key in page.withheld:
                 blank = result | {"memory": "", "hash": None, "metadata": None}

@@ -9,8 +9,19 @@ from mem0 import AsyncMemory, Memory
 from mem0.llms.base import LLMBase
 
 from agentambit import InvalidInput
-from agentambit.adapting import Adoption, Ids, IdSource, JudgeLike, WorkspaceLike, off_loop
+from agentambit.adapting import (
+    Adoption,
+    Ids,
+    IdSource,
+    JudgeLike,
+    Shadow,
+    WorkspaceLike,
+    off_loop,
+    shadow_of,
+    shadows,
+)
 from agentambit_mem0.governed import Governed, Result
+from agentambit_mem0.shadowing import WATCHERS, Mem0Watch
 
 _STORES = ("vector_store", "entity_store", "db")
 
@@ -27,6 +38,7 @@ class _DropIn:
         *,
         namespace: str = "mem0",
         judge: JudgeLike | LLMBase | None = None,
+        shadow: bool | None = None,
     ) -> None:
         if not isinstance(wraps, self._wrapped):
             raise InvalidInput(
@@ -34,7 +46,24 @@ class _DropIn:
                 f"not {type(wraps).__name__}"
             )
         self._wraps = wraps
-        self._governed = Governed(wraps, workspace, project_id, user_id, namespace, judge)
+        ids = project_id, user_id, namespace
+        if not shadows(self, shadow, wraps):
+            self._enforcing = Governed(wraps, workspace, *ids, judge)
+            return
+        self._shadow = Shadow(
+            self,
+            workspace,
+            lambda shadowed: Mem0Watch(Governed(wraps, shadowed, *ids, judge)),
+            lambda live: Governed(wraps, live, *ids, None),
+            lambda governed: governed.guard,
+        )
+        self._shadow.relay(self, wraps, WATCHERS)
+
+    @property
+    def _governed(self) -> Governed:
+        """In shadow, only `adopt` and `purge` come here."""
+        governed: Governed = self._shadow.enforcing if shadow_of(self) else self._enforcing
+        return governed
 
     @classmethod
     def from_config(cls, config_dict: dict[str, Any], **options: Any) -> Self:
@@ -43,7 +72,8 @@ class _DropIn:
 
     def __getattr__(self, name: str) -> Any:
         """mem0's settings, model and embedder, but not the stores that hold every scope."""
-        if name.startswith("_") or name in _STORES or callable(getattr(self._wrapped, name, None)):
+        is_closed = name in _STORES or callable(getattr(self._wrapped, name, None))
+        if name.startswith("_") or (is_closed and not shadow_of(self)):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return getattr(self._wraps, name)
 
@@ -81,6 +111,7 @@ class AmbitMem0(_DropIn):
         user_id: The end user, likewise. By default, the `user_id` of each call.
         namespace: Where the memories' versions are kept. It is declared on first use.
         judge: Finds contradictions. It may be one of mem0's models, such as `wraps.llm`.
+        shadow: Let `wraps` answer by itself, and only record. By default, as `AMBIT_SHADOW` says.
     """
 
     _wrapped = Memory
@@ -131,6 +162,7 @@ class AmbitMem0(_DropIn):
         only: Callable[[Result], bool] | None = None,
         dry_run: bool = False,
         by: Callable[[Result], Ids | None] | None = None,
+        observed: bool = False,
     ) -> Adoption:
         """Give the memories from before Ambit to a project.
 
@@ -141,8 +173,9 @@ class AmbitMem0(_DropIn):
             dry_run: Only say what would be done.
             by: Gives each memory its own ids, such as `{"project_id": ...}`, or None to leave it.
                 A memory stays with the user that it names, unless this names another.
+            observed: Give each to the one scope that used it in shadow.
         """
-        return self._governed.adopt(project_id, user_id, only, dry_run, by)
+        return self._governed.adopt(project_id, user_id, only, dry_run, by, observed)
 
     def __enter__(self) -> Self:
         return self
@@ -161,6 +194,7 @@ class AsyncAmbitMem0(_DropIn):
         user_id: Likewise.
         namespace: Likewise.
         judge: Likewise.
+        shadow: Likewise.
     """
 
     _wrapped = AsyncMemory
@@ -207,7 +241,7 @@ class AsyncAmbitMem0(_DropIn):
         self, project_id: str | None = None, user_id: str | None = None, **options: Any
     ) -> Adoption:
         """As `AmbitMem0.adopt`, with the same `project_id`, `user_id` and `options`."""
-        return await off_loop(self._governed.adopt, project_id, user_id, **options)
+        return await off_loop(lambda: self._governed.adopt(project_id, user_id, **options))
 
     async def apurge(self) -> int:
         """`purge` from async code."""

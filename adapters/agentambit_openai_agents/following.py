@@ -17,7 +17,7 @@ from agents import Agent, RunContextWrapper, RunState
 from agents import run as runner
 from agents.run_internal import run_loop
 
-from agentambit.adapting import Internals, off_loop
+from agentambit.adapting import Internals, in_shadow, off_loop
 from agentambit_openai_agents import notices
 from agentambit_openai_agents.hooks import AmbitHooks
 from agentambit_openai_agents.places import Place
@@ -62,7 +62,7 @@ def _begin(agent: Agent[Any], input: object, options: dict[str, Any]) -> Run:
     settings = session.ambit_settings if isinstance(session, AmbitSession) else None
     run = Run(agent.name, context, settings, conversation, getattr(paused, _PLACE, None))
     if isinstance(hooks, AmbitHooks):
-        run.adopt(hooks.ambit_settings)
+        run.adopt(hooks.ambit_settings, hooks.ambit_shadow)
     return run
 
 
@@ -103,10 +103,11 @@ def _before_model(stock: Callable[..., Any]) -> Callable[..., Any]:
     async def before_model(hooks: object, agent: Agent[Any], context: object, prompt: Any) -> None:
         """It follows the app's input filter. No session or server keeps the instructions."""
         if run := running.get():
-            place = await run.next_turn(agent.name)
-            setattr(context, _PLACE, place)
             run.tools.update({(t.binding, t.namespaces): t for t in ours_among(agent.tools)})
-            if run.tools or run.binding or run.has_hooks:
+            place = await run.next_turn(agent.name)
+            if run.tools or run.session or not (run.in_shadow or in_shadow()):
+                setattr(context, _PLACE, place)
+            if (run.tools or run.binding or run.has_hooks) and not run.in_shadow:
                 given = prompt.instructions or ""
                 if due := await off_loop(notices.due, run, run.call(place), given, prompt.input):
                     told = "\n".join(["About the shared memory:", *due])

@@ -18,7 +18,7 @@ from agents import (
 from agents.lifecycle import RunHooksBase
 
 from agentambit import InvalidInput
-from agentambit.adapting import ChatJudge, IdSource, JudgeLike, WorkspaceLike
+from agentambit.adapting import ChatJudge, IdSource, JudgeLike, WorkspaceLike, hooks_in_shadow
 from agentambit_openai_agents.runs import running
 from agentambit_openai_agents.settings import Settings
 
@@ -34,9 +34,11 @@ class AmbitHooks(RunHooksBase[Any, Agent[Any]]):
             `RunContextWrapper`. `acting_as` overrides it. By default, the session's.
         user_id: The end user, likewise.
         judge: Finds contradictions between memories. It may be one of the SDK's `Model`s.
+        shadow: Add nothing to any prompt. By default, as `AMBIT_SHADOW` says.
     """
 
     ambit_settings = Settings()  # for a subclass that has a constructor of its own
+    ambit_shadow: bool | None = None
 
     def __init__(
         self,
@@ -45,9 +47,11 @@ class AmbitHooks(RunHooksBase[Any, Agent[Any]]):
         user_id: IdSource = None,
         *,
         judge: JudgeLike | Model | None = None,
+        shadow: bool | None = None,
     ) -> None:
+        self.ambit_shadow = hooks_in_shadow(self, shadow)
         if isinstance(judge, Model):
-            judge = ChatJudge(partial(_ask, judge))
+            judge = None if self.ambit_shadow else ChatJudge(partial(_ask, judge))
         self.ambit_settings = Settings(workspace, project_id, user_id, judge).checked()
 
     # These two serve an app whose own hooks pass each call on to a list of others.
@@ -64,7 +68,7 @@ class AmbitHooks(RunHooksBase[Any, Agent[Any]]):
         if (run := running.get()) is None:
             return
         before = run.settings
-        run.adopt(self.ambit_settings)
+        run.adopt(self.ambit_settings, self.ambit_shadow)
         if run.session and run.session.over(before)[:3] != run.session.over(run.settings)[:3]:
             raise InvalidInput(
                 "the session is read before other hooks call AmbitHooks, so it cannot inherit "

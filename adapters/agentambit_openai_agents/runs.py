@@ -21,6 +21,7 @@ from agentambit.adapting import (
     CallInfo,
     acting,
     as_id,
+    in_shadow,
     off_loop,
     refuse_foreign,
 )
@@ -61,6 +62,7 @@ class Run:
         if parent and parent.settings == self.settings:
             self.binding = parent.binding
         self.has_hooks: bool = bool(parent and parent.has_hooks)
+        self.in_shadow: bool = bool(parent and parent.in_shadow)
         self.tools: dict[Hashable, BoundTool] = dict(parent.tools) if parent else {}
         """One of each set of Ambit's tools that the agents have had so far."""
         self.audiences: list[str] = []
@@ -75,15 +77,17 @@ class Run:
         self._children = Series(is_workflow=True)
         self._owner: tuple[str, str] | None = None
 
-    def adopt(self, settings: Settings) -> None:
-        """Put the `settings` of some hooks before those that the run has."""
-        self.has_hooks = True
+    def adopt(self, settings: Settings, shadow: bool | None) -> None:
+        """Put the `settings` of some hooks before those that the run has, with their `shadow`."""
+        self.has_hooks, self.in_shadow = True, in_shadow(shadow)
         if (merged := settings.over(self.settings)) != self.settings:
             self.settings, self.binding = merged, None
 
     @property
     def _has_workspace(self) -> bool:
         """If not, only its tools can know one, and none must be created for the run."""
+        if self.in_shadow and not (self.session or self.tools):
+            return False
         return self.session is not None or any(self.settings) or self.binding is not None
 
     @property

@@ -13,7 +13,16 @@ from agents.memory import (
 )
 
 from agentambit import InvalidInput
-from agentambit.adapting import CallInfo, IdSource, Memory, Stack, WorkspaceLike, as_id, off_loop
+from agentambit.adapting import (
+    CallInfo,
+    IdSource,
+    Memory,
+    Stack,
+    WorkspaceLike,
+    as_id,
+    off_loop,
+    shadows,
+)
 from agentambit.model.names import check_name
 from agentambit_openai_agents.runs import running
 from agentambit_openai_agents.settings import SESSIONS, Settings
@@ -32,6 +41,7 @@ class AmbitSession(SessionABC):
         user_id: The end user, likewise.
         namespace: Where conversations are kept. It is declared on first use.
         session_settings: As for `SQLiteSession`: how many items a run is given.
+        shadow: True is refused, since it has no store of the app's to defer to.
 
     Raises:
         InvalidInput: For an id that cannot be stored.
@@ -46,7 +56,9 @@ class AmbitSession(SessionABC):
         *,
         namespace: str = SESSIONS,
         session_settings: SessionSettings | dict[str, Any] | None = None,
+        shadow: bool | None = None,
     ) -> None:
+        shadows(self, shadow)
         check_name("session_id", as_id(session_id) if isinstance(session_id, str) else session_id)
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or {})

@@ -17,7 +17,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest
 from pydantic_ai.models import Model, ModelRequestContext
 
 from agentambit import AmbitError
-from agentambit.adapting import IdSource, JudgeLike, WorkspaceLike, off_loop
+from agentambit.adapting import IdSource, JudgeLike, WorkspaceLike, hooks_in_shadow, off_loop
 from agentambit_pydantic_ai.internals import get_current_run_context
 from agentambit_pydantic_ai.messages import notice_part, text_of
 from agentambit_pydantic_ai.runs import Context, Run, entered, run_of
@@ -38,6 +38,7 @@ class AmbitCapability(AbstractCapability[Any]):
             `acting_as` overrides it.
         user_id: The end user, likewise.
         judge: Finds contradictions between statements. It may be a Pydantic AI `Model`.
+        shadow: Add nothing to any prompt. By default, as `AMBIT_SHADOW` says.
     """
 
     workspace: WorkspaceLike = None
@@ -45,12 +46,15 @@ class AmbitCapability(AbstractCapability[Any]):
     user_id: IdSource = None
     _: KW_ONLY
     judge: JudgeLike | Model | None = None
+    shadow: bool | None = None
 
     def __post_init__(self) -> None:
         ids = self.project_id, self.user_id
-        self._settings = Settings(self.workspace, *ids, as_judge(self.judge))
         self._lender = new_lender()
-        if self.workspace is not None:
+        self._in_shadow = hooks_in_shadow(self, self.shadow)
+        judge = None if self._in_shadow and isinstance(self.judge, Model) else as_judge(self.judge)
+        self._settings = Settings(self.workspace, *ids, judge)
+        if self.workspace is not None and not self._in_shadow:
             self._lender(self._settings)  # so that a mistake is raised now
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -82,7 +86,7 @@ class AmbitCapability(AbstractCapability[Any]):
         """
         run, messages = run_of(ctx), request_context.messages
         told = run.told(ctx.run_step)
-        if not (run.standing or told or run.resumed_since) or not messages:
+        if self._in_shadow or not (run.standing or told or run.resumed_since) or not messages:
             return request_context
         *earlier, last = messages
         if isinstance(last, ModelRequest) and (

@@ -26,6 +26,7 @@ from agentambit.adapting import (
     WorkspaceLike,
     collect_notices,
     off_loop,
+    shadows,
 )
 from agentambit.tools import explain
 from agentambit_pydantic_ai.files import Files
@@ -57,6 +58,7 @@ class AmbitMemoryStore:
         user_id: The end user, likewise.
         namespace: Where the files are kept. It is declared on first use.
         judge: Finds contradictions between statements. It may be a Pydantic AI `Model`.
+        shadow: True is refused, since it has no store of the app's to defer to.
     """
 
     def __init__(
@@ -67,7 +69,9 @@ class AmbitMemoryStore:
         *,
         namespace: str = "pydantic-ai",
         judge: JudgeLike | Model | None = None,
+        shadow: bool | None = None,
     ) -> None:
+        shadows(self, shadow)
         self.settings = Settings(workspace, project_id, user_id, as_judge(judge))
         self.lender = new_lender()
         self._bind = lru_cache(maxsize=256)(partial(Files, namespace))

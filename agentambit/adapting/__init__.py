@@ -8,6 +8,7 @@ Start with `Binding`, which is given a function that says who is calling. On top
 `StandingNotices` notices that are looked up again for each prompt, until they are settled
 `Conversations`   the owners of conversations that the framework stores itself
 `ScopeCaches`     an index in memory that follows a scope's changes
+`Shadow`          `shadow=True`: the app's store answers, and an `Observer` records the call
 
 CONTRIBUTING.md builds a small adapter from these.
 """
@@ -43,9 +44,14 @@ from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids,
 from agentambit.adapting.prompts import render
 from agentambit.adapting.scanning import Scanner
 from agentambit.adapting.scope_cache import ScopeCache, ScopeCaches, ScopeView
+from agentambit.adapting.shadowing.observer import Observer
+from agentambit.adapting.shadowing.shadow import Shadow, is_observing, shadow_of
+from agentambit.adapting.shadowing.switch import hooks_in_shadow, in_shadow, shadows
+from agentambit.adapting.shadowing.threads import ThreadObserver
 from agentambit.adapting.stacks import Stack
 from agentambit.adapting.standing import StandingNotices
 from agentambit.adapting.toolsets import BoundTool, Toolset
+from agentambit.adapting.uses import Uses, check_observed, is_shadow_copy, sole
 from agentambit.adapting.wrapping.guard import Guard, Hit, Staged
 from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot, outage
 from agentambit.client.identity import Acting, acting, carry_acting, fresh_session
@@ -56,7 +62,7 @@ from agentambit.documents.editing import lines_with
 from agentambit.documents.paths import are_paths
 from agentambit.meaning import ChatJudge, JudgeLike
 from agentambit.model import ERASED, Position, Source
-from agentambit.model.names import APP, DEFAULT, EXTERNAL, GROUP
+from agentambit.model.names import APP, DEFAULT, EXTERNAL, GROUP, MIRRORED
 from agentambit.model.positions import RunOrder, order_of
 from agentambit.model.requests import Write
 
@@ -67,6 +73,7 @@ __all__ = [
     "ERASED",
     "EXTERNAL",
     "GROUP",
+    "MIRRORED",
     "STRONG",
     "Acting",
     "Adoption",
@@ -86,6 +93,7 @@ __all__ = [
     "Internals",
     "JudgeLike",
     "Memory",
+    "Observer",
     "Owner",
     "Owners",
     "PendingNotices",
@@ -97,6 +105,7 @@ __all__ = [
     "ScopeCaches",
     "ScopeView",
     "Screen",
+    "Shadow",
     "Shelf",
     "SimilarityBleeds",
     "Slot",
@@ -104,7 +113,9 @@ __all__ = [
     "Stack",
     "Staged",
     "StandingNotices",
+    "ThreadObserver",
     "Toolset",
+    "Uses",
     "WorkspaceLike",
     "Write",
     "acting",
@@ -115,12 +126,17 @@ __all__ = [
     "async_judge",
     "cached_per",
     "carry_acting",
+    "check_observed",
     "check_stamp",
     "chosen_ids",
     "collect_notices",
     "current_strand",
     "fresh_session",
+    "hooks_in_shadow",
+    "in_shadow",
+    "is_observing",
     "is_off_loop",
+    "is_shadow_copy",
     "is_tag_in",
     "joined",
     "level",
@@ -135,7 +151,10 @@ __all__ = [
     "refuse_foreign",
     "render",
     "require_landed",
+    "shadow_of",
+    "shadows",
     "similar_notice",
+    "sole",
     "stamp",
     "stored",
     "tag_of",

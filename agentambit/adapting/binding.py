@@ -15,6 +15,7 @@ from agentambit.adapting.notices import PendingNotices
 from agentambit.adapting.opening import WorkspaceLike, open_workspace
 from agentambit.client.agent import Agent
 from agentambit.client.identity import Acting, acting, fresh_session
+from agentambit.client.shadowed import Shadowed
 from agentambit.client.workspace import SERVER_JUDGES, Workspace, is_url, log
 from agentambit.config.parse import check_namespace
 from agentambit.errors import InvalidInput
@@ -78,9 +79,14 @@ class Binding:
         check_namespace(namespace)
         check_source("project_id", project_id)
         check_source("user_id", user_id)
-        self.workspace: Workspace = open_workspace(
-            workspace or (parent.workspace if parent else workspace), may_create=not wraps
-        )
+        if parent and not workspace:  # shadow is not inherited: this part may have no other store
+            around = parent.workspace
+            workspace = around.live if isinstance(around, Shadowed) else around
+        self.workspace: Workspace = open_workspace(workspace, may_create=not wraps)
+        self.shadow = isinstance(self.workspace, Shadowed)
+        """Whether it only observes. If so, it tells no model anything."""
+        if self.shadow:
+            notices = PendingNotices(lambda: None)
         self._served: set[str] = parent._served if parent else set()
         if short_lived:
             self._served = _served.setdefault(self.workspace, {}).setdefault(namespace, set())
@@ -217,7 +223,7 @@ class Binding:
         )
         if not (call.position and name):
             return handle
-        on_use = call.on_use and partial(call.on_use, self)
+        on_use = None if self.shadow else call.on_use and partial(call.on_use, self)
         return handle.at(call.position, call.resumed_since, on_use)
 
     def given_user(self) -> str | None:

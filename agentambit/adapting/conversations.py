@@ -18,12 +18,13 @@ from agentambit.adapting.binding import Binding
 from agentambit.adapting.bleeds import refuse_foreign
 from agentambit.adapting.heirs import Heirs, unadopted
 from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids, tag_of
+from agentambit.adapting.uses import Uses, check_observed, is_shadow_copy, sole
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry
 from agentambit.client.erasure import attach
 from agentambit.errors import VersionConflict
 from agentambit.model import Kind
-from agentambit.model.names import DEFAULT, MAX_ID, Scope, digest
+from agentambit.model.names import DEFAULT, EXTERNAL, MAX_ID, MIRRORED, Scope, digest
 
 _DELETED = "deleted from the wrapped store"
 _RETENTION_SLACK = 0.01
@@ -72,6 +73,7 @@ class Conversations:
         self._binding, self._stored, self._exists, self._delete = binding, stored, exists, delete
         self._owners = Owners(binding)
         self._heirs = Heirs(binding, self._owners)
+        self._uses = Uses(binding, self._owners)
         self._recorded: Cache[str, datetime] = Cache()
         self._locks = StripedLocks()
         self.location = binding.workspace.location
@@ -142,7 +144,7 @@ class Conversations:
     def may_list(self, agent: Agent, conversation: str) -> bool:
         """Whether a listing of all conversations for `agent` may include this `conversation`."""
         if (owner := self._owners.of(agent, [conversation]).get(conversation)) is None:
-            return self._inherits(agent)
+            return self._inherits(agent, conversation)
         return owner.tag == self._tag(agent) and (
             agent.read(self._path(conversation), own_scope_only=True) is not None
             or self._was_deleted(agent, conversation)
@@ -154,6 +156,7 @@ class Conversations:
         user_id: str | None,
         dry_run: bool = False,
         by: Callable[[str], Ids | None] | None = None,
+        observed: bool = False,
     ) -> Adoption:
         """Give each conversation without an owner to a project and user.
 
@@ -162,7 +165,11 @@ class Conversations:
             user_id: The user, likewise.
             dry_run: Only say what would be done.
             by: Gives each conversation its own ids, or None to leave it unassigned.
+            observed: Give each to the one scope that used it in shadow.
         """
+        check_observed(observed, project_id, user_id, by)
+        if observed:
+            return self._adopt_observed(dry_run)
         given, app_of = self._binding.adopter(project_id, user_id), self._binding.app_of
         stored = sorted(self._stored())
         owned = self._owners.of(app_of(*given), stored)
@@ -174,6 +181,23 @@ class Conversations:
         for each, ids in () if dry_run else chosen.items():
             self._claim(app_of(*ids), each, adopting=True)
         return Adoption(list(chosen), [])
+
+    def _adopt_observed(self, dry_run: bool) -> Adoption:
+        operator, stored = self._binding.workspace.operator, sorted(self._stored())
+        users = self._uses.scopes(dict.fromkeys(stored, self._binding.namespace))
+        owned, done = self._owners.of(operator(), users), Adoption([], [])
+        for each in (each for each in stored if each in users and each not in owned):
+            if (scope := sole(users[each])) is None:
+                done.leave(each, users[each])
+                continue
+            if not dry_run:
+                self._claim(operator(EXTERNAL, scope), each, adopting=True)
+            done.adopted.append(each)
+        return done
+
+    def has_unassigned(self) -> bool:
+        """Whether the store has a conversation that was used in shadow, and that no scope owns."""
+        return any(self._adopt_observed(dry_run=True))
 
     def purge(self) -> int:
         """Delete the conversations whose entry was erased or has expired. Returns how many."""
@@ -203,8 +227,10 @@ class Conversations:
                 agent.update(self._path(conversation), lambda _: {"thread": conversation})
             owner = self._owners.claim(agent, conversation, Owner(self._tag(agent)))
             if owner.tag != self._tag(agent):
-                agent.expire(self._binding.namespace, [_key(conversation)])
+                agent.expire(self._binding.namespace, [key_of(conversation)])
             self._require(agent, conversation, owner)
+            if entry and is_shadow_copy(entry):
+                agent.annotate(self._binding.namespace, {entry.key: {MIRRORED: entry.version}})
             self._recorded.put(conversation, now if renewed <= due else renewed)
 
     def _admit(self, agent: Agent, conversation: str) -> Owner | None:
@@ -212,7 +238,7 @@ class Conversations:
         if (owner := self.check(agent, conversation)) or not self._exists(conversation):
             return owner
         owner = self.check(agent, conversation)  # it may have been started a moment ago
-        if owner is None and not self._inherits(agent):
+        if owner is None and not self._inherits(agent, conversation):
             raise unadopted(self._path(conversation))
         return owner
 
@@ -226,7 +252,9 @@ class Conversations:
                 self._end(conversation)
         return entry
 
-    def _inherits(self, agent: Agent) -> bool:
+    def _inherits(self, agent: Agent, conversation: str) -> bool:
+        if users := self._uses.by_key(agent, [conversation]).get(conversation):
+            return users == [self._tag(agent)]
         scope = self._binding.membership(agent)[0]
         return self._heirs.inherits(agent, self._binding.namespace, scope)
 
@@ -248,9 +276,10 @@ class Conversations:
         return tag_of(self._binding.namespace, self._binding.membership(agent)[0])
 
     def _path(self, conversation: str) -> str:
-        return f"{self._binding.namespace}/{_key(conversation)}"
+        return f"{self._binding.namespace}/{key_of(conversation)}"
 
 
-def _key(conversation: str) -> str:
+def key_of(conversation: str) -> str:
+    """The key of the entry for a `conversation`."""
     fits = 0 < len(conversation) <= MAX_ID
     return conversation if fits else f"{conversation[:MAX_ID]}~{digest(conversation)}"

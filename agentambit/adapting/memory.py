@@ -10,14 +10,13 @@ from agentambit.adapting.binding import Binding
 from agentambit.adapting.notices import require_landed, withheld_notices
 from agentambit.adapting.owners import Adoption, Ids
 from agentambit.adapting.wrapping.guard import Guard, Staged
-from agentambit.adapting.wrapping.mirror import MIRRORED
 from agentambit.adapting.wrapping.shelf import Row, Shelf
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry, Receipt
 from agentambit.documents import Documents
 from agentambit.errors import InvalidInput, VersionConflict
 from agentambit.model import Kind
-from agentambit.model.names import APP
+from agentambit.model.names import APP, MIRRORED
 
 
 class Memory:
@@ -151,8 +150,9 @@ class Memory:
         only: Callable[[Row], bool] | None = None,
         dry_run: bool = False,
         by: Callable[[Row], Ids | None] | None = None,
+        observed: bool = False,
     ) -> Adoption:
-        """As `Guard.adopt`, with the same `project_id`, `user_id`, `only`, `dry_run` and `by`.
+        """As `Guard.adopt`: see its `project_id`, `user_id`, `only`, `dry_run`, `by`, `observed`.
 
         Raises:
             InvalidInput: If no store is wrapped.
@@ -161,7 +161,9 @@ class Memory:
             raise InvalidInput(
                 "adopt is for the records of a wrapped store, and there is no wraps="
             )
-        return self.guard.adopt(project_id, user_id, only=only, dry_run=dry_run, by=by)
+        return self.guard.adopt(
+            project_id, user_id, only=only, dry_run=dry_run, by=by, observed=observed
+        )
 
     def purge(self) -> int:
         """Remove the wrapped store's copies of entries that have ended. Returns how many."""

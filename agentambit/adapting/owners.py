@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from agentambit._util.caching import Cache
 from agentambit.adapting.binding import Binding
@@ -40,12 +40,37 @@ A record for which either is None is left unassigned.
 """
 
 
-class Adoption(NamedTuple):
-    """What `adopt` did, or in a dry run would do."""
-
+class _Lists(NamedTuple):
     adopted: list[str]
     skipped: list[str]
-    """Left unassigned, because the scope has a value of its own at that path."""
+
+
+class Adoption(_Lists):
+    """What `adopt` did, or in a dry run would do. It unpacks as `adopted, skipped`.
+
+    Args:
+        adopted: What was given to a scope.
+        skipped: Left unassigned, because the scope has a value of its own at that path, or
+            because several scopes used it.
+        shared: Under `observed=True`, each of the latter with those scopes.
+    """
+
+    shared: dict[str, list[Scope]]
+
+    def __new__(
+        cls, adopted: list[str], skipped: list[str], shared: dict[str, list[Scope]] | None = None
+    ) -> Self:
+        adoption = super().__new__(cls, adopted, skipped)
+        adoption.shared = shared or {}
+        return adoption
+
+    def __repr__(self) -> str:
+        return super().__repr__()[:-1] + (f", shared={self.shared})" if self.shared else ")")
+
+    def leave(self, name: str, scopes: list[Scope]) -> None:
+        """List a `name` as left unassigned, since all these `scopes` have used it."""
+        self.skipped.append(name)
+        self.shared[name] = scopes
 
 
 def chosen_ids(

@@ -50,6 +50,8 @@ class StandingNotices:
 
     def note(self, reader: Hashable, binding: Binding, agent: Agent, path: str) -> None:
         """Record that a `reader` has used a `path`, as this `agent` of a `binding`."""
+        if binding.shadow:
+            return
         namespace, _, key = path.partition("/")
         where = binding.workspace.location, namespace, agent.project_id, agent.user_id
         place = self._used.get(where)

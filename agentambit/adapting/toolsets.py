@@ -12,6 +12,7 @@ from agentambit.adapting.binding import Binding
 from agentambit.adapting.calls import NO_CALL, CallInfo, IdSource
 from agentambit.adapting.inheriting import InheritedBinding
 from agentambit.adapting.opening import WorkspaceLike
+from agentambit.adapting.shadowing.switch import shadows
 from agentambit.meaning import JudgeLike
 from agentambit.tools import MEMORY_TOOLS, Tool, Toolbox, ToolResult
 
@@ -112,6 +113,8 @@ class Toolset(Generic[T]):
         Returns:
             The tools, in the framework's own form.
         """
+
+        shadows(self.memory_tools, None)
 
         def bind(own: str, parent: Binding | None) -> Binding:
             ids, judged_by = (own, workspace, project_id, user_id), self._judge_of(judge)

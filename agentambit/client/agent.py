@@ -41,7 +41,7 @@ from agentambit.model import (
 )
 from agentambit.model import requests as ask
 from agentambit.model.config import Rule
-from agentambit.model.names import Scope, new_id, split_path
+from agentambit.model.names import SHADOWED, Scope, new_id, split_path
 from agentambit.model.requests import Caller, Detail, Found, Order, Write, Written
 from agentambit.model.values import NOTHING
 
@@ -567,7 +567,7 @@ class Agent:
             expected_version,
             ttl_sec,
             keep_ttl,
-            reason or None,
+            reason or (SHADOWED if self.caller.shadow else None),
             NOTHING if annotations is None else values.encode(dict(annotations)),
             None,
             copied_from,

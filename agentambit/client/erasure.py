@@ -25,6 +25,14 @@ class Copy(Protocol):
         """Drop what the workspace no longer holds, and return how many records that was."""
 
 
+class LeftBehind(Exception):
+    """A copy has `removed` so many records, and may keep more in the `place` that it names."""
+
+    def __init__(self, removed: int, place: str) -> None:
+        super().__init__(place)
+        self.removed = removed
+
+
 _attached: WeakSet[Copy] = WeakSet()
 
 
@@ -47,6 +55,9 @@ def erase(workspace: Workspace, request: Erase) -> Erased:
     for copy in () if request.dry_run else [c for c in list(_attached) if c.location == location]:
         try:
             erased.wrapped += copy.purge()
+        except LeftBehind as left:
+            erased.wrapped += left.removed
+            erased.unreadable += {str(left)} - {*erased.unreadable}
         except (InvalidStateError, NotImplementedError):  # how async stores refuse a sync call
             erased.unreadable.append("a wrapped store (it is async: use `await ws.aerase(...)`)")
         except Exception as error:  # it is the app's store, and must not stop the others

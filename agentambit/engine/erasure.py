@@ -14,8 +14,8 @@ from agentambit.engine.events import event
 from agentambit.engine.expiry import in_batches
 from agentambit.engine.meaning.upkeep import forget_ended
 from agentambit.errors import Damaged, Unavailable
-from agentambit.model import Address, Archived, Filter, Op, Outcome, Record, Status, Version
-from agentambit.model.names import DERIVED, RESERVED, split_path
+from agentambit.model import Address, Archived, Filter, Op, Outcome, Record, Status, Version, values
+from agentambit.model.names import DERIVED, MIRRORED, RESERVED, SHADOWED, split_path
 from agentambit.model.requests import Caller, Decide, Erase, Erased, ErasedEntry
 from agentambit.policy import erasure, lifecycle
 from agentambit.policy.scope import Membership
@@ -80,7 +80,7 @@ def _erase_entries(context: Context, request: Erase, erased: Erased) -> None:
         reached = only in (None, namespace) and namespace[0] != RESERVED
         if not (derived or reached):
             continue
-        candidates = []
+        candidates, is_shadowed = [], False
         for found in store.walk(namespace):
             if isinstance(found, Unreadable):
                 erased.unreadable.append(found.problem.where)
@@ -88,15 +88,30 @@ def _erase_entries(context: Context, request: Erase, erased: Erased) -> None:
                 continue
             elif derived or key in (None, found.address.key):
                 try:
-                    candidates += [found.address] if _plan(context, request, found, _skip) else []
+                    if _plan(context, request, found, _skip):
+                        candidates.append(found.address)
+                        is_shadowed = is_shadowed or _is_shadow_copy(context, found)
                 except Damaged:  # its older versions; the other entries must still go
                     erased.unreadable.append(found.address.path)
+        if is_shadowed:
+            erased.unreadable.append(
+                f"the app's own copies of {namespace!r} (they were written in shadow: "
+                "call adopt(observed=True) on the adapter, and erase again)"
+            )
         for some in in_batches(candidates, 100):
             # Histories are read outside the transaction, which would keep writers waiting.
             loaded = {address: store.load(address) for address in some}
             ahead = _skip if request.dry_run else partial(_replace_versions, context)
             plans = {at: (one, _plan(context, request, one, ahead)) for at, one in loaded.items()}
             erased.entries += context.transact(some, partial(_erase_some, context, request, plans))
+
+
+def _is_shadow_copy(context: Context, record: Record) -> bool:
+    """Whether the app's store holds the value in a row that no purge can reach yet."""
+    head, ends = record.head, record.expires_at
+    if head.reason != SHADOWED or not head.value or (ends and ends <= context.now()):
+        return False
+    return not (record.annotations and MIRRORED in values.decode(record.annotations))
 
 
 def _plan(context: Context, request: Erase, record: Record | None, ahead: Ahead | None) -> Plan:

@@ -37,6 +37,8 @@ def event(
     by = who.caller
     if trace := trace_id():
         details["trace_id"] = trace
+    if by.shadow:
+        details["shadow"] = True
     return Event(
         new_id(), now, op, outcome, who.namespace, key,
         by.agent_id, by.session_id, by.project_id, by.user_id, by.branch,

@@ -62,7 +62,9 @@ def commit(context: Context, request: Commit) -> Answers:
             if needed or each.who.rule.merge:
                 each.past = StoredPast(context.store, each.address, needed)
         decision = decide_commit(proposals, stored, now, rules, approvals.waiting(context, stored))
-        settle = approvals.hold if decision.refusal is Outcome.HELD else land
+        # Approving a write that was made in shadow could overwrite what the app has stored since.
+        waits = decision.refusal is Outcome.HELD and not request.writes[0].caller.shadow
+        settle = approvals.hold if waits else land
         batch, answers = settle(context, decision, stored, now, request_id)
         if receipt:
             batch.changes.append(repeats.receipt(receipt, kept, batch.events, now))

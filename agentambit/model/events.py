@@ -169,6 +169,8 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """What the decision depended on. None if nothing was decided, and in older events."""
     trace_id: str | None = None
     """The OpenTelemetry trace in which the call was made, if there was one."""
+    shadow: bool = False
+    """The outcome is only what Ambit would have done: the app's own store answered the call."""
 
     def versions_given(self, key: str) -> range:
         """Work out which versions of a key this event handed to its caller.

@@ -24,6 +24,10 @@ DEFAULT = "default"
 """The project or user of a caller that names none, in a namespace declared on first use."""
 GROUP = "compared_within"
 """An annotation: under `compare: meaning`, an entry meets only those with the same text here."""
+SHADOWED = "observed in shadow"
+"""The reason of a version that was written in shadow, where the app's own store is the truth."""
+MIRRORED = "mirrored"
+"""An annotation: the version that a wrapped store is known to have held."""
 
 Scope = str
 """Whose copy of a key this is, such as `project=alpha/agent=warren`. Empty when shared."""

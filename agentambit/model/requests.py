@@ -53,6 +53,8 @@ class Caller(Identity, frozen=True, cache_hash=True, forbid_unknown_fields=True)
     """Its writes are never contention."""
     application: bool = False
     """It is the application, outside any agent. Its writes are contention only when stale."""
+    shadow: bool = False
+    """It only observes a call that the app's own store answered, so no write of its can wait."""
 
     def __post_init__(self) -> None:
         check_name("agent_id", self.agent_id)

@@ -33,10 +33,13 @@ from agentambit.adapting import (
     Ids,
     IdSource,
     Memory,
+    Shadow,
     WorkspaceLike,
     is_off_loop,
     normalised,
     off_loop,
+    shadow_of,
+    shadows,
 )
 from agentambit_langchain import keys
 from agentambit_langchain.caller import current_call
@@ -47,6 +50,7 @@ from agentambit_langchain.files.folder import FolderShelf, as_bytes, text_or_byt
 from agentambit_langchain.files.globs import matching
 from agentambit_langchain.files.listing import FolderListing, Listing
 from agentambit_langchain.files.pages import PartialReads
+from agentambit_langchain.files.shadowing import WATCHERS, FolderWatch
 from agentambit_langchain.judging import JudgeSource, judge_of
 from agentambit_langchain.notices import pending
 from agentambit_langchain.tenants import StrayCalls
@@ -69,6 +73,7 @@ class AmbitBackend(BackendProtocol):
         user_id: The end user, likewise.
         namespace: Where the files are kept. It is declared on first use.
         judge: Finds contradictions between lines: a chat model, or any judge of Ambit's.
+        shadow: Let `wraps` answer by itself, and only record. By default, as `AMBIT_SHADOW` says.
     """
 
     def __init__(
@@ -80,18 +85,35 @@ class AmbitBackend(BackendProtocol):
         *,
         namespace: str = keys.FILES,
         judge: JudgeSource = None,
+        shadow: bool | None = None,
     ) -> None:
         _check_wrappable(wraps)
         self.wraps = wraps
-        self.binding = binding = Binding(
-            *(namespace, workspace, project_id, user_id),
-            current_call=current_call,
-            notices=pending,
-            wraps=wraps is not None,
-            judge=judge_of(judge),
-            keys=_OFFLOADED,
-            **DOCUMENT_OPTIONS,
-        )
+
+        def bind(workspace: WorkspaceLike) -> Binding:
+            return Binding(
+                *(namespace, workspace, project_id, user_id),
+                current_call=current_call,
+                notices=pending,
+                wraps=wraps is not None,
+                judge=judge_of(judge),
+                keys=_OFFLOADED,
+                **DOCUMENT_OPTIONS,
+            )
+
+        if shadows(self, shadow, wraps) and wraps is not None:
+            self._shadow = Shadow(
+                self,
+                workspace,
+                lambda shadowed: FolderWatch(bind(shadowed), wraps.cwd),
+                lambda live: AmbitBackend(
+                    wraps, live, project_id, user_id, namespace=namespace, shadow=False
+                ),
+                lambda backend: backend._memory.guard,
+            )
+            self._shadow.relay(self, wraps, WATCHERS)
+            return
+        self.binding = binding = bind(workspace)
         self._strays, self._partial = StrayCalls(binding), PartialReads()
         self._shelf = shelf = None if wraps is None else FolderShelf(wraps.cwd, binding)
         self._memory = Memory(binding, shelf)
@@ -241,6 +263,7 @@ class AmbitBackend(BackendProtocol):
         *,
         by: Callable[[str], Ids | None] | None = None,
         dry_run: bool = False,
+        observed: bool = False,
     ) -> Adoption:
         """Give the wrapped folder's files from before Ambit to a project and user.
 
@@ -250,13 +273,15 @@ class AmbitBackend(BackendProtocol):
             by: Given a file's path, such as `/notes/q3.md`, returns its `project_id`, `user_id` or
                 both in a dict, or None to leave it unassigned.
             dry_run: Only say what would be done.
+            observed: Give each to the one scope that used it in shadow.
         """
         by_row = None if by is None else lambda row: by(row.native)
-        return self._memory.adopt(project_id, user_id, None, dry_run, by_row)
+        memory: Memory = (self._shadow.enforcing if shadow_of(self) else self)._memory
+        return memory.adopt(project_id, user_id, None, dry_run, by_row, observed)
 
     def purge(self) -> int:
         """Remove erased and expired files from the wrapped folder now. Returns how many."""
-        return self._memory.purge()
+        return self._shadow.purge_adopted() if shadow_of(self) else self._memory.purge()
 
     # The async twins. The inherited ones would lose track of which task is calling.
 

@@ -18,6 +18,7 @@ from agentambit.adapting.bleeds import STRONG, SimilarityBleeds
 from agentambit.adapting.heirs import unadopted
 from agentambit.adapting.notices import withheld_notices
 from agentambit.adapting.owners import Adoption, Ids, Owner, Owners
+from agentambit.adapting.uses import check_observed, is_shadow_copy
 from agentambit.adapting.wrapping.backlog import Backlog
 from agentambit.adapting.wrapping.mirror import (
     Listed,
@@ -303,7 +304,7 @@ class Guard:
                     if withheld_too:
                         kept.setdefault(row.slot.path, (agent, row))
                     continue
-                if not self._mirror.agree(entry, row):
+                if not self._mirror.agree(entry, row) or (entry and is_shadow_copy(entry)):
                     entry = self._reconcile(self._mirror.place(agent, namespace), row, key)
                 if not self._mirror.agree(entry, row):
                     disagreed = not self._shelf.append_only
@@ -357,6 +358,7 @@ class Guard:
         only: Callable[[Row], bool] | None = None,
         dry_run: bool = False,
         by: Callable[[Row], Ids | None] | None = None,
+        observed: bool = False,
     ) -> Adoption:
         """Give the records that no scope owns to one.
 
@@ -366,8 +368,20 @@ class Guard:
             only: Chooses which rows.
             dry_run: Only say what would be done.
             by: Gives each row its own ids, or None to leave it unassigned.
+            observed: Give each row to the one scope that used it in shadow.
         """
+        check_observed(observed, project_id, user_id, by)
+        if observed:
+            return self._older.adopt_observed(only, dry_run)
         return self._older.adopt(project_id, user_id, only, dry_run, by)
+
+    def has_unassigned(self) -> bool:
+        """Whether the store has a row that was used in shadow, and that no scope owns."""
+        return any(self._older.adopt_observed(None, dry_run=True))
+
+    def leave_shadow(self, agent: Agent, namespace: str) -> None:
+        """Check all the entries that `agent` has in a `namespace` from shadow against the store."""
+        self._mirror.leave_all(self._mirror.place(agent, namespace))
 
     def may_inherit(self, agent: Agent, namespace: str, user: str | None = None) -> bool:
         """Whether `agent` could be the heir in a `namespace`, of records labelled for a `user`."""

@@ -17,14 +17,14 @@ from agentambit._util.striped_locks import StripedLocks
 from agentambit.adapting.binding import Binding, inherits
 from agentambit.adapting.heirs import Heirs
 from agentambit.adapting.owners import Owner, Owners, tag_of
+from agentambit.adapting.uses import Uses, is_shadow_copy
 from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry
 from agentambit.errors import Blocked, InvalidInput, Unavailable, VersionConflict
 from agentambit.model import Kind, values
-from agentambit.model.names import EXTERNAL, Scope, split_path
+from agentambit.model.names import EXTERNAL, MIRRORED, SHADOWED, Scope, split_path
 
-MIRRORED = "mirrored"
 FOUND = "found in the wrapped store"
 _UNDONE = "the wrapped store refused the write before this"
 Listed = Mapping[Slot, Row] | None
@@ -83,6 +83,7 @@ class Mirror:
         self._shelf = shelf
         self._owners = owners
         self.heirs = Heirs(binding, owners)
+        self.uses = Uses(binding, owners)
         self._copied: Cache[tuple[str, str, int], bool] = Cache()
         self._locks = StripedLocks()
 
@@ -167,6 +168,8 @@ class Mirror:
         if page.withheld or page.damaged:
             return Settled()
         entry, path = next(iter(page), None), f"{place.namespace}/{key}"
+        if entry and is_shadow_copy(entry):
+            entry = self.leave_shadow(place, entry)
         if self._shelf.append_only:
             if entry and behind(entry):
                 self._copy(place, Slot(path, place.tag), entry)
@@ -190,6 +193,42 @@ class Mirror:
                 self.assign(place, row, owner, Owner(place.tag, inherited=True))
             entry = place.peek(key)
         return Settled(entry, hidden)
+
+    def leave_all(self, place: MirroredScope) -> None:
+        """`leave_shadow` for each entry that a scope has from shadow."""
+        for entry in filter(is_shadow_copy, place.external.entries(place.namespace, peek=True)):
+            with self._locks[entry.key], suppress(VersionConflict):
+                self.leave_shadow(place, entry)
+
+    def leave_shadow(self, place: MirroredScope, entry: Entry) -> Entry | None:
+        """Make an `entry` from shadow follow its row, which is the truth. Returns what is left.
+
+        The row is the scope's if it was adopted, if it holds what the scope wrote, or if no other
+        scope has used it.
+        """
+        agent, path = place.external, entry.path
+        if self._shelf.append_only:  # the row has a name of its own, under which it is adopted
+            agent.expire(place.namespace, {entry.key: entry.version})
+            return place.peek(entry.key)
+        row, tagged = self._shelf.fetch([Slot(path), Slot(path, place.tag)])
+        name = self._shelf.address(path)
+        owner = self._owners.of(agent, [name]).get(name)
+        is_written = entry.agent_id != EXTERNAL and self.agree(entry, row)
+        if owner and not (owner.inherited and is_written):
+            claim = owner if owner.tag == place.tag else None
+        elif is_written or self.uses.by_key(agent, [name]).get(name) == [place.tag]:
+            claim = Owner(place.tag, inherited=entry.agent_id == EXTERNAL)
+        else:
+            claim = Owner(place.tag, True) if row and self.inherits(place, path, None) else None
+        if row and claim:
+            self.assign(place, row, owner, claim)
+        elif is_written:  # another scope has the plain row, so this one gets a copy
+            self._copy(place, Slot(path, place.tag), entry)
+        elif tagged or claim:
+            self._adopt(place, path, tagged, entry.version)
+        else:
+            agent.expire(place.namespace, {entry.key: entry.version})
+        return place.peek(entry.key)
 
     def _locate(
         self, place: MirroredScope, path: str, entry: Entry | None, listed: Listed
@@ -246,7 +285,9 @@ class Mirror:
         last = next(iter(agent.history(path, own_scope_only=True)), None)
         if last and not last.deleted:
             raise VersionConflict("it was written meanwhile")
-        removed = last and self._owners.removal(agent, name, place.tag) == last.version
+        removed = last and (
+            last.reason == SHADOWED or self._owners.removal(agent, name, place.tag) == last.version
+        )
         if last and removed and not self._is_late_copy(place, path, row):
             self._adopt(place, path, row, last.version)
             return
@@ -264,7 +305,13 @@ class Mirror:
         with self._locks[key]:
             # The entry comes first, since an owned row without one counts as erased.
             with suppress(VersionConflict):
-                self._adopt(place, path, row, 0)
+                if not (copy := place.peek(key)) or not is_shadow_copy(copy):
+                    self._adopt(place, path, row, 0)
+                elif self.agree(copy, row):  # so it keeps its author, and any dispute
+                    notes = self._shelf.annotations(row) | {MIRRORED: copy.version}
+                    agent.annotate(place.namespace, {key: notes})
+                else:
+                    self._adopt(place, path, row, copy.version)
             take_over = not owner.inherited or reader is not None
             if self._owners.claim(agent, name, owner, take_over=take_over).tag != place.tag:
                 agent.expire(place.namespace, [key])
@@ -303,7 +350,7 @@ class Mirror:
             and (older.deleted if row is None else self.agree(older, row))
             and (row is None or self._shelf.could_be_copy(row, older))
             for newer, older in pairwise(versions)
-            if newer.written_at >= since
+            if newer.written_at >= since and older.reason != SHADOWED  # which was never copied
         )
 
     def _copy(self, place: MirroredScope, slot: Slot, entry: Entry) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.owners import Adoption, Ids, Owner, chosen_ids
-from agentambit.adapting.wrapping.mirror import Mirror
+from agentambit.adapting.uses import is_shadow_copy, sole
+from agentambit.adapting.wrapping.mirror import Mirror, MirroredScope
 from agentambit.adapting.wrapping.shelf import Row, Shelf
-from agentambit.model.names import split_path
+from agentambit.model.names import EXTERNAL, split_path
 
 log = logging.getLogger("agentambit")
 
@@ -41,18 +42,43 @@ class OlderRows:
         ]
         done = Adoption([], [])
         for row, owner, (project_id, user_id) in chosen:
-            namespace, key = split_path(row.slot.path)
+            namespace = split_path(row.slot.path)[0]
             labelled = self._shelf.label_user(row.slot.path)
             if by and user_id and not self._shelf.labels_are_final:
                 labelled = None
             if labelled and user_id not in (None, labelled):
                 continue
             place = self._mirror.place(app_of(project_id, labelled or user_id), namespace)
-            if (owner is None or owner.tag != place.tag) and place.peek(key):
-                done.skipped.append(row.slot.path)
-            elif dry_run or self._mirror.assign(place, row, owner, Owner(place.tag)):
-                done.adopted.append(row.slot.path)
+            self._give(place, row, owner, dry_run, done)
         return done
+
+    def adopt_observed(self, only: Callable[[Row], bool] | None, dry_run: bool) -> Adoption:
+        operator, rows = self._binding.workspace.operator, list(self._shelf.rows())
+        names = {self._shelf.used_as(row): split_path(row.slot.path)[0] for row in rows}
+        users, done = self._mirror.uses.scopes(names), Adoption([], [])
+        places: dict[str, MirroredScope] = {}
+        for row, owner in zip(rows, self._mirror.owners_of(operator(), rows), strict=True):
+            path, scopes = row.slot.path, users.get(self._shelf.used_as(row))
+            if not (scopes and self._mirror.is_unassigned(path, owner)) or (only and not only(row)):
+                continue
+            if (scope := sole(scopes)) is None:
+                done.leave(path, scopes)
+            else:
+                place = MirroredScope(split_path(path)[0], scope, operator(EXTERNAL, scope))
+                self._give(places.setdefault(place.tag, place), row, owner, dry_run, done)
+        for place in places.values() if self._shelf.append_only and not dry_run else ():
+            self._mirror.leave_all(place)  # their rows have entries under other names
+        return done
+
+    def _give(
+        self, place: MirroredScope, row: Row, owner: Owner | None, dry_run: bool, done: Adoption
+    ) -> None:
+        path = row.slot.path
+        own = place.peek(split_path(path)[1]) if owner is None or owner.tag != place.tag else None
+        if own and not is_shadow_copy(own):
+            done.skipped.append(path)
+        elif dry_run or self._mirror.assign(place, row, owner, Owner(place.tag)):
+            done.adopted.append(path)
 
     def warn(self) -> None:
         """Say once that there are such rows, when a caller from whom they are hidden meets one."""

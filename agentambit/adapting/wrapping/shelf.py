@@ -99,6 +99,10 @@ class Shelf(ABC):
         """The store's own name for a `path`, which stays the same if the namespace changes."""
         return path.partition("/")[2]
 
+    def used_as(self, row: Row) -> str:
+        """The name under which uses of a `row` in shadow are noted."""
+        return self.address(row.slot.path)
+
     def label_user(self, path: str) -> str | None:
         """The user that the record at a `path` belongs to by its very name, if there is one."""
         return None

@@ -18,6 +18,7 @@ from agentambit.engine.meaning.settling import Due
 from agentambit.errors import AmbitError
 from agentambit.meaning import Pair, Relation
 from agentambit.meaning.candidates import Place
+from agentambit.meaning.chat import ChatJudge
 from agentambit.meaning.panel import no_judge
 from agentambit.model import LANDED, Address, Kind, Outcome, Record, Side, Version, Violation
 from agentambit.model.config import Compare
@@ -226,6 +227,8 @@ class Judging:
         if group in self._reviews:
             self._reviews[group][0].follow()
         elif judge := context.judges.of(namespace):
+            if isinstance(judge, ChatJudge) and self._all[0].write.caller.shadow:
+                return None  # the app's model gets no call for it, so it waits for a scan
             index = index_of(context, namespace, scope, judge.embedder)
             self._reviews[group] = index, Review(context, index, name, judge)
         else:

@@ -34,6 +34,9 @@ class ADK(Driver):
         Feature.CALLS_WITHOUT_A_USER: "every run names ADK's user, which the plugin then takes",
         Feature.WRAPS: "the plugin has no wraps=",
     }
+    exempt = {
+        "test_a_part_with_no_store_to_defer_to_refuses_shadow_and_stays_safe": "it always has one",
+    }
 
     def __init__(self, workspace=None, **options):
         self.desk = scripted.Desk(AmbitPlugin(workspace, **options))

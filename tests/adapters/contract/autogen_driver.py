@@ -150,6 +150,10 @@ class AutoGen(Driver):
     def stock_store(folder, ranking=False):
         return Stock(RankingMemory() if ranking else FallibleMemory())
 
+    def use_bare(self, native):
+        add, native.tools = native.add, self.memory.tools
+        native.add, self.memory = lambda content, key: add(content), native
+
     def records(self):
         return asyncio.run(self.memory.query("BTC")).results
 

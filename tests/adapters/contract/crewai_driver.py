@@ -119,6 +119,9 @@ class CrewAI(Driver):
     def stock_store(folder, ranking=False):
         return Stock(folder)
 
+    def use_bare(self, native):
+        self.storage, self.memory = native, Script().memory(native)
+
     def records(self):
         return [hit for hit, _ in self.storage.search(vector("BTC"))]
 

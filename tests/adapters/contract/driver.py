@@ -196,6 +196,10 @@ class Driver(ABC):
         """For WRAPS: a new `StockStore`. With `ranking`, it must score hits by similarity."""
         raise NotImplementedError
 
+    def use_bare(self, native):
+        """For WRAPS: go on with this stock store itself, in place of the adapter."""
+        raise NotImplementedError
+
     def records(self):
         """For WRAPS: the framework's own objects that a search for "BTC" returns."""
         raise NotImplementedError

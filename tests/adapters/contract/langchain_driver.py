@@ -160,6 +160,9 @@ class LangChain(Driver):
     def stock_store(folder, ranking=False):
         return Stock()
 
+    def use_bare(self, native):
+        self.store = native
+
     def records(self):
         return self.store.search(NOTES, query="BTC")
 

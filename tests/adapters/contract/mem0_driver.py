@@ -5,6 +5,7 @@ mem0 has ids where others have keys, so the app keeps a table of the ids that it
 
 from collections import defaultdict
 from contextlib import suppress
+from functools import cached_property
 from types import SimpleNamespace
 from weakref import WeakKeyDictionary
 
@@ -66,6 +67,7 @@ class Mem0(Driver):
         Feature.PLAIN_RECORDS: "mem0 chooses each id, so no two scopes have one key",
     }
     exempt = {
+        "test_a_part_with_no_store_to_defer_to_refuses_shadow_and_stays_safe": "it always has one",
         "test_tools.py": "mem0 has no runtime to give tools to",
         "test_without_a_workspace_one_is_created_with_its_data_ignored_by_git": "it always wraps",
     }
@@ -73,10 +75,12 @@ class Mem0(Driver):
     def __init__(self, workspace=None, project_id=None, user_id=None, wraps=None, **options):
         native = wraps or stock()
         self.memory = AmbitMem0(native, workspace, project_id, user_id, **options)
-        self.tools = self.package.memory_tools(
-            workspace, project_id, user_id, namespaces=["market"]
-        )
         self._ids, self._workspace = ids_in(native), workspace
+        self._scope = project_id, user_id
+
+    @cached_property
+    def tools(self):
+        return self.package.memory_tools(self._workspace, *self._scope, namespaces=["market"])
 
     def turn(self, agent, *steps, tools=None):
         tools, results, failed = {each.tool.name: each for each in tools or self.tools}, [], False
@@ -127,6 +131,9 @@ class Mem0(Driver):
     @staticmethod
     def stock_store(folder, ranking=False):
         return Stock(folder)
+
+    def use_bare(self, native):
+        self.memory = native
 
     def records(self):
         return self.memory.search("BTC", filters=DESK)["results"]

@@ -1,0 +1,138 @@
+"""Recording a call that the app's store has answered, as Ambit would have decided it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from agentambit._util.caching import Cache
+from agentambit.adapting.binding import Binding
+from agentambit.adapting.bleeds import SimilarityBleeds
+from agentambit.adapting.memory import Memory
+from agentambit.adapting.owners import Owners, tag_of
+from agentambit.adapting.uses import Uses
+from agentambit.adapting.wrapping.guard import Staged
+from agentambit.adapting.wrapping.shelf import Row, Shelf
+from agentambit.client.agent import Agent
+from agentambit.client.entry import Entry, Receipt
+from agentambit.errors import Blocked, VersionConflict
+from agentambit.model import Kind, values
+from agentambit.model.names import digest, split_path
+
+_REFUSED = "refused_in_shadow"
+"""An annotation: a digest of the value that the store took, and that Ambit would have refused."""
+
+
+class Observer(Memory):
+    """A `Memory` in Ambit alone that follows the app's store, and never changes it.
+
+    Args:
+        binding: A binding on the workspace that `Shadow` supplies.
+        shelf: Names and compares the store's rows.
+    """
+
+    def __init__(self, binding: Binding, shelf: Shelf) -> None:
+        super().__init__(binding)
+        self.shelf, self._owners = shelf, Owners(binding)
+        self._uses, self._bleeds = Uses(binding, self._owners), SimilarityBleeds(binding)
+        self._followed: Cache[tuple[str, str], str] = Cache(50_000)
+        """For a scope's tag and a path, a digest of the row that has been dealt with."""
+
+    def use(self, agent: Agent, path: str, name: str | None = None) -> None:
+        """Note that `agent` has read or written the row at a `path`, or with this `name`."""
+        self._uses.note(agent, self._tag(agent, path), name or self.shelf.address(path))
+
+    def follow(self, agent: Agent, path: str, row: Row | None) -> None:
+        """Note the `row` that `agent` was given for a `path`. Call it before reading the entry."""
+        if row is not None:
+            self.use(agent, path)
+        self._take_in(agent, path, row)
+
+    def commit(self, staged: Sequence[Staged]) -> list[Receipt]:
+        """Judge `staged` writes, which the store has taken whatever the outcome."""
+        prints = [(agent, write.path, digest(bytes(write.value))) for agent, write in staged]
+        for agent, write in staged:
+            self._followed.pop((self._tag(agent, write.path), write.path))
+            if write.kind is not Kind.DELETE and not self.shelf.append_only:
+                self.use(agent, write.path)
+        try:
+            receipts = super().commit(staged)
+        except Blocked:
+            for agent, path, value in prints:  # or the next read would take it for an outside edit
+                namespace, key = split_path(path)
+                self._external(agent, namespace).annotate(namespace, {key: {_REFUSED: value}})
+            raise
+        for (agent, path, value), receipt in zip(prints, receipts, strict=True):
+            if not receipt.merged:
+                self._followed.put((self._tag(agent, path), path), value)
+        return receipts
+
+    def searched(
+        self, reader: Agent | Callable[[str], Agent | None], rows: Sequence[Row]
+    ) -> list[Entry]:
+        """Record the `rows` that a search gave a `reader`, best first. Returns its own entries."""
+        groups: dict[tuple[object, str], tuple[Agent, list[str]]] = {}
+        for row in rows:
+            path = row.slot.path
+            if (agent := reader(path) if callable(reader) else reader) is None:
+                continue
+            namespace, key = split_path(path)
+            tag, first = self._tag(agent, path), self.returned(agent, row)
+            if first in (None, tag):
+                if not self.shelf.append_only:
+                    self._take_in(agent, path, row)
+            elif row is rows[0] and first and (scope := self._owners.scope_of(namespace, first)):
+                self._bleeds.report(agent, namespace, row.score, key, scope)
+            groups.setdefault((agent.caller, namespace), (agent, []))[1].append(key)
+        pages = (agent.entries(each, keys=keys) for (_, each), (agent, keys) in groups.items())
+        return [entry for page in pages for entry in page]
+
+    def returned(self, agent: Agent, row: Row) -> str | None:
+        """Note that a search gave `agent` a `row`. Returns the tag of its first user by key."""
+        name = self.shelf.used_as(row)
+        if (first := self._uses.first(agent, name)) is None:
+            self._uses.note(agent, self._tag(agent, row.slot.path), name, by_search=True)
+        return first
+
+    def _take_in(self, agent: Agent, path: str, row: Row | None) -> None:
+        """Give Ambit a change that it did not see, if the row is known to be this scope's."""
+        tag, found = self._tag(agent, path), values.encode(row.value) if row else values.NOTHING
+        if self._followed.get((tag, path)) == (value := digest(bytes(found))):
+            return
+        namespace, key = split_path(path)
+        external = self._external(agent, namespace)
+        page = external.entries(namespace, keys=[key], peek=True)
+        entry = next(iter(page), None)
+        if entry is None:
+            differs = row is not None and not (page.withheld or page.damaged)
+        else:
+            is_same = row and values.same(values.encode(self.shelf.copy_of(entry)), found)
+            differs = not is_same and entry.annotations.get(_REFUSED) != value
+        if differs and self._is_own(agent, path, entry):
+            write = external.stage(
+                path,
+                row and row.value,
+                Kind.SET if row else Kind.DELETE,
+                entry.version if entry else 0,
+                keep_ttl=row is not None,
+                annotations=self.shelf.annotations(row) if row else None,
+            )
+            with suppress(VersionConflict):
+                external.commit([write])
+        self._followed.put((tag, path), value)
+
+    def _is_own(self, agent: Agent, path: str, entry: Entry | None) -> bool:
+        name, tag = self.shelf.address(path), self._tag(agent, path)
+        if self._uses.by_key(agent, [name]).get(name, [tag]) != [tag]:
+            return False
+        if owner := self._owners.of(agent, [name]).get(name):
+            return owner.tag == tag
+        scope = self.binding.membership(agent, split_path(path)[0])[0]
+        return entry is not None or self.binding.is_heir(scope, self.shelf.label_user(path))
+
+    def _tag(self, agent: Agent, path: str) -> str:
+        namespace = path.partition("/")[0]
+        return tag_of(namespace, self.binding.membership(agent, namespace)[0])
+
+    def _external(self, agent: Agent, namespace: str) -> Agent:
+        return self.binding.external(agent, self.binding.membership(agent, namespace)[0])
