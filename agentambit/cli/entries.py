@@ -241,6 +241,6 @@ def _changed(entry: Entry, earlier: Entry | None) -> str | None:
 
 
 def _state(entry: Entry) -> str | None:
-    if entry.dispute:
+    if entry.dispute or any(each.disputed for each in entry.contradictions):
         return "DISPUTED"
     return "PENDING" if entry.pending else "REMARK" if entry.notice else None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain, islice
+from time import monotonic
 from typing import TypeVar
 
 import msgspec
@@ -117,11 +118,25 @@ def _csv_cell(value: object) -> object:
     return value.isoformat() if isinstance(value, datetime) else value
 
 
+PROGRESS_SEC = 5
+
+
 @contextmanager
 def working(label: str) -> Iterator[Callable[[str], object]]:
-    """Show a spinner on a terminal, and yield a function that sets the text after its label."""
+    """Show a spinner on a terminal, and yield a function that sets the text after its label.
+
+    A pipe or a log is given that text as a line now and then.
+    """
     if not sys.stderr.isatty():
-        yield lambda _: None
+        last = monotonic()
+
+        def now_and_then(text: str) -> None:
+            nonlocal last
+            if monotonic() - last >= PROGRESS_SEC:
+                last = monotonic()
+                tell(f"{label} {text}")
+
+        yield now_and_then
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn

@@ -11,7 +11,7 @@ import click
 from agentambit import InvalidInput
 from agentambit.cli.exits import needs_extra
 from agentambit.cli.options import given, judge_option, open_workspace, os_user, workspace_options
-from agentambit.cli.output import say, tell
+from agentambit.cli.output import say, tell, working
 from agentambit.client.workspace import is_url
 
 
@@ -49,6 +49,11 @@ def serve(host: str, port: int, max_request_mib: int) -> None:
         raise InvalidInput("--host is empty")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     workspace = open_workspace(hosting=True)
+    if workspace.judges:
+        with working("Loading the judge"):
+            workspace.judges.load(
+                n for n, r in workspace.config.namespaces.items() if r.compares_meaning
+            )
     server = create_server(workspace, max_request_mib * 1024 * 1024)
     with listen(host, port) as listener:
         url = url_of(listener)

@@ -827,7 +827,7 @@ def _quoted_in(record: Record) -> list[Version]:
 
 def _warn_of(record: Record) -> None:
     """A remark is routine, so only a dispute or a held write is a warning."""
-    is_open = record.disputed or any(each.disputed for each in record.contradictions)
+    is_open = record.contended
     level = logging.WARNING if is_open or record.pending else logging.INFO
     if log.isEnabledFor(level) and (notice := current_entry(record).notice):
         log.log(level, "%s", notice)

@@ -54,7 +54,7 @@ def _erase_store(context: Context, request: Erase) -> Erased:
     _erase_archive(context, request, erased)
     _erase_violations(context, request, erased)
     if not request.dry_run:
-        forget_ended(context, request.subject)
+        erased.unreadable += forget_ended(context, request.subject)
         subject, now = request.subject, context.now()
         by = Caller(request.by, None, subject.project_id, subject.user_id, operator=True)
         namespace, key = (

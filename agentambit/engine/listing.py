@@ -93,7 +93,7 @@ def listing(context: Context, request: Listing) -> Listed:
         audited = replace(
             audited,
             versions={record.address.key: record.head.version for record in records},
-            told_of=tuple(record.address.key for record in records if record.disputed),
+            told_of=tuple(record.address.key for record in records if record.contended),
         )
     context.audit(audited)
     return Listed(

@@ -74,7 +74,7 @@ def _answer(
         first = decision.after + 1 if versions else None
     audited = event(
         who, Op.READ, outcome, key, now, number,
-        first_version=first, told=record.disputed, basis=basis,
+        first_version=first, told=record.contended, basis=basis,
     )  # fmt: skip
     if outcome is Outcome.OBSERVED:
         observed = tuple(map(reading.observed_version, versions))

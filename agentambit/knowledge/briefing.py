@@ -19,6 +19,7 @@ from agentambit.knowledge.stats import GraphStats
 from agentambit.model import Approval, Filter, Violation, describe
 from agentambit.model.describe import counted
 from agentambit.model.names import DERIVED, Scope
+from agentambit.model.requests import Placed
 from agentambit.model.values import printable, quote
 
 MAX_LISTED = 50
@@ -69,6 +70,8 @@ class Briefing(Overview, frozen=True):
     """Newest first."""
     totals: Totals
     issued_at: datetime | None
+    contradictions: list[Placed] = []
+    """The open ones, which `totals` counts among the disputes."""
 
 
 class Issued(Struct, frozen=True):
@@ -86,7 +89,13 @@ def compose(ws: Workspace, hours: float = 24) -> Briefing:
     since = known.at - timedelta(hours=hours)
     approvals, disputes, issued = ws.approvals(), ws.disputes(), last_issued(ws)
     newest = deque(enumerate(ws.iter_violations(Filter(since=since)), 1), MAX_LISTED)
-    totals = Totals(len(approvals), len(disputes), newest[-1][0] if newest else 0)
+    across = [
+        each
+        for name, rule in ws.config.namespaces.items()
+        for each in (ws.contradictions(name) if rule.compares_meaning else ())
+        if each.contradiction.disputed
+    ]
+    totals = Totals(len(approvals), len(disputes) + len(across), newest[-1][0] if newest else 0)
     return Briefing(
         **msgspec.structs.asdict(known),
         since=since,
@@ -96,6 +105,7 @@ def compose(ws: Workspace, hours: float = 24) -> Briefing:
         violations=[violation for _, violation in reversed(newest)],
         totals=totals,
         issued_at=issued.at if issued else None,
+        contradictions=across[:MAX_LISTED],
     )
 
 
@@ -172,7 +182,7 @@ def _lines(briefing: Briefing) -> Iterator[str]:
         totals.approvals,
         "Decide with `ambit approvals approve ID` or `ambit approvals reject ID`.",
     )
-    disputes = [_dispute(entry) for entry in briefing.disputes]
+    disputes = [*map(_dispute, briefing.disputes), *map(_contradiction, briefing.contradictions)]
     yield from _section("Open disputes", disputes, totals.disputes)
     violations = [f"{when(each.at)}  {describe.line(each)}" for each in briefing.violations]
     yield from _section("Violations", violations, totals.violations)
@@ -192,6 +202,14 @@ def _section(title: str, items: Sequence[str], total: int, footer: str = "") -> 
         more = f"and {total - len(items):,} more" if total > len(items) else ""
         yield from ("", f"{title} ({total:,})")
         yield from (f"  {line}" for line in (*items, more, footer) if line)
+
+
+def _contradiction(placed: Placed) -> str:
+    return "; ".join(
+        f"{side.by.agent_id} says {quote(side.text, 500)} "
+        f"in {stats.place(f'{placed.namespace}/{side.key}', placed.scope)}"
+        for side in (placed.contradiction.earlier, placed.contradiction.later)
+    )
 
 
 def _dispute(entry: Entry) -> str:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from itertools import groupby
 from time import monotonic
@@ -38,6 +39,8 @@ class Pair(NamedTuple):
     """The cosine of their vectors, if the judge embeds."""
     replaces: bool = False
     """The new one takes the other's place in one entry. Only `SAME` then changes anything."""
+    authors: tuple[str, str] = "", ""
+    """The agent that last wrote each entry."""
 
 
 class Judge(ABC):
@@ -51,6 +54,9 @@ class Judge(ABC):
     """How long a write waits for it. After that the pairs are judged later. None sets no limit."""
     embedder: str | None = None
     """Names the vectors that `embed` makes. Stored ones with another name are made again."""
+
+    def load(self) -> None:  # noqa: B027  (most judges have nothing to load)
+        """Get ready. It is called before the judge is timed, so once ready it must be quick."""
 
     def embed(self, texts: Sequence[str]) -> list[bytes]:
         """Make the vectors by which candidates are found, if `embedder` is set.
@@ -87,28 +93,42 @@ class Judge(ABC):
         """
 
 
+_BUDGET_SEC = 10
 JudgeFunction = Callable[[str, str], bool | Relation]
 JudgeLike = Judge | JudgeFunction
 
 
+def in_time(pairs: Sequence[Pair]) -> Iterator[Pair]:
+    """Pairs to judge one by one, until the time is up and a statement's pairs are all done."""
+    until = monotonic() + _BUDGET_SEC
+    for _, some in groupby(pairs, lambda pair: pair.new):
+        yield from some
+        if monotonic() > until:
+            return
+
+
 class _Function(Judge):
     most_pairs = 10_000
-    _BUDGET_SEC = 10
 
     def __init__(self, function: JudgeFunction) -> None:
         self._function = function
 
     def relate(self, pairs: Sequence[Pair]) -> list[Relation]:
         """The function may be instant or call a model, so the clock sets the limit."""
-        relations, until = [], monotonic() + self._BUDGET_SEC
-        for _, some in groupby(pairs, lambda pair: pair.new):
-            for pair in some:
-                answer = self._function(pair.earlier.text, pair.new.text)
-                plain = Relation.CONTRADICTS if answer else Relation.OTHER
-                relations.append(answer if isinstance(answer, Relation) else plain)
-            if monotonic() > until:
-                break
-        return relations
+        return [_relation(self._function(p.earlier.text, p.new.text)) for p in in_time(pairs)]
+
+
+def _relation(answer: object) -> Relation:
+    """A model's "no", a score or a coroutine is true to Python, and must raise no alarm."""
+    if isinstance(answer, Relation):
+        return answer
+    if not answer:
+        return Relation.OTHER
+    if answer == 1 or isinstance(answer, re.Match):
+        return Relation.CONTRADICTS
+    if inspect.iscoroutine(answer):
+        answer.close()
+    raise ValueError(f"it returned a {type(answer).__name__}, and not a bool")
 
 
 def as_judge(judge: JudgeLike) -> Judge:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from itertools import product
 
 from agentambit.errors import InvalidInput, Unavailable, missing_extra
-from agentambit.meaning.judges import Judge, Pair, Relation
+from agentambit.meaning.judges import Judge, Pair, Relation, in_time
 from agentambit.meaning.models import Embedder, Inference, loaded
 from agentambit.meaning.questions import Ask, Comparison, says_the_same
 from agentambit.meaning.reading import Reading, Vocabulary
@@ -34,6 +34,7 @@ class LocalJudge(Judge):
     """
 
     embedder: str
+    most_pairs = 10_000
     timeout_sec = None  # its work is bounded, and a first write also waits for the models to load
 
     def __init__(
@@ -45,7 +46,7 @@ class LocalJudge(Judge):
             raise Unavailable(missing_extra("meaning", "The local judge"))
         self.model, self.embedder = os.fspath(model), os.fspath(embedder)
 
-    def load(self, progress: Callable[[str], object] = lambda _: None) -> None:
+    def load(self, progress: Callable[[str], object] | None = None) -> None:
         """Fetch and load both models, so that no write waits for them.
 
         Args:
@@ -58,9 +59,7 @@ class LocalJudge(Judge):
         loaded.get(Inference, self.model, progress)
 
     def embed(self, texts: Sequence[str]) -> list[bytes]:
-        embedder = loaded.get(Embedder, self.embedder)
-        loaded.get(Inference, self.model)  # here, where a write can wait for it
-        return embedder.embed(texts)
+        return loaded.get(Embedder, self.embedder).embed(texts)
 
     def is_worth_judging(self, pair: Pair) -> bool:
         model = loaded.peek(Inference, self.model)
@@ -69,7 +68,7 @@ class LocalJudge(Judge):
     def relate(self, pairs: Sequence[Pair]) -> list[Relation]:
         model = loaded.get(Inference, self.model)
         ask = cache(lambda premise, hypothesis: model.infer([(premise, hypothesis)])[0])
-        return [_relation(pair, model.vocabulary, ask) for pair in pairs]
+        return [_relation(pair, model.vocabulary, ask) for pair in in_time(pairs)]
 
 
 def _relation(pair: Pair, vocabulary: Vocabulary, ask: Ask) -> Relation:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from time import monotonic
 from typing import Any, TypeVar
 
+from agentambit._util.forks import watch
+from agentambit._util.slots import aside
 from agentambit.errors import AmbitError, Unavailable, missing_extra
 from agentambit.meaning.judges import Judge, JudgeLike, as_judge
 from agentambit.model.values import printable
@@ -47,6 +50,11 @@ class Panel:
         self._spares: dict[str, Callable[[], Judge | None]] = {}
         self._overdue: dict[Judge, tuple[Future[Any], float]] = {}
         self._said: str | None = None
+        watch(self)
+
+    def after_fork(self) -> None:
+        """Forget the calls that hang, whose threads a child process lacks."""
+        self._overdue.clear()
 
     def give(self, namespace: str, judge: JudgeLike) -> None:
         """Have an adapter's `judge` serve its `namespace`, and any other that has none."""
@@ -71,22 +79,24 @@ class Panel:
             return find()
         return judge or next(iter(self._given.copy().values()), None)
 
-    def ask(
-        self, judge: Judge, method: Callable[[Any], Sequence[T]], items: Sequence[Any]
-    ) -> Sequence[T]:
-        """Call a `method` of a `judge`, and return its answers to the `items`.
+    def load(self, namespaces: Iterable[str]) -> None:
+        """Get the judges of some `namespaces` ready, so that no write waits for that."""
+        for judge in {self.of(each) for each in namespaces}:
+            try:
+                with as_failure():
+                    if judge:
+                        judge.load()
+            except Unavailable as error:
+                self.report(error)
+
+    def ask(self, judge: Judge, call: Callable[[], T]) -> T:
+        """Make a `call` to a `judge`, and keep no other write waiting meanwhile.
 
         Raises:
             Unavailable: It failed, or took too long.
         """
-        try:
-            answers = list(self._in_time(judge, lambda: method(items)))
-            if not 0 < len(answers) <= len(items):
-                raise ValueError(f"it gave {len(answers)} answers for {len(items)} questions")
-        except Exception as error:
-            cause = error if isinstance(error, AmbitError) else f"{type(error).__name__}: {error}"
-            raise Unavailable(printable(f"the judge failed ({cause!s:.300})")) from error
-        return answers
+        with as_failure(), aside():
+            return self._in_time(judge, call)
 
     def _in_time(self, judge: Judge, call: Callable[[], T]) -> T:
         if (limit := judge.timeout_sec) is None:
@@ -115,8 +125,20 @@ class Panel:
             log.warning("%s. Writes are kept, and wait for `ambit scan` or a later write", failure)
 
 
+@contextmanager
+def as_failure() -> Iterator[None]:
+    """Turn whatever a judge raises into one line."""
+    try:
+        yield
+    except Exception as error:
+        cause = error if isinstance(error, AmbitError) else f"{type(error).__name__}: {error}"
+        raise Unavailable(printable(f"the judge failed ({cause!s:.300})")) from error
+
+
 def _fill(answer: Future[T], call: Callable[[], T]) -> None:
     try:
         answer.set_result(call())
-    except BaseException as error:
+    except (Exception, KeyboardInterrupt) as error:
         answer.set_exception(error)
+    except BaseException as error:  # the judge's exit or cancellation is not its writer's
+        answer.set_exception(Unavailable(type(error).__name__))

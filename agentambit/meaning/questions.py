@@ -123,10 +123,26 @@ def _holds_many(claim: Claim, own: list[Term], verbs: frozenset[str]) -> bool:
     start = claim.verb or 0
     if claim.is_fragment and start and re.search("[^sui]s$", claim.words[start - 1]):
         return claim.terms.index(own[0]) > start  # as in "Hobbies: chess"
-    before = claim.terms[start : claim.terms.index(own[-1])][:3]
+    if _is_one_of_its_works(claim, own):
+        return True
+    last = claim.terms.index(own[-1])
+    before = claim.terms[start : last if last >= start else None][:3]
     verb, article = [*claim.words[start : start + 2], "", ""][:2]
     is_one_of = article in ("a", "an") and verb not in english.COPULAS and verb.isalpha()
     return is_one_of or any(term.stem in verbs for term in before)
+
+
+def _is_one_of_its_works(claim: Claim, own: list[Term]) -> bool:
+    """Whether a well-known name does something to a lesser one: "Sony released Gran Turismo"."""
+    names = _runs(claim, [term for term in claim.content if term.is_value])
+    if len(names) < 2 or claim.terms.index(names[0][0]) > 1 or own[-1] not in names[-1]:
+        return False
+    known, lesser = names[0], names[-1]
+    if known[-1].kind is not Kind.NAME or lesser[0].kind is not Kind.NAME:
+        return False
+    link = claim.terms[claim.terms.index(lesser[0]) - 1]
+    is_object = link.word == "of" or (link.kind is Kind.WORD and link.stem not in english.SOME)
+    return is_object and claim.vocabulary.obscurity(lesser) > 3 * claim.vocabulary.obscurity(known)
 
 
 def _runs(reading: Reading, terms: list[Term]) -> list[list[Term]]:
@@ -202,13 +218,18 @@ def _one_change(
 
 def says_the_same(first: Reading, second: Reading, ask: Ask) -> bool:
     """Whether each entails the other, with every name, number, negation and qualifier kept."""
-    changed = second.lacks(first.content) + first.lacks(second.content)
-    if not (first.is_english and second.is_english) or any(term.is_value for term in changed):
+    own, other = (
+        [term for term in two.lacks(one.content) if term.is_value]
+        for one, two in ((first, second), (second, first))
+    )
+    if not (first.is_english and second.is_english):
+        return False
+    if (own or other) and not (_shortens(first, own, other) or _shortens(second, other, own)):
         return False
     if first.negations != second.negations or _qualifiers(first) != _qualifiers(second):
         return False
-    names, others = ([t.word for t in c.content if t.kind is Kind.NAME] for c in (first, second))
-    if not {*names, *others} <= set(first.words) & set(second.words):
+    names = {t.word for c in (first, second) for t in c.content if t.kind is Kind.NAME}
+    if not names <= set(first.words) & set(second.words) | {t.word for t in own + other}:
         return False  # Ann and Anne have one stem
     values, others = ([t.stem for t in each.content if t.is_value] for each in (first, second))
     if values != others and sorted(first.words) == sorted(second.words):
@@ -216,6 +237,16 @@ def says_the_same(first: Reading, second: Reading, ask: Ask) -> bool:
     return all(
         ask(one.text, two.text).entails > _SURE for one, two in ((first, second), (second, first))
     )
+
+
+def _shortens(reading: Reading, short: list[Term], full: list[Term]) -> bool:
+    """Whether one name is capitals taken from another, as "BTC" is from "Bitcoin"."""
+    letters = reading.text[short[0].start : short[0].end] if len(short) == 1 else ""
+    if not (letters.isalpha() and letters.isupper() and 1 < len(letters) < 6):
+        return False
+    name = " ".join(term.word for term in full)
+    is_taken = re.match(".*?".join(letters.lower()), name) and len(name) > len(letters) + 1
+    return bool(is_taken) and all(t.word[0] in letters.lower() and t.word.isalpha() for t in full)
 
 
 def _qualifiers(reading: Reading) -> frozenset[str]:

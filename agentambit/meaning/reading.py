@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from agentambit.meaning import english
@@ -23,7 +23,7 @@ _LITERAL = re.compile(r"\d|\w[_.@/]\w")
 """Marks an id, an address, a path or a name in code."""
 _CONTRACTED = {"can't": "cannot", "won't": "will not", "n't": " not"}
 _CONTRACTION = re.compile("|".join(_CONTRACTED), re.IGNORECASE)
-_FAMILIAR = 30_000
+_FAMILIAR, _UNKNOWN = 30_000, 200_000
 
 
 class Vocabulary:
@@ -36,8 +36,17 @@ class Vocabulary:
         lower = self._ranks.get(word.lower())
         return lower is None or self._ranks.get(word.capitalize(), math.inf) < lower
 
+    def obscurity(self, names: list[Term]) -> float:
+        """The rank of the rarest word of a name. Each further word makes it rarer still."""
+        ranks = (min(self._ranks.get(form, _UNKNOWN) for form in _forms(t.word)) for t in names)
+        return max(ranks, default=0) * len(names)
+
     def is_familiar(self, word: str) -> bool:
         return self._ranks.get(word.lower(), _FAMILIAR) < _FAMILIAR
+
+
+def _forms(word: str) -> tuple[str, str]:
+    return word.capitalize(), word.upper()
 
 
 class Kind(Enum):
@@ -198,9 +207,21 @@ def _subject(terms: list[Term], verb: int) -> list[Term]:
     )
     if verb and terms[0].word == "there":
         return [term for term in after if term.kind in (Kind.WORD, Kind.NAME)]
-    opening = [term.word for term in terms[verb : verb + 2]]
-    is_role = opening[:1] in (["is"], ["was"]) and opening[1:] in (["the"], ["our"])
-    return after if is_role and before and all(t.kind is Kind.NAME for t in before) else before
+    is_name = before and all(term.kind is Kind.NAME for term in before)
+    return after if is_name and _names_a_role(terms[verb:]) else before
+
+
+def _names_a_role(predicate: list[Term]) -> bool:
+    """Whether it is like "is the capital of Norway", "is Norway's capital" or ", the capital"."""
+    rest = list(dropwhile(lambda term: term.word in ("is", "was", ",", "that"), predicate))
+    if not rest or len(rest) == len(predicate):
+        return False
+    is_owned = any(map(_is_owner, rest)) and rest[0].kind is Kind.NAME
+    return is_owned or rest[0].word in ("the", "our")
+
+
+def _is_owner(term: Term) -> bool:
+    return term.end - term.start == len(term.word) + len("'s")
 
 
 def _verb(terms: list[Term]) -> int | None:
@@ -217,13 +238,19 @@ def _verb(terms: list[Term]) -> int | None:
             guess = at if _may_be_verb(before, term) else None
         elif term.kind is Kind.FILLER and term.word not in ("of", "for", "-"):
             break  # or else the guess was wrong, as in "the supported version is"
-    return guess
+    return _end_of_name(terms) if guess is None else guess
+
+
+def _end_of_name(terms: list[Term]) -> int | None:
+    """Where a comma follows an opening name, as in "Acme, from Japan". It stands for "is"."""
+    at = next((at for at, term in enumerate(terms) if term.word == ","), 0)
+    opening = [term for term in terms[:at] if term.kind is not Kind.FILLER]
+    return at if opening and opening[-1].is_value else None
 
 
 def _may_be_verb(before: Term, term: Term) -> bool:
-    is_owned = before.end - before.start == len(before.word) + len("'s")
     follows_noun = before.kind is not Kind.FILLER or before.word in (",", ")", "now", "still")
     is_inflected = re.search("(ed|[^su]s)$", term.word) or term.word in english.VERBS
     follows_plural = before.kind is Kind.WORD and re.search("[^sui]s$", before.word)
     is_verb = term.kind is Kind.WORD and bool(is_inflected or follows_plural)
-    return is_verb and follows_noun and not is_owned
+    return is_verb and follows_noun and not _is_owner(before)

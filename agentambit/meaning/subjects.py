@@ -26,6 +26,7 @@ _LABEL = re.compile(r"([\w ]{1,30}): +")
 _PRONOUN = re.compile(r"(?:(He|She|It|They)|His|Her|Its|Their)\b")
 _USED_TO = re.compile(r"(?<!is )(?<!are )(?<!be )\bused to\b")
 _THING = re.compile(r"\b([a-z]+)(?:(?<=s)/|[-_](?=\d))([\w-]{1,24})(?![\w-])")
+_KEY_WORD, _NUMBERED = re.compile(r"[^\W\d_]{2,}"), re.compile(r"[-_][\d_-]+$")
 _ROLE = re.compile(rf"(?:{english.ROLES}) (?!(?:a|an|on|in|at|for|to|by|every) )")
 
 
@@ -130,8 +131,10 @@ def _are_filed_apart(pair: Pair, first: Claim, second: Claim) -> bool:
     if any(things[kind] != others[kind] for kind in things.keys() & others.keys()):
         return True
     # Other words in a key often name an author or an occasion, so they are a last resort.
+    authors = _telling(" ".join(_KEY_WORD.findall(" ".join(pair.authors))))
     own, other = (
-        _key_words(key, claim) for key, claim in zip(pair.keys, (first, second), strict=True)
+        _key_words(key, claim) - authors
+        for key, claim in zip(pair.keys, (first, second), strict=True)
     )
     return is_bare and _differ(own, other, first, second)
 
@@ -151,9 +154,10 @@ def _things_in(key: str) -> dict[str, str]:
 
 
 def _key_words(key: str, claim: Claim) -> set[str]:
-    """The words of a key that may be a claim's subject. A part with a digit is only an id."""
-    parts = (part for part in key.split("/") if not re.search(r"\d", part))
-    words = re.findall(r"[^\W_]{2,}", " ".join(parts))
+    """The words of a key that may be a claim's subject. Ids and numbers are not."""
+    parts = (_NUMBERED.sub("", part) for part in key.split("/"))
+    named = " ".join(part for part in parts if not re.search(r"\d|^[a-f-]{8,}$", part))
+    words = [word for word in _KEY_WORD.findall(named) if word.lower() not in english.NUMBERS]
     return _telling(" ".join(w for w in words if claim.is_fragment or claim.vocabulary.is_name(w)))
 
 

@@ -196,6 +196,11 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     def disputed(self) -> bool:
         return bool(self.earlier_claims) and any(claim.value for claim in self.earlier_claims)
 
+    @property
+    def contended(self) -> bool:
+        """Whether it is disputed, or is one side of a contradiction that is more than a remark."""
+        return self.disputed or any(each.disputed for each in self.contradictions)
+
 
 class Archived(Struct, frozen=True):
     """An expired entry with its versions, oldest first. A long history takes several of these."""

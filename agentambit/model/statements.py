@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from agentambit.model.markdown import paragraphs
@@ -14,6 +14,8 @@ from agentambit.model.values import MAX_DEPTH, Json, decode
 
 MOST_STATEMENTS = 2000
 """Of one value. Any further ones are not compared."""
+MOST_READ = 250_000
+"""Characters of one value that are searched for statements."""
 LONGEST = 1000
 """A longer sentence is divided at its semicolons. A part that is still longer is not compared."""
 SHORT = 120
@@ -59,9 +61,35 @@ class Statement(NamedTuple):
 
 
 def statements(value: Json) -> dict[str, Statement]:
-    """A value's statements by fingerprint, in order. It takes linear time."""
-    found = islice(_within(decode(value), (), 0), MOST_STATEMENTS) if value else ()
-    return {each.fingerprint: each for each in found}
+    """A value's statements by fingerprint, in order. It takes bounded time."""
+    if not value:
+        return {}
+    read = decode(value) if len(value) <= MOST_READ else _start_of(decode(value))
+    return {each.fingerprint: each for each in islice(_within(read, (), 0), MOST_STATEMENTS)}
+
+
+def _start_of(whole: Any) -> Any:
+    """The first `MOST_READ` characters of a value, not counting encoded data."""
+    left = MOST_READ
+
+    def cut(value: Any) -> Any:
+        nonlocal left
+        left -= 4
+        if type(value) is list:
+            return [cut(item) for item in takewhile(lambda _: left > 0, value)]
+        if type(value) is dict:
+            return {name: cut(item) for name, item in takewhile(lambda _: left > 0, value.items())}
+        if type(value) is not str:
+            return value
+        if len(value) > LONGEST and _ENCODED.search(value, 0, 100) and " " not in value:
+            return ""
+        left -= len(value)
+        return value if left >= 0 else value[:left]
+
+    if type(whole) is str and whole.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return cut(decode(whole))
+    return cut(whole)
 
 
 def sentences(text: str, context: Context = ()) -> Iterator[Statement]:

@@ -164,7 +164,7 @@ def _decide_write(
     if (
         proposal.opposed
         and decision.record is not None
-        and (found := contradictions.refusal(who.rule, *proposal.address[:2], proposal.opposed))
+        and (found := contradictions.refusal(who.rule, decision.record, proposal.opposed))
     ):
         decision.outcome, decision.record, decision.findings = found.action, None, [found]
     if write.copied_from and verdict.outcome is not Outcome.CONFLICT:

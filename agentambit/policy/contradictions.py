@@ -19,7 +19,7 @@ from agentambit.model import (
 from agentambit.model.config import Compare, NamespaceKind, OnContention, Rule
 from agentambit.model.names import APP, EXTERNAL, GROUP, Scope
 from agentambit.model.positions import Position, RunOrder, Source, order_of
-from agentambit.model.statements import Statement
+from agentambit.model.statements import Statement, statements
 from agentambit.model.values import Json, decode, encode
 from agentambit.policy import contention, remarks
 from agentambit.policy.findings import Finding, author
@@ -119,8 +119,19 @@ def finding(
     )
 
 
-def refusal(rule: Rule, namespace: str, scope: Scope, found: Sequence[Opposed]) -> Finding | None:
-    """The finding that refuses a write, if what it contradicts calls for one."""
+def refusal(rule: Rule, landing: Record, found: Sequence[Opposed]) -> Finding | None:
+    """The finding that refuses a write, if what it contradicts calls for one.
+
+    A write is judged as it was sent. What a merge leaves out of `landing` does not count.
+    """
+    namespace, scope, key = landing.address
+    if rule.merge:
+        kept = {"", *statements(landing.head.value)}
+        found = [
+            each
+            for each in found
+            if all(s.key != key or s.statement in kept for s in (each.earlier, each.later))
+        ]
     contended = [each for each in found if consequence(rule, each) is Consequence.CONTENTION]
     if not (contended and refuses(rule)):
         return None
@@ -128,19 +139,15 @@ def refusal(rule: Rule, namespace: str, scope: Scope, found: Sequence[Opposed]) 
     return finding(rule, namespace, scope, first, landed=False)
 
 
-def text_of(side: Side, record: Record, statements: Mapping[str, Statement]) -> str | None:
+def text_of(side: Side, record: Record, held: Mapping[str, Statement]) -> str | None:
     """What a side says, or None once its live `record` has stopped saying it."""
     if side.statement:
-        return statements[side.statement].text if side.statement in statements else None
-    return (
-        whole_text(record.head.value, statements)
-        if record.head.version == side.by.version
-        else None
-    )
+        return held[side.statement].text if side.statement in held else None
+    return whole_text(record.head.value, held) if record.head.version == side.by.version else None
 
 
-def whole_text(value: Json, statements: Mapping[str, Statement]) -> str:
-    texts = " ".join(each.text for each in statements.values())
+def whole_text(value: Json, held: Mapping[str, Statement]) -> str:
+    texts = " ".join(each.text for each in held.values())
     return (texts or bytes(value).decode())[:2000]
 
 

@@ -27,6 +27,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agentambit._util import tracing
+from agentambit._util.slots import Slots
 from agentambit.client.workspace import Workspace
 from agentambit.errors import MAY_HAVE_LANDED, AmbitError, Unavailable
 from agentambit.model.config import Backend, NamespaceKind
@@ -42,6 +43,8 @@ MAX_REQUEST_BYTES = 32 * 1024 * 1024
 _THREADS = 40
 _POSTGRES_WRITERS = 7
 """Fewer than the store has connections, since a writer keeps its own while it waits."""
+_AWAITING_A_JUDGE = 64
+"""Writes that keep no other waiting meanwhile. Any further ones are judged later."""
 _JOB_GRACE_SEC = 5
 
 
@@ -84,9 +87,8 @@ class Server:
         self.stopping = threading.Event()
         self._pool = ThreadPoolExecutor(_THREADS, "ambit-request")
         on_postgres = workspace.config.storage.backend is Backend.POSTGRES
-        self._writers = ThreadPoolExecutor(
-            _POSTGRES_WRITERS if on_postgres else _THREADS, "ambit-write"
-        )
+        self._slots = Slots(_POSTGRES_WRITERS if on_postgres else _THREADS, _AWAITING_A_JUDGE)
+        self._writers = ThreadPoolExecutor(self._slots.threads, "ambit-write")
         self.app = Starlette(
             lifespan=self._lifespan, exception_handlers={HTTPException: self._no_route}
         )
@@ -176,9 +178,10 @@ class Server:
         Returns:
             A future of its result.
         """
-        pool = self._writers if writes else self._pool
-        traced = tracing.in_this_trace(function)
-        return asyncio.get_running_loop().run_in_executor(pool, traced, *arguments)
+        loop, traced = asyncio.get_running_loop(), tracing.in_this_trace(function)
+        if writes:
+            return loop.run_in_executor(self._writers, self._slots.run, traced, *arguments)
+        return loop.run_in_executor(self._pool, traced, *arguments)
 
     async def authenticate(self, request: Request) -> Bearer:
         """Find the holder of a request's token.

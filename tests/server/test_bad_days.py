@@ -112,7 +112,7 @@ def test_reads_are_answered_while_writers_wait(backend, folder, request):
         with ThreadPoolExecutor(50) as pool, served.http(token) as http:
             with blocking:
                 writes = [pool.submit(remote.agent("qin").set, f"team/{n}", n) for n in range(50)]
-                wait_until(lambda: served.server._writers._work_queue.qsize() >= 10)
+                wait_until(lambda: len(served.server._writers._threads) >= 50)
                 assert remote.agent("qin").get("team/a") == 1
                 assert http.get("/entries/team/a").json()["value"] == 1
                 assert http.get("/healthz").status_code == 200

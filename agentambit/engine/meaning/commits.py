@@ -30,6 +30,8 @@ from agentambit.policy.scope import membership_at
 
 _Group = tuple[str, Scope, str | None]
 _MOST_ROUNDS = 2
+_PATIENCE_SEC = 5
+"""A commit that has been judged for so long leaves its further groups to wait."""
 _CATCH_UP_ENTRIES, _CATCH_UP_STATEMENTS = 4, 4
 """A write takes along so much of what waits."""
 
@@ -134,10 +136,12 @@ class Judging:
         has = statements(NOTHING if write.kind is Kind.APPEND else write.value)
 
         def wanted(place: Place) -> bool:
-            return place[0] != key or (place[1] in has and place[1] in had)
+            # A merge may keep what the write lacks. The policy goes by the value that would land.
+            stays = place[1] in has or proposal.who.rule.merge
+            return place[0] != key or (stays and place[1] in had)
 
-        near = {*write.near, *write.similar}
-        return [Question((key, n), s, wanted, near) for n, s in has.items() if n not in had]
+        by, near = proposal.who.caller.agent_id, {*write.near, *write.similar}
+        return [Question((key, n), s, by, wanted, near) for n, s in has.items() if n not in had]
 
     # After
 
@@ -211,6 +215,8 @@ class Judging:
             return None
         if group in self._reviews:
             self._reviews[group][0].follow()
+        elif sum(review.spent_sec for _, review in self._reviews.values()) > _PATIENCE_SEC:
+            return None
         elif judge := context.judges.of(namespace):
             index = index_of(context, namespace, scope, judge.embedder)
             self._reviews[group] = index, Review(context, index, name, judge)

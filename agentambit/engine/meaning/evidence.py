@@ -38,12 +38,13 @@ class Evidence:
         held = statements_of(context, record)
         if record is None or (name != WHOLE and name not in held):
             return None
+        known = ledger.load(context, record)
         if name == WHOLE:
             origin, text = record.head.version, contradictions.whole_text(record.head.value, held)
         else:
-            origin = ledger.origins(context, record, ledger.load(context, record), [name])[name]
+            origin = ledger.origins(context, record, known, [name])[name]
             text = held[name].text
-        return Side(key, name, ledger.author(context, record, origin), text)
+        return Side(key, name, ledger.author(context, record, known, origin), text)
 
     def opposed(
         self, own: Side | None, others: Iterable[Place], writing: Caller | None = None

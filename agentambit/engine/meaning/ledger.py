@@ -38,6 +38,8 @@ class Ledger(Struct, frozen=True):
     embedder: str | None = None
     lines: dict[str, Line] = {}
     """By fingerprint."""
+    authors: dict[int, Version] = {}
+    """The lines' origins without their values, since `keep_versions` may drop those versions."""
 
 
 _decode = msgspec.json.Decoder(Ledger).decode
@@ -98,12 +100,12 @@ def origins(
     return found
 
 
-def author(context: Context, record: Record, origin: int) -> Version:
+def author(context: Context, record: Record, ledger: Ledger, origin: int) -> Version:
     """The version that an origin names, without its value."""
-    version = _version(context, record, origin) if origin else None
+    version = ledger.authors.get(origin) or (_version(context, record, origin) if origin else None)
     if version is None:
         return Version(EXTERNAL, version=record.cleared + 1, written_at=record.created_at)
-    return msgspec.structs.replace(version, value=NOTHING, reason=None)
+    return msgspec.structs.replace(version, value=NOTHING, own_copy=NOTHING, reason=None)
 
 
 def _version(context: Context, record: Record, number: int) -> Version | None:

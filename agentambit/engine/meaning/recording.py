@@ -82,7 +82,10 @@ class _Draft:
         if (entry := self._live(at.key)) is not None:
             kept = _merged(ledger.of(entry, stored), reviewed)
             held = statements_of(self._context, entry)
-            kept = replace(kept, lines={n: line for n, line in kept.lines.items() if n in held})
+            lines = {name: line for name, line in kept.lines.items() if name in held}
+            origins = {line.origin for line in lines.values()}
+            authors = {number: by for number, by in kept.authors.items() if number in origins}
+            kept = replace(kept, lines=lines, authors=authors)
             if held and all(name in kept.lines and kept.lines[name].judged for name in held):
                 self.records[at.key] = contradictions.keeping(
                     entry, lambda each: not (each.unjudged and each.later.key == at.key)
@@ -148,7 +151,8 @@ def _merged(stored: Ledger, reviewed: Ledger | None) -> Ledger:
         was = lines.get(name, line)
         lines[name] = Line(was.origin, was.judged or line.judged, line.vector or was.vector)
     version, embedder = max(stored.version, reviewed.version), reviewed.embedder or stored.embedder
-    return replace(stored, version=version, embedder=embedder, lines=lines)
+    authors = reviewed.authors | stored.authors
+    return replace(stored, version=version, embedder=embedder, lines=lines, authors=authors)
 
 
 def _unnamed(found: Opposed) -> Contradiction:

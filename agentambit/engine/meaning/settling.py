@@ -102,9 +102,12 @@ def _questions(
                 return origins.get(other) != origins[name]
             return passed is None or key in passed or key not in waiting
 
-        return Question((due.key, name), statements[name], wanted, near)
+        return Question((due.key, name), statements[name], record.head.agent_id, wanted, near)
 
-    reviewed = replace(known, version=record.head.version, embedder=index.embedder, lines=lines)
+    authors = {each: ledger.author(context, record, known, each) for each in {*origins.values()}}
+    reviewed = replace(
+        known, version=record.head.version, embedder=index.embedder, lines=lines, authors=authors
+    )
     return reviewed, list(map(question, statements))
 
 

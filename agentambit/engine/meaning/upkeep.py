@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from time import monotonic
 
 from msgspec.structs import replace
@@ -27,7 +27,7 @@ from agentambit.policy.findings import author
 from agentambit.stores import Batch, Change
 
 _STEP_SEC = 1
-_ENTRIES_AT_ONCE = 16
+_ENTRIES_AT_ONCE, _STATEMENTS_AT_ONCE = 16, 64
 
 
 def scan(context: Context, request: Scan) -> Scanned:
@@ -43,7 +43,9 @@ def scan(context: Context, request: Scan) -> Scanned:
                 keys = list(islice(waiting, _ENTRIES_AT_ONCE))
                 for key in [key for key in keys if not index.is_live(key)]:
                     del waiting[key]
-                dues = [settling.Due(key) for key in keys if key in waiting]
+                dues = [
+                    settling.Due(key, most=_STATEMENTS_AT_ONCE) for key in keys if key in waiting
+                ]
             review = Review(context, index, group, judge)
             judged += (count := settling.settle(context, index, review, dues, in_turn=True).judged)
             if review.failure or (review.has_asked and not count):
@@ -115,23 +117,25 @@ def _parties(context: Context, name: str, violation: Violation | None) -> list[P
     raise InvalidInput(f"there is no violation or contradiction {name!r:.60}")
 
 
-def forget_ended(context: Context, erased: Subject | None = None) -> None:
-    """Drop the vectors and verdicts of ended statements, and an erased subject's dismissals."""
+def forget_ended(context: Context, erased: Subject | None = None) -> list[str]:
+    """Drop the vectors and verdicts of ended statements, and an erased subject's dismissals.
+
+    Returns where any are that cannot be read.
+    """
     store, rules = context.store, context.policy_source.current().namespaces
     if erased is not None:
         context.indexes.clear()
         context.statements.clear()
     outdated: dict[tuple[str, Scope], list[str]] = defaultdict(list)
-    doomed = [
-        each.address
-        for each in (store.walk(dismissals.NAMESPACE) if erased else ())
-        if erased and isinstance(each, Record) and dismissals.concerns(erased, each)
-    ]
-    for stored in store.walk(ledger.NAMESPACE):
-        if not isinstance(stored, Record) or stored.retired:
+    doomed, unreadable = [], []
+    for stored in chain(store.walk(dismissals.NAMESPACE), store.walk(ledger.NAMESPACE)):
+        if not isinstance(stored, Record):
+            unreadable.append(stored.problem.where)
+        elif stored.retired:
             continue
-        known = ledger.held_in(stored)
-        if known is None or known.namespace not in rules:
+        elif stored.address.namespace == dismissals.NAMESPACE:
+            doomed += [stored.address] if erased and dismissals.concerns(erased, stored) else []
+        elif (known := ledger.held_in(stored)) is None or known.namespace not in rules:
             doomed.append(stored.address)
         elif _is_outdated(context, known, stored.address.scope):
             outdated[known.namespace, stored.address.scope].append(known.key)
@@ -147,6 +151,7 @@ def forget_ended(context: Context, erased: Subject | None = None) -> None:
 
     for addresses in in_batches(doomed):
         context.transact(addresses, retire)
+    return unreadable
 
 
 def _is_outdated(context: Context, known: ledger.Ledger, scope: Scope) -> bool:
