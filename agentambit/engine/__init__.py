@@ -95,6 +95,7 @@ _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.OwnViolations: queries.own_violations,
     ask.Violations: queries.violations,
     ask.Events: queries.events,
+    ask.Authorship: queries.authorship,
     ask.Disputes: queries.disputes,
     ask.Check: queries.check,
     ask.Erase: erasure.erase,

@@ -17,6 +17,7 @@ from agentambit.model import (
     RecordState,
     Violation,
 )
+from agentambit.model.config import Compare
 from agentambit.model.names import Scope, digest, new_id
 from agentambit.model.requests import Read
 from agentambit.policy import Finding, Membership, WriteDecision
@@ -65,6 +66,7 @@ def read_basis(
         who.caller.operator, who.defaulted, request.seen, _state(stored), request.position,
         request.view, request.after, request.upto, request.own_scope_only, request.per_user,
         _state(holder, holder.address.scope) if holder else None,
+        guarded=who.rule.on_spill is not None,
     )  # fmt: skip
 
 
@@ -87,6 +89,9 @@ def write_basis(
         quotes=write.quotes,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
         merge=decision.merge,
+        guarded=who.rule.on_spill is not None,
+        judged=who.rule.compare is Compare.MEANING,
+        reworded=bool(decision.proposal.paraphrases),
         ttl_sec=write.ttl_sec,
         keep_ttl=write.keep_ttl,
         spooled_at=write.spooled_at,

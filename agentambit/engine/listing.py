@@ -81,14 +81,17 @@ def listing(context: Context, request: Listing) -> Listed:
     if expired:
         expiry.keep_expired(context, who.rule, expired)
     outcome = Outcome.OK if keys else Outcome.MISS
-    audited = event(
+    on_spill = who.rule.on_spill or next((k.on_spill for k in who.rule.keys if k.on_spill), None)
+    peeked = records if request.detail is Detail.PEEK else ()
+    facts = basis(
         who,
-        op,
-        outcome,
-        None,
-        now,
-        basis=basis(who, position=request.position, withheld=tuple(withheld)),
+        position=request.position,
+        withheld=tuple(withheld),
+        disputed=tuple([record.address.key for record in peeked if record.disputed]),
+        retention_days=who.rule.retention_days,
+        guarded=on_spill is not None,
     )
+    audited = event(who, op, outcome, None, now, basis=facts)
     if request.detail is Detail.READ and records:
         audited = replace(
             audited,
@@ -97,13 +100,7 @@ def listing(context: Context, request: Listing) -> Listed:
         )
     context.audit(audited)
     return Listed(
-        tuple(keys),
-        tuple(records),
-        resume,
-        tuple(withheld),
-        tuple(damaged),
-        None,
-        who.rule.on_spill or next((each.on_spill for each in who.rule.keys if each.on_spill), None),
+        tuple(keys), tuple(records), resume, tuple(withheld), tuple(damaged), None, on_spill
     )
 
 

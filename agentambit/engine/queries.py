@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 
 from msgspec.structs import replace
 
 from agentambit.engine.context import Context
+from agentambit.engine.past import StoredPast
 from agentambit.errors import Damaged, InvalidInput
 from agentambit.model import (
     LANDED,
@@ -21,11 +23,13 @@ from agentambit.model import (
     Problem,
     Record,
     Source,
+    Version,
     Violation,
 )
 from agentambit.model.config import Rule
 from agentambit.model.names import RESERVED, Scope, split_path
 from agentambit.model.requests import (
+    Authorship,
     Caller,
     Check,
     Checked,
@@ -39,6 +43,7 @@ from agentambit.model.requests import (
     ViolationPage,
     Violations,
 )
+from agentambit.model.values import NOTHING
 from agentambit.policy import disclosure, lifecycle
 from agentambit.policy.scope import Membership, fits
 from agentambit.stores import Unreadable
@@ -57,6 +62,14 @@ def hours_before(now: datetime, hours: float | None) -> datetime | None:
 def events(context: Context, request: Events) -> EventPage:
     page = tuple(islice(context.store.events(request.filter, request.after), request.limit))
     return EventPage(page, more=len(page) == request.limit)
+
+
+def authorship(context: Context, request: Authorship) -> Version | None:
+    found = StoredPast(context.store, request.address)
+    with suppress(KeyError):
+        if request.version and not (version := found[request.version]).erased:
+            return replace(version, value=NOTHING, own_copy=NOTHING, reason=None)
+    return None
 
 
 def violations(context: Context, request: Violations) -> ViolationPage:

@@ -123,6 +123,10 @@ class KeyRule(Struct, frozen=True, omit_defaults=True):
         """The options that it sets."""
         return {k: v for k, v in asdict(self).items() if v is not None and k != "pattern"}
 
+    def matches(self, key: str) -> bool:
+        """Whether the pattern matches a `key`, as it is or with its %-escapes undone."""
+        return fnmatchcase(key, self.pattern) or fnmatchcase(unquote(key), self.pattern)
+
 
 class Rule(Struct, frozen=True, cache_hash=True):
     """The options of one namespace."""
@@ -150,9 +154,9 @@ class Rule(Struct, frozen=True, cache_hash=True):
     compare: Compare | None = None
 
     def for_key(self, key: str) -> Rule:
-        """The options for one `key`. A pattern may also match it with its %-escapes undone."""
+        """The options for one `key`."""
         for each in self.keys:
-            if fnmatchcase(key, each.pattern) or fnmatchcase(unquote(key), each.pattern):
+            if each.matches(key):
                 return replace(self, keys=(), **each.options)
         return self
 

@@ -103,6 +103,12 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     """The newest copy in any scope, if the caller's own had none and a bleed was possible."""
     withheld: tuple[str, ...] = ()
     """The disputed keys that a listing left out."""
+    disputed: tuple[str, ...] = ()
+    """Those whose values it gave only to filter or rank by. `Event.told_of` has those it read."""
+    retention_days: float | None = None
+    """The rule's, for a listing, which does not name the keys that it left out as expired."""
+    guarded: bool = False
+    """The rule had `on_spill`, so the caller's later writes were searched for what it was given."""
 
     # A write
     kind: Kind = Kind.SET
@@ -116,6 +122,10 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     """Of the value as it was sent, whether or not it was then merged."""
     merge: Merge | None = None
     """None if the rule did not merge, so that what merging would have done is unknown."""
+    judged: bool = False
+    """The rule had `compare: meaning`. On a report: it also had writes judged before they land."""
+    reworded: bool = False
+    """`comparison` takes some texts to be equal because a judge said so."""
     ttl_sec: float | None = None
     keep_ttl: bool = False
     spooled_at: datetime | None = None

@@ -459,6 +459,18 @@ class AuditEnd(Request[str]):
     """A cursor after everything recorded so far."""
 
 
+class Authorship(Request[Version | None]):
+    """Who wrote a version and when, without its value. None if it is gone or erased."""
+
+    address: Address
+    version: int
+
+    def __post_init__(self) -> None:
+        check_name("the namespace", self.address.namespace)
+        check_name("the key", self.address.key, MAX_KEY)
+        _check_count("version", self.version)
+
+
 class DropEvents(Request[None]):
     """Remove the audit's events up to a cursor. `verify` names any that no pruning accounts for."""
 

@@ -126,7 +126,8 @@ class _Draft:
         who = membership_at(address, self._rule, Caller(*later.by.ids))
         finding = contradictions.finding(who.rule, self._namespace, self._scope, found, True)
         new = None if finding.action is Outcome.LOGGED else violation(who, finding, later.key, now)
-        asked = basis(who, reported=ViolationType.CONTENTION, opposed=finding.reason)
+        facts = {"opposed": finding.reason, "judged": contradictions.refuses(who.rule)}
+        asked = basis(who, reported=ViolationType.CONTENTION, **facts)
         self.batch.violations += [new] if new else []
         self.batch.events.append(
             event(
