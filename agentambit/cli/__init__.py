@@ -41,6 +41,8 @@ COMMANDS = {
     "approvals": ("approvals:approvals", OVERSEE, "Approve or reject what waits for a person."),
     "audit": ("records:audit", OVERSEE, "List every read and write."),
     "query": ("records:query", OVERSEE, "Filter and count events or violations."),
+    "plan": ("planning:plan", OVERSEE, "Show what another policy would have done."),
+    "suggest": ("planning:suggest", OVERSEE, "Propose changes to the policy, from the traffic."),
     "graph": ("graph:graph", OVERSEE, "Query, export and measure knowledge graphs."),
     "serve": ("serve:serve", CONNECT, "Serve the workspace over HTTP and MCP, with a console."),
     "token": ("token:token", CONNECT, "Create, list and revoke tokens for the server."),
