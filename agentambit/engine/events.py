@@ -56,7 +56,7 @@ def violation(who: Membership, finding: Finding, key: str | None, now: datetime)
 
 def basis(who: Membership, **details: Any) -> Basis:
     """The basis of a decision that depended on membership and on `details` alone."""
-    return Basis(who.caller.operator, who.defaulted, **details)
+    return Basis(who.caller.operator, who.defaulted, terms=who.terms, **details)
 
 
 def read_basis(
@@ -66,7 +66,7 @@ def read_basis(
         who.caller.operator, who.defaulted, request.seen, _state(stored), request.position,
         request.view, request.after, request.upto, request.own_scope_only, request.per_user,
         _state(holder, holder.address.scope) if holder else None,
-        guarded=who.rule.on_spill is not None,
+        guarded=who.rule.on_spill is not None, terms=who.terms,
     )  # fmt: skip
 
 
@@ -89,6 +89,7 @@ def write_basis(
         quotes=write.quotes,
         comparison=None if decision.comparison == _NOTHING_COMPARED else decision.comparison,
         merge=decision.merge,
+        retention_days=who.rule.retention_days if decision.merge else None,
         guarded=who.rule.on_spill is not None,
         judged=who.rule.compare is Compare.MEANING,
         reworded=bool(decision.proposal.paraphrases),
@@ -99,6 +100,7 @@ def write_basis(
         commit=commit,
         approval=approval,
         opposed=_opposed(decision) if decision.proposal.opposed else None,
+        terms=who.terms,
     )
 
 

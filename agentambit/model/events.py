@@ -106,7 +106,7 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     disputed: tuple[str, ...] = ()
     """Those whose values it gave only to filter or rank by. `Event.told_of` has those it read."""
     retention_days: float | None = None
-    """The rule's, for a listing, which does not name the keys that it left out as expired."""
+    """The rule's, for a listing or a merge, which pass over what has expired."""
     guarded: bool = False
     """The rule had `on_spill`, so the caller's later writes were searched for what it was given."""
 
@@ -140,6 +140,9 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     refused: bool = False
     opposed: Reason | None = None
     """Set if a statement contradicted another agent's: on a refused write, or the report of one."""
+
+    terms: str = ""
+    """`Membership.terms`. Under equal terms the decision stands, with no need to make it again."""
 
 
 class Event(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -24,6 +24,7 @@ The engine loads the records, asks one of two functions, and stores what it is t
 
 A decision carries its `Finding`s, from which the engine makes violations. Everything that it
 depended on is in its arguments and is recorded in the audit as a `Basis`, so it can be made again.
+`terms` says in a few characters under which rule it was made.
 
 Where things are
 ----------------

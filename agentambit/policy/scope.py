@@ -12,6 +12,7 @@ from agentambit.model import Address
 from agentambit.model.config import Dimension, Rule
 from agentambit.model.names import Scope, check_name, make_scope, scope_ids
 from agentambit.model.requests import Caller
+from agentambit.policy.terms import terms_of
 
 
 class Membership(NamedTuple):
@@ -29,6 +30,11 @@ class Membership(NamedTuple):
     def for_key(self, key: str) -> Membership:
         """The same, with the options that the rule has for one key."""
         return self._replace(rule=self.rule.for_key(key)) if self.rule.keys else self
+
+    @property
+    def terms(self) -> str:
+        """A short digest of what the rule means for this caller."""
+        return terms_of(self.rule, self.member)
 
 
 @lru_cache(maxsize=16_384)

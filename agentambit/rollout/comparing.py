@@ -14,6 +14,7 @@ from agentambit.client.workspace import Workspace
 from agentambit.model import Address, Basis, Event, Filter, Op, Outcome
 from agentambit.model.config import Rule
 from agentambit.model.names import EXTERNAL
+from agentambit.policy.terms import other_actions, terms_of
 from agentambit.rollout.authors import Authors, Unknown
 from agentambit.rollout.replay import Rejected, Replay, Verdict
 from agentambit.rollout.shapes import Shapes
@@ -23,6 +24,7 @@ Progress = Callable[[int], object]
 UNKNOWN: Literal["unknown"] = "unknown"
 _READ, _WRITE, _DELETE, _REPORT = Op.READ, Op.WRITE, Op.DELETE, Op.REPORT
 _DECIDED = frozenset({_READ, _WRITE, _DELETE, _REPORT, Op.LIST, Op.ASSERT, Op.ANNOTATE, Op.EXPIRE})
+_UNEVENTFUL = frozenset({Outcome.OK, Outcome.MISS})
 _MOST_CACHED = 30_000
 _PROGRESS_EVERY = 5000
 
@@ -84,11 +86,9 @@ class Comparer:
     ) -> None:
         self._rules, self._replay = rules, Replay(rules, authors)
         self._unguarded = UnguardedReads.under(ws, rules, since)
-        shapes = cache(lambda rule: Shapes(rule, authors))
-        self._plain = {name: shapes(rule) for name, rule in rules.items() if not rule.keys}
-        self._patterned: Callable[[str, str], Shapes | None] = lru_cache(_MOST_CACHED)(
-            lambda name, key: shapes(rules[name].for_key(key)) if name in rules else None
-        )
+        self._shapes = cache(lambda rule: Shapes(rule, authors))
+        shared = cache(lambda rule: rule)  # equal rules are one object, which is quick to look up
+        self._rule_for = lru_cache(_MOST_CACHED)(lambda name, key: shared(rules[name].for_key(key)))
         self._standings: dict[Hashable, Hashable] = {}
         self._verdicts: dict[Hashable, Verdict] = {}
 
@@ -96,12 +96,15 @@ class Comparer:
         """What would have gone otherwise in one operation."""
         event = events[0]
         op, basis = event.op, event.basis
-        copied = self._unguarded.meet(events) if self._unguarded else ()
         try:
+            copied = self._unguarded.meet(events) if self._unguarded else ()
             if basis is None:
                 raise Unknown("it was recorded without the facts that decided it")
+            is_one = len(events) == 1
+            if not copied and (self._stands(event) if is_one else all(map(self._stands, events))):
+                return ()
             is_write = op is _WRITE or op is _DELETE
-            if is_write and (copied or len(events) > 1):
+            if is_write and (copied or not is_one):
                 return _differing(events, self._commit(events, copied))
             if is_write or (op is _READ and event.key is not None):
                 verdict = self._by_shape(event, basis, is_write)
@@ -119,6 +122,26 @@ class Comparer:
             return ()
         return [_change(each, each.key, each.outcome, verdict) for each in events]
 
+    def _stands(self, event: Event) -> bool:
+        """Whether an event was decided on the proposed terms, as far as they bear on it."""
+        basis, rule = event.basis, self._rules.get(event.namespace)
+        if basis is None or rule is None or basis.copied_from:  # a spill takes two rules
+            return False
+        if rule.keys and event.key is not None:
+            rule = self._rule_for(event.namespace, event.key)
+        is_member = rule.agents is None or basis.operator or rule.admits(event.agent_id)
+        if not (actions := _other_actions(basis.terms, rule, is_member)):
+            return actions is not None
+        # An action matters only to an operation that broke its rule, or met a dispute.
+        op, broke = event.op, event.outcome not in _UNEVENTFUL
+        if op is _WRITE or op is _DELETE:
+            matters = "on_contention" in actions
+        elif broke:
+            return op is _READ and actions == {"on_contention"}
+        else:
+            matters = "on_contested_read" in actions
+        return not (matters and (broke or _met_dispute(event, basis)))
+
     def _standing(self, event: Event, basis: Basis) -> Hashable:
         """The caller's part of a shape: what the rule makes of its ids."""
         ids = (
@@ -131,9 +154,8 @@ class Comparer:
         return found
 
     def _by_shape(self, event: Event, basis: Basis, is_write: bool) -> Verdict:
-        standing, name = self._standing(event, basis), event.namespace
-        shapes = self._plain.get(name) or self._patterned(name, event.key or "")
-        assert shapes is not None
+        standing, rule = self._standing(event, basis), self._rules[event.namespace]
+        shapes = self._shapes(self._rule_for(event.namespace, event.key) if rule.keys else rule)
         try:
             shape = shapes.of_write(event, basis) if is_write else shapes.of_read(event, basis)
         except Unknown:  # the replay may not need that version
@@ -153,8 +175,7 @@ class Comparer:
 
     def _listed(self, event: Event, basis: Basis) -> Sequence[Change]:
         same_ages = basis.retention_days == self._rules[event.namespace].retention_days
-        has_disputes = event.told_of or basis.disputed or basis.withheld
-        if event.outcome is Outcome.BLOCKED or (same_ages and not has_disputes):
+        if event.outcome is Outcome.BLOCKED or (same_ages and not _met_dispute(event, basis)):
             return ()
         return [
             _change(event, key, was, verdict)
@@ -170,6 +191,16 @@ class Comparer:
             if one.outcome is not other.outcome:
                 raise Unknown("its writer had read text that `on_spill` did not guard")
         return verdicts
+
+
+@lru_cache(maxsize=4096)
+def _other_actions(terms: str, rule: Rule, is_member: bool) -> frozenset[str] | None:
+    return other_actions(terms, terms_of(rule, is_member))
+
+
+def _met_dispute(event: Event, basis: Basis) -> bool:
+    found = basis.found
+    return bool(found.differing if found else event.told_of or basis.disputed or basis.withheld)
 
 
 def _keep(cached: dict[Hashable, Any], key: Hashable, value: Any) -> Any:

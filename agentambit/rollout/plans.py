@@ -163,7 +163,8 @@ def plan(
     Raises:
         InvalidInput: The file or a setting is not valid.
     """
-    (config, name), since, authors = proposed(ws, file, settings), moment(ws, since), Authors(ws)
+    (config, name), since = proposed(ws, file, settings), moment(ws, since)
+    authors = Authors(ws, since)
     tally = Tally(Comparer(ws, config.namespaces, since, authors))
     for events in operations(ws, since, authors, progress):
         tally.add(events)
@@ -193,7 +194,8 @@ def changes(
     Raises:
         InvalidInput: The file or a setting is not valid. This is raised before any iteration.
     """
-    config, since, authors = proposed(ws, file, settings)[0], moment(ws, since), Authors(ws)
+    config, since = proposed(ws, file, settings)[0], moment(ws, since)
+    authors = Authors(ws, since)
     compare = Comparer(ws, config.namespaces, since, authors).changes
     return (each for events in operations(ws, since, authors, progress) for each in compare(events))
 

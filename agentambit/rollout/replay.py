@@ -45,7 +45,7 @@ from agentambit.policy import (
     reports,
 )
 from agentambit.policy.scope import fits
-from agentambit.rollout.authors import Authors, Unknown, as_version
+from agentambit.rollout.authors import Authors, Unknown
 
 _STAND_IN = encode("?")
 _NO_BASIS = Basis()
@@ -103,7 +103,7 @@ class Replay:
             value = _STAND_IN if has_value else NOTHING
             if authored and not state.retired:
                 author = self._authors.of(event, scope, address.key, number)
-                return as_version(author, number, value)
+                return author.as_version(number, value)
             return Version("?", version=number, written_at=event.at, value=value)
 
         head = version(state.version, not state.deleted)
@@ -184,11 +184,10 @@ class Replay:
             basis = event.basis or _NO_BASIS
             proposals.append(proposal := self._proposal(event, copied))
             who, address = proposal.who, proposal.address
-            is_repeat = address in stored
-            if is_repeat and (event.outcome not in LANDED or basis.comparison):
+            if address in stored and basis.kind is not Kind.APPEND:
                 raise Unknown("its commit writes one key several times")
-            if who.member and who.rule.merge and basis.merge is None and _could_merge(basis):
-                raise Unknown("merging was off")
+            if who.member and who.rule.merge and _lacks_merge(basis, who.rule):
+                raise Unknown("nothing tried to merge it")
             record = self._record(event, address, basis.found if who.member else None, True)
             # Values were compared only if several writers had a part in the record.
             mixed = record and basis.comparison and replace(record, mixed_from=1)
@@ -213,7 +212,7 @@ class Replay:
         rebased = (basis.merge and basis.merge.comparison) or compared
         newest = basis.found.version if basis.found and who.member else 0
         past = {
-            number: as_version(self._authors.of(event, who.scope, address.key, number), number)
+            number: self._authors.of(event, who.scope, address.key, number).as_version(number)
             for number in {*compared.replaces, *rebased.replaces, *rebased.unseen}
             if number < newest
         }
@@ -256,8 +255,12 @@ def _sought_holder(event: Event) -> bool:
     return event.outcome is not Outcome.OK and not event.told
 
 
-def _could_merge(basis: Basis) -> bool:
-    """Whether a write had a base, which others' work had overtaken."""
+def _lacks_merge(basis: Basis, rule: Rule) -> bool:
+    """Whether others' work had overtaken a write's base, and no merge was tried."""
+    if basis.merge and (
+        basis.merge.comparison or basis.retention_days in (None, rule.retention_days)
+    ):
+        return False
     found, is_plain = basis.found, basis.kind is Kind.SET and basis.expected_version is None
     if found is None or found.deleted or basis.deliberate or not (is_plain and basis.comparison):
         return False

@@ -42,7 +42,7 @@ class Shapes:
     def _of_record(self, event: Event, state: RecordState) -> Hashable:
         is_old = False
         if self._retention and not state.retired:
-            written = self._author(event, state.scope or event.scope, event.key, state.version)[1]
+            written = self._author(event, state.scope or event.scope, event.key, state.version).at
             is_old = event.at - written >= self._retention
         has_ended = state.expires_at is not None and state.expires_at <= event.at
         return state.deleted, state.retired, not state.differing, has_ended, is_old
@@ -63,7 +63,7 @@ class Shapes:
             seen and (seen == head) + 2 * (seen < head) + 4,
             fetched and (fetched == head) + 2 * (fetched < head) + 4,
             basis.position and basis.position.source,
-            merge is None,
+            merge and (basis.retention_days,),
             basis.comparison is None,
             self._of_rivals(event, basis, found, basis.comparison or _NOTHING_COMPARED),
             merge and merge.comparison and self._of_rivals(event, basis, found, merge.comparison),
@@ -80,7 +80,8 @@ class Shapes:
         agrees, replaces, unseen = compared.agrees_with, compared.replaces, compared.unseen
         met = set()
         for n in {head, *agreeing, *differing, *replaces, *unseen}:
-            ids, at, place, _, _ = self._author(event, scope, key, n)
+            author = self._author(event, scope, key, n)
+            ids, at, place = author.ids, author.at, author.position
             met.add((
                 n == head or (n in agreeing) + 2 * (n in differing) + 2,
                 n in agrees, n in replaces, n in unseen, n > seen, n > fetched, at >= opened,

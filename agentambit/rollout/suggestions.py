@@ -134,7 +134,7 @@ def _planned(
     progress: Progress | None,
 ) -> Iterator[Suggestion]:
     """Plan every idea in one pass over the audit."""
-    authors = Authors(ws)
+    authors = Authors(ws, since)
     tried: dict[str, list[tuple[_Idea, Tally]]] = defaultdict(list)
     for idea in ideas:
         try:
