@@ -33,7 +33,7 @@ def test_the_readme():
     assert "read by tony" in output
 
 
-@pytest.mark.parametrize("page", ["python", "documents"])
+@pytest.mark.parametrize("page", ["python", "plan", "documents"])
 def test_a_pages_examples(page):
     examples = blocks(f"docs/{page}.md", "python")
     assert run(sys.executable, "-c", "\n".join([*examples, "print('ran')"])) == "ran\n"

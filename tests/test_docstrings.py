@@ -17,6 +17,7 @@ PACKAGES = [
     "agentambit.knowledge",
     "agentambit.documents",
     "agentambit.adapting",
+    "agentambit.rollout",
     *(f"agentambit_{adapter}" for adapter in extras.ADAPTERS if adapter not in extras.ABSENT),
 ]
 # Public, but in no package's `__all__`.

@@ -107,8 +107,8 @@ def suggest(since: datetime | None, write: str | None, as_json: bool) -> None:
         note("Nothing to suggest.")
     if write is not None:
         note(f"{write} has {counted(len(advice.suggestions), 'suggestion')} applied.")
-    elif advice.suggestions:
-        note("Nothing was changed. To make these changes in a file, add --write FILE.")
+    elif advice.suggestions and not as_json:
+        say("Nothing was changed. To make these changes in a file, add --write FILE.")
 
 
 @contextmanager

@@ -65,9 +65,10 @@ def events(context: Context, request: Events) -> EventPage:
 
 
 def authorship(context: Context, request: Authorship) -> Version | None:
+    split_path(request.address.path)
     found = StoredPast(context.store, request.address)
     with suppress(KeyError):
-        if request.version and not (version := found[request.version]).erased:
+        if 0 < request.version < 2**62 and not (version := found[request.version]).erased:
             return replace(version, value=NOTHING, own_copy=NOTHING, reason=None)
     return None
 

@@ -465,11 +465,6 @@ class Authorship(Request[Version | None]):
     address: Address
     version: int
 
-    def __post_init__(self) -> None:
-        check_name("the namespace", self.address.namespace)
-        check_name("the key", self.address.key, MAX_KEY)
-        _check_count("version", self.version)
-
 
 class DropEvents(Request[None]):
     """Remove the audit's events up to a cursor. `verify` names any that no pruning accounts for."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
@@ -14,29 +13,22 @@ _MOST_KEYS = 100_000
 _NEAR_SEC = 120
 _NAME = re.compile(
     r"(?:^|[/:.])_*(?:heartbeat|(?:updated|modified|touched|accessed|seen)[_-]?(?:at|by)"
-    r"|last[_-]?(?:seen|active|activity|access|accessed|updated?|modified|ping|heartbeat|tick"
-    r"|run|step|turn|agent|speaker|writer|tool)(?:[_-]?(?:at|by|id|time))?"
+    r"|last[_-]?(?:seen|active|activity|access|accessed|updated|modified|ping|heartbeat|tick"
+    r"|step|turn|agent|speaker|writer|tool)(?:[_-]?(?:at|by|id|time))?"
     r"|(?:request|trace|span|invocation)[_-]?id)$",
     re.IGNORECASE,
 )
 
 
-def noisy_keys(violations: Iterable[Violation]) -> Counter[tuple[str, str]]:
-    """Count contention by namespace and key, for the keys where all of it was over bookkeeping."""
-    noise: Counter[tuple[str, str]] = Counter()
-    real: set[tuple[str, str]] = set()
+def noisy_keys(violations: Iterable[Violation]) -> set[tuple[str, str]]:
+    """The namespace and name of each key whose contention was all over bookkeeping."""
+    noise: dict[tuple[str, str], bool] = {}
     for each in violations:
-        if each.type is not ViolationType.CONTENTION or each.reason is Reason.DISPUTED:
-            continue
-        place = each.namespace, each.key or ""
-        if place in real or (place not in noise and len(noise) + len(real) >= _MOST_KEYS):
-            continue
-        if _is_noise(each):
-            noise[place] += 1
-        else:
-            real.add(place)
-            del noise[place]
-    return noise
+        if each.type is ViolationType.CONTENTION and each.reason is not Reason.DISPUTED:
+            place = each.namespace, each.key or ""
+            if noise.get(place, len(noise) < _MOST_KEYS):
+                noise[place] = _is_noise(each)
+    return {place for place, is_noise in noise.items() if is_noise}
 
 
 def _is_noise(violation: Violation) -> bool:
@@ -75,7 +67,5 @@ def _as_times(value: Any) -> list[float]:
 
 
 def _is_token(value: Any) -> bool:
-    if isinstance(value, dict):
-        return False
     is_word = isinstance(value, str) and len(value) <= 64 and " " not in value
     return is_word or type(value) in (int, float) or bool(_as_times(value))

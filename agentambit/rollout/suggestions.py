@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import glob
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from enum import StrEnum
@@ -200,16 +200,16 @@ def _copies(name: str, traffic: Traffic) -> Iterator[_Idea]:
         yield _Idea(Topic.COPIES, title, settings, evidence)
 
 
-def _bookkeeping(name: str, traffic: Traffic, noise: Counter[tuple[str, str]]) -> Iterator[_Idea]:
+def _bookkeeping(name: str, traffic: Traffic, noise: set[tuple[str, str]]) -> Iterator[_Idea]:
     settings, evidence = [], []
-    for (namespace, key), count in noise.most_common():
-        if namespace != name or count < _ENOUGH_NOISE or key in traffic.resolved:
+    for key, count in traffic.contended.most_common():
+        if (name, key) not in noise or count < _ENOUGH_NOISE or key in traffic.resolved:
             continue
         is_reported = traffic.rule.for_key(key).on_contention is OnContention.EMIT
         if (pattern := _pattern(traffic.rule, key)) and is_reported and len(settings) < _MOST_KEYS:
             settings.append(Setting(name, "on_contention", "log", pattern))
             evidence.append(
-                f"{key}: {counted(count, 'violation')}, all over times or ids, and none resolved"
+                f"{key}: {count:,} reported writes, all of times, counts or ids, and never resolved"
             )
     if settings:
         yield _Idea(Topic.NOISE, "Stop reporting bookkeeping keys", settings, evidence)

@@ -12,6 +12,7 @@ from agentambit.model.names import Scope
 MOST_AGENTS = 30
 """With more names than this they are made up as the app runs, and no list can hold them."""
 _MOST_KEYS, _MOST_SCOPES = 20_000, 1000
+_NO_BASIS = Basis()
 _BLEEDS = frozenset({Outcome.EMITTED, Outcome.BLOCKED, Outcome.OBSERVED})
 
 
@@ -29,11 +30,13 @@ class Traffic:
         self.askers: dict[str, int] = {}
         """For each key, the scopes whose reads of it were bleeds."""
         self.bleeds: Counter[str] = Counter()
+        self.contended: Counter[str] = Counter()
+        """For each key, how many of its writes were reported."""
         self.resolved: set[str] = set()
         """The keys whose disputes somebody cared to settle."""
 
     def add(self, event: Event) -> None:
-        basis, key = event.basis or Basis(), event.key
+        basis, key = event.basis or _NO_BASIS, event.key
         if key is not None and basis.kind is Kind.RESOLVE:
             self.resolved.add(key)
         if basis.operator or not self.rule.admits(event.agent_id):
@@ -44,6 +47,9 @@ class Traffic:
             self.agents[event.agent_id] += 1
         self.reads += event.op is Op.READ
         self.writes += event.op is Op.WRITE
+        is_reported = event.op is Op.WRITE and event.outcome is Outcome.EMITTED
+        if key and is_reported and (key in self.contended or len(self.contended) < _MOST_KEYS):
+            self.contended[key] += 1
         if key is not None and event.scope:
             self._add_scoped(event, basis, key)
 
