@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from importlib.util import find_spec
+from itertools import product
 
 from agentambit.errors import InvalidInput, Unavailable, missing_extra
 from agentambit.meaning.judges import Judge, Pair, Relation
 from agentambit.meaning.models import Embedder, Inference, loaded
+from agentambit.meaning.questions import Ask, Comparison, says_the_same
+from agentambit.meaning.reading import Reading, Vocabulary
+from agentambit.meaning.subjects import claims, have_one_subject
 
 MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -40,29 +45,47 @@ class LocalJudge(Judge):
             raise Unavailable(missing_extra("meaning", "The local judge"))
         self.model, self.embedder = os.fspath(model), os.fspath(embedder)
 
-    def load(self) -> None:
+    def load(self, progress: Callable[[str], object] = lambda _: None) -> None:
         """Fetch and load both models, so that no write waits for them.
+
+        Args:
+            progress: Is given a few words on each step, such as the file that is being fetched.
 
         Raises:
             Unavailable: One is missing, and cannot be downloaded.
         """
-        loaded.get(Embedder, self.embedder, retry=True)
-        loaded.get(Inference, self.model, retry=True)
+        loaded.get(Embedder, self.embedder, progress)
+        loaded.get(Inference, self.model, progress)
 
     def embed(self, texts: Sequence[str]) -> list[bytes]:
-        return loaded.get(Embedder, self.embedder).embed(texts)
+        embedder = loaded.get(Embedder, self.embedder)
+        loaded.get(Inference, self.model)  # here, where a write can wait for it
+        return embedder.embed(texts)
 
     def is_worth_judging(self, pair: Pair) -> bool:
-        return pair.replaces or (pair.overlap > 0.25 and (pair.similarity or 1) > 0.55)
+        model = loaded.peek(Inference, self.model)
+        return not model or pair.replaces or any(_comparisons(pair, model.vocabulary))
 
     def relate(self, pairs: Sequence[Pair]) -> list[Relation]:
-        return [self._relation(pair) for pair in pairs]
+        model = loaded.get(Inference, self.model)
+        ask = cache(lambda premise, hypothesis: model.infer([(premise, hypothesis)])[0])
+        return [_relation(pair, model.vocabulary, ask) for pair in pairs]
 
-    def _relation(self, pair: Pair) -> Relation:
-        texts = pair.earlier.text, pair.new.text
-        odds = loaded.get(Inference, self.model).infer([texts, (texts[1], texts[0])])
-        if all(each.entails > 0.95 for each in odds):
-            return Relation.SAME
-        if all(each.contradicts > 0.9 for each in odds):
-            return Relation.CONTRADICTS
-        return Relation.OTHER
+
+def _relation(pair: Pair, vocabulary: Vocabulary, ask: Ask) -> Relation:
+    if pair.replaces:
+        first, second = (Reading(each.text, vocabulary) for each in (pair.earlier, pair.new))
+        is_same = pair.earlier.context == pair.new.context and says_the_same(first, second, ask)
+        return Relation.SAME if is_same else Relation.OTHER
+    is_found = any(each.contradicts(ask) for each in _comparisons(pair, vocabulary))
+    return Relation.CONTRADICTS if is_found else Relation.OTHER
+
+
+def _comparisons(pair: Pair, vocabulary: Vocabulary) -> Iterator[Comparison]:
+    """The pairs of their sentences that only the model can tell from a contradiction."""
+    both = list(product(claims(pair.earlier, vocabulary), claims(pair.new, vocabulary)))
+    similarity = 1.0 if pair.similarity is None else pair.similarity
+    similarity += 0.15 * (len(both) > 1)  # the other sentences have diluted it
+    for first, second in both:
+        if have_one_subject(pair, first, second) and (c := Comparison(first, second, similarity)):
+            yield c
