@@ -14,6 +14,7 @@ from agentambit.client.workspace import Workspace
 from agentambit.model import Address, Basis, Event, Filter, Op, Outcome
 from agentambit.model.config import Rule
 from agentambit.model.names import EXTERNAL
+from agentambit.policy.contention import REFUSALS
 from agentambit.policy.terms import other_actions, terms_of
 from agentambit.rollout.authors import Authors, Unknown
 from agentambit.rollout.replay import Rejected, Replay, Verdict
@@ -184,6 +185,8 @@ class Comparer:
         ]
 
     def _commit(self, events: Sequence[Event], copied: Sequence[Address]) -> list[Verdict]:
+        if not copied and len({(e.namespace, e.scope, e.key) for e in events}) == len(events):
+            return self._commit_by_shape(events)
         verdicts = self._replay.commit(events)
         for one, other in zip(
             verdicts, self._replay.commit(events, copied) if copied else verdicts, strict=True
@@ -191,6 +194,17 @@ class Comparer:
             if one.outcome is not other.outcome:
                 raise Unknown("its writer had read text that `on_spill` did not guard")
         return verdicts
+
+    def _commit_by_shape(self, events: Sequence[Event]) -> list[Verdict]:
+        """Writes to different keys bear on each other only by refusing the whole commit."""
+        alone = [self._by_shape(each, each.basis or Basis(), True) for each in events]
+        by_outcome = {each.outcome: at for at, each in enumerate(alone)}
+        if None in by_outcome:
+            return [alone[by_outcome[None]]] * len(events)
+        if not (refusing := [events[at] for each, at in by_outcome.items() if each in REFUSALS]):
+            return alone
+        shared = Verdict(self._replay.commit(refusing)[0].outcome)
+        return [each if each.outcome is shared.outcome else shared for each in alone]
 
 
 @lru_cache(maxsize=4096)
