@@ -461,6 +461,13 @@ class AuditEnd(Request[str]):
     """A cursor after everything recorded so far."""
 
 
+class Authorship(Request[Version | None]):
+    """Who wrote a version and when, without its value. None if it is gone or erased."""
+
+    address: Address
+    version: int
+
+
 class DropEvents(Request[None]):
     """Remove the audit's events up to a cursor. `verify` names any that no pruning accounts for."""
 
