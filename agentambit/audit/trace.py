@@ -9,12 +9,23 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
 from agentambit.errors import InvalidInput
-from agentambit.model import LANDED, Address, Event, Filter, Op, Violation, describe
+from agentambit.model import (
+    LANDED,
+    Address,
+    Event,
+    Filter,
+    Op,
+    Outcome,
+    Status,
+    Violation,
+    describe,
+)
+from agentambit.model.lineage import WRITES, AfterRead, address_of, is_agents_read, session_of
 from agentambit.model.names import split_path
 from agentambit.model.values import printable, quote
 
@@ -23,7 +34,6 @@ if TYPE_CHECKING:
 
 MOST_STEPS = 2000
 MOST_LEVELS = 25
-_WRITES = frozenset({Op.WRITE, Op.DELETE})
 
 
 class Step(Struct, kw_only=True):
@@ -56,6 +66,8 @@ class TracedWrite(Step, kw_only=True):
     readers: list[TracedRead] = []
     shown_elsewhere: bool = False
     """This version is reached by a shorter route too, where its readers are listed."""
+    erased: bool = False
+    """Its value has been erased since."""
 
 
 class Trace(Struct):
@@ -110,7 +122,7 @@ def trace(workspace: Workspace, target: str) -> Trace:
     if "/" in target:
         namespace, key = split_path(target)
         writes = workspace.events(
-            None, Filter(frozenset({namespace}), key, ops=_WRITES, outcomes=LANDED)
+            None, Filter(frozenset({namespace}), key, ops=WRITES, outcomes=LANDED)
         )
         newest = deque(writes, maxlen=MOST_STEPS // 10 + 1)
         tracer.truncated = len(newest) == newest.maxlen
@@ -129,17 +141,32 @@ def _versions_in(workspace: Workspace, violation: Violation) -> Iterator[tuple[E
             namespace, key = split_path(party.path or violation.path)
             own = Filter(
                 frozenset({namespace}), key, party.scope, party.agent_id, party.session_id,
-                ops=_WRITES, outcomes=LANDED,
+                ops=WRITES, outcomes=LANDED,
             )  # fmt: skip
             writes = (w for w in workspace.events(None, own) if w.version == party.version)
             yield from ((write, quoted) for write in islice(writes, 1))
+    if violation.action is Outcome.HELD:  # its id is its approval's, which the landed writes name
+        approved = (
+            each for each in workspace.approvals(Status.APPROVED) if each.id == violation.id
+        )
+        quoted = describe.quoted_values(violation)[-1]
+        for namespace, scope, key in {w.address: None for each in approved for w in each.writes}:
+            on_key = Filter(frozenset({namespace}), key, scope, ops=WRITES, outcomes=LANDED)
+            for write in workspace.events(None, on_key):
+                if write.basis and write.basis.approval == violation.id:
+                    yield write, quoted if f"{namespace}/{key}" == violation.path else None
+
+
+class _OnKey(NamedTuple):
+    reads: list[Event]
+    erased_upto: int
 
 
 class _Tracer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._seen: set[str] = set()
-        self._reads: dict[Address, dict[tuple[object, ...], Event]] = {}
+        self._keys: dict[Address, _OnKey] = {}
         self._budget = MOST_STEPS
         self.truncated = False
 
@@ -180,34 +207,45 @@ class _Tracer:
             deleted=write.op is Op.DELETE,
             value=value,
             shown_elsewhere=again,
+            erased=self._is_erased(write),
         )
 
     def _first_reads(self, write: Event) -> Iterator[Event]:
-        key, version = write.key or "", write.version or 0
-        address = Address(write.namespace, write.scope, key)
-        if address not in self._reads:
-            # One pass serves all of the key's versions, and a session's repeats are dropped.
-            distinct = self._reads[address] = {}
-            on_key = Filter(frozenset({write.namespace}), key, write.scope)
-            for event in self._workspace.events(None, on_key):
-                if given := event.versions_given(key):
-                    distinct.setdefault((*_session(event), given), event)
-        sessions = set()
-        for read in self._reads[address].values():
-            if version in read.versions_given(key) and _session(read) not in sessions:
-                sessions.add(_session(read))
+        key, version, sessions = write.key or "", write.version or 0, set()
+        for read in self._on_key(address_of(write)).reads:
+            if version in read.versions_given(key) and session_of(read) not in sessions:
+                sessions.add(session_of(read))
                 yield read
 
+    def _on_key(self, address: Address) -> _OnKey:
+        """One pass serves all of a key's versions, and a session's repeats are dropped."""
+        if address not in self._keys:
+            (namespace, scope, key), erased_upto = address, 0
+            reads: dict[object, Event] = {}
+            for event in self._workspace.events(None, Filter(frozenset({namespace}), key, scope)):
+                if is_agents_read(event, key):
+                    reads.setdefault((session_of(event), event.versions_given(key)), event)
+                elif event.op is Op.ERASE and event.agent_id != "ambit":  # not an expiry
+                    erased_upto = event.version or erased_upto
+            self._keys[address] = _OnKey(list(reads.values()), erased_upto)
+        return self._keys[address]
+
+    def _is_erased(self, write: Event) -> bool:
+        """The audit says that a key had an erasure, and only its history says of which versions."""
+        address, number = address_of(write), write.version or 0
+        if write.op is Op.DELETE or number > self._on_key(address).erased_upto:
+            return False
+        try:
+            viewer = self._workspace.operator("ambit", address.scope, session_id="trace")
+            kept = viewer.history(address.path, after=number - 1, upto=number)
+        except InvalidInput:  # its namespace is no longer declared
+            return False
+        return not kept or kept[0].erased
+
     def _writes_after(self, read: Event) -> Iterator[Event]:
-        own = Filter(
-            agent_id=read.agent_id, session_id=read.session_id, ops=_WRITES, outcomes=LANDED
-        )
-        writes = self._workspace.events(read.cursor, own)
-        return (write for write in writes if _session(write) == _session(read))
-
-
-def _session(event: Event) -> tuple[str | None, ...]:
-    return event.agent_id, event.session_id, event.project_id, event.user_id
+        own = Filter(agent_id=read.agent_id, session_id=read.session_id, ops=WRITES)
+        later = self._workspace.events(read.cursor, own)
+        return filter(AfterRead().wrote, (e for e in later if session_of(e) == session_of(read)))
 
 
 def _who(event: Event) -> dict[str, Any]:
@@ -215,7 +253,7 @@ def _who(event: Event) -> dict[str, Any]:
 
 
 def _drawn(writing: TracedWrite, label: str) -> list[str]:
-    value = f" = {writing.value}" if writing.value else ""
+    value = f" = {writing.value}" if writing.value else " (erased)" * writing.erased
     verb = "deleted" if writing.deleted else "written"
     place = f" [{writing.scope}]" if writing.scope else ""
     again = " (its readers are shown elsewhere)" if writing.shown_elsewhere else ""

@@ -9,8 +9,17 @@ import click
 
 from agentambit import Approval, InvalidInput, Status
 from agentambit.cli.exits import Exit, fail
-from agentambit.cli.options import json_option, open_workspace, os_user, together, workspace_options
-from agentambit.cli.output import blocks, json_array, say, tell
+from agentambit.cli.options import (
+    acting_agent,
+    given,
+    identity_options,
+    json_option,
+    open_workspace,
+    os_user,
+    together,
+    workspace_options,
+)
+from agentambit.cli.output import blocks, json_array, json_text, say, tell
 from agentambit.model import Kind, Version
 from agentambit.model.excerpts import excerpts
 from agentambit.model.values import Json, quote
@@ -18,6 +27,7 @@ from agentambit.model.values import Json, quote
 _listing = together(
     click.option("--all", "decided_too", is_flag=True, help="Include those already decided."),
     json_option,
+    identity_options,
     workspace_options,
 )
 _decision = together(
@@ -44,14 +54,36 @@ def approvals(ctx: click.Context, decided_too: bool, as_json: bool) -> None:
 @approvals.command("list")
 @_listing
 def list_(decided_too: bool, as_json: bool) -> None:
-    """List approvals, oldest first. This is the default."""
-    found = open_workspace().approvals(None if decided_too else Status.PENDING)
+    """List approvals, oldest first. This is the default.
+
+    With --agent, list that agent's own requests, decided or not.
+    """
+    ws, own = open_workspace(), given("agent") is not None
+    if own:
+        found = acting_agent(ws).approvals()
+    else:
+        found = ws.approvals(None if decided_too else Status.PENDING)
     if as_json:
         json_array(found)
         return
     blocks(map(_block, found), "Nothing is waiting for approval.")
-    if any(approval.status is Status.PENDING for approval in found):
+    if not own and any(approval.status is Status.PENDING for approval in found):
         tell("", "Decide with `ambit approvals approve ID` or `ambit approvals reject ID`.")
+
+
+@approvals.command()
+@click.argument("approval_id", metavar="ID")
+@click.option(
+    "--wait", type=click.IntRange(0, 10**7), default=0, metavar="SEC", help="Wait for the decision."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print it as a JSON object.")
+@identity_options
+@workspace_options
+def show(approval_id: str, wait: int, as_json: bool) -> None:
+    """Show one request, and any decision on it. With --agent, it must be that agent's own."""
+    reader = acting_agent(open_workspace(), operator=given("agent") is None)
+    approval = reader.approval(approval_id, wait)
+    say(*([json_text(approval)] if as_json else _block(approval)))
 
 
 def _versions(_: click.Context, __: click.Parameter, typed: tuple[str, ...]) -> dict[str, int]:
@@ -100,7 +132,9 @@ def _block(approval: Approval) -> Iterator[str]:
     for write in approval.writes:
         scope = write.address.scope
         yield f"  {write.address.path}" + (f" ({scope})" if scope else "")
-        if now := write.current:
+        if (now := write.current) and write.ended:
+            yield f"    now: nothing ← {now.reason}"
+        elif now:
             changed = " ← changed since the request" if write.overtaken else ""
             yield f"    now: {_value(now)} by {now.agent_id} (version {now.version}){changed}"
         yield f"    proposed: {_value(write.attempt)}"
@@ -113,6 +147,8 @@ def _block(approval: Approval) -> Iterator[str]:
 
 
 def _value(version: Version) -> str:
+    if version.erased:
+        return "(erased)"
     return quote(version.value, 2000) if version.value else "(deleted)"
 
 

@@ -79,10 +79,12 @@ def resolve(
     chosen = None if value is None else _value(value, is_json)
     if not ever_held(agent, path):
         fail(Exit.NOT_FOUND, f"{nothing_at(path)}: `ambit disputes` shows each path and scope")
-    if claim is not None:
-        chosen, version = _claimed(agent, path, claim)
-        expected_version = version if expected_version is None else expected_version
-    receipt = agent.resolve(path, chosen, reason, expected_version)
+    if claim is None:
+        receipt = agent.resolve(path, chosen, reason, expected_version)
+    elif (settled := agent.choose(path, claim, reason, expected_version)) is not None:
+        receipt = settled
+    else:
+        fail(Exit.NOT_FOUND, f"no open claim has version {claim}: see `ambit disputes`")
     _report("Resolved", path, receipt)
     if receipt.readers:
         say("These read a losing claim, and may need to be run again:")
@@ -123,14 +125,16 @@ def get(path: str, as_json: bool) -> None:
 @_as_an_agent
 def history(path: str, as_json: bool) -> None:
     """List every version of PATH, newest first."""
-    versions = _agent_for(path).history(path)
+    agent = _agent_for(path)
+    versions = agent.history(path)
     if as_json:
         json_array(versions)
     if not versions:
-        fail(Exit.NOT_FOUND, nothing_at(path))
+        erased = f"{values.quote(path)} was erased, with its history"
+        fail(Exit.NOT_FOUND, erased if agent.was_erased(path) else nothing_at(path))
     if not as_json:
         rows = (
-            (v.version, v.written_at, v.agent_id, v.kind, _changed(v, earlier), v.reason)
+            (v.version, v.written_at, v.agent_id, _kind(v), _changed(v, earlier), v.reason)
             for v, earlier in zip(versions, [*versions[1:], None], strict=True)
         )
         table(("version", "written (utc)", "agent", "kind", "value", "reason"), rows, "")
@@ -181,16 +185,6 @@ def _agent_for(path: str, operator: bool = False) -> Agent:
     return acting_agent(open_workspace(), namespace, operator=operator)
 
 
-def _claimed(agent: Agent, path: str, version: int) -> tuple[Any, int]:
-    """Return the value of the open claim with that version, and the key's own version."""
-    entry = agent.read(path, own_scope_only=True)
-    if entry and entry.dispute:
-        for claim in entry.dispute.claims:
-            if claim.version == version:
-                return claim.value, entry.version
-    fail(Exit.NOT_FOUND, f"no open claim has version {version}: see `ambit disputes`")
-
-
 def _value(argument: str, is_json: bool) -> Any:
     text = _standard_input() if argument == "-" else argument
     try:
@@ -217,6 +211,7 @@ def _report(verb: str, path: str, receipt: Receipt) -> None:
     if receipt.violation:
         tell(*describe.block(receipt.violation))
     if receipt.approval_id:
+        tell(f"To see the decision: ambit approvals show {receipt.approval_id}")
         fail(Exit.REFUSED, f"held until a person decides approval {receipt.approval_id}")
     if not receipt:
         fail(Exit.NOT_FOUND, nothing_at(path))
@@ -228,8 +223,12 @@ def nothing_at(path: str) -> str:
     return f"no value at {values.quote(path)} for this agent"
 
 
+def _kind(entry: Entry) -> str:
+    return "erased" if entry.erased else entry.kind
+
+
 def _shortened(entry: Entry) -> str | None:
-    return None if entry.deleted else values.quote(values.encode(entry.value), 60)
+    return None if entry.deleted or entry.erased else values.quote(values.encode(entry.value), 60)
 
 
 def _changed(entry: Entry, earlier: Entry | None) -> str | None:

@@ -265,10 +265,14 @@ def _print_events(rows: Rows, label: tuple[str, ...], as_json: bool, as_csv: boo
     elif as_csv:
         csv_table((*label, *_EVENT_COLUMNS), _cells(rows, attrgetter(*_EVENT_COLUMNS)))
     else:
-        ids = attrgetter(*_IDS)
-        cells = _cells(rows, lambda e: (e.at, e.op, e.outcome, _path(e), e.version, *ids(e)))
+        cells = _cells(rows, lambda e: (e.at, e.op, e.outcome, _path(e), e.version, *_who(e)))
         headers = (*label, "time (utc)", "op", "outcome", "path", "version")
         table((*headers, *(name.removesuffix("_id") for name in _IDS)), cells, "No events.")
+
+
+def _who(event: Event) -> tuple[str | None, ...]:
+    name = f"{event.agent_id} (operator)" if event.by_operator else event.agent_id
+    return name, event.project_id, event.user_id, event.session_id
 
 
 def _path(event: Event) -> str:

@@ -207,6 +207,17 @@ class Agent:
         found = self._read(path, View.HISTORY, after, own_scope_only, per_user, upto)
         return entries_in(found)[::-1]
 
+    def was_erased(self, path: str) -> bool:
+        """Tell whether a key has no history in this handle's scope because it was erased.
+
+        Args:
+            path: The key, written `namespace/key`.
+
+        Raises:
+            Blocked: The policy refused the read.
+        """
+        return self._read(path, View.HISTORY, own_scope_only=True, upto=0).erased
+
     def _read(
         self,
         path: str,
@@ -466,6 +477,38 @@ class Agent:
         return self._send(
             self.stage(path, value, Kind.RESOLVE, expected_version, keep_ttl=True, reason=reason)
         )
+
+    def choose(
+        self, path: str, claim: int, reason: str = "", expected_version: int | None = None
+    ) -> Receipt | None:
+        """Settle a dispute in favour of one of its claims.
+
+        Args:
+            path: The key, written `namespace/key`.
+            claim: The claim's version. It still serves once its writer has repeated the claim.
+            reason: Why, for the key's history.
+            expected_version: The key's version when the choice was made. By default, the present.
+
+        Returns:
+            The receipt, as for `resolve`, or None if that version is no open claim.
+
+        Raises:
+            Blocked: The policy refused the read or the write.
+            VersionConflict: Since `expected_version`, more has happened than claims being repeated.
+        """
+        record = self._read(path, View.VALUE, own_scope_only=True).record
+        claims = record.claims if record and record.disputed else ()
+        chosen = [each for each in claims if each.version == claim]
+        if record and not chosen and 0 < claim < record.head.version:
+            earlier = self._read(path, View.HISTORY, claim - 1, True, upto=claim).versions
+            chosen = [c for c in claims for each in earlier if values.same(c.value, each.value)]
+        current = record.head.version if record else 0
+        if chosen:
+            version = current if expected_version is None else expected_version
+            return self.resolve(path, values.decode(chosen[0].value), reason, version)
+        if expected_version not in (None, current):
+            raise VersionConflict(f"{values.quote(path)} has changed: read it again", current, [])
+        return None
 
     def update(self, path: str, fn: Callable[[Any], Any], default: Any = None) -> Receipt:
         """Replace a key's value with a function of it, without losing another writer's change.

@@ -11,6 +11,7 @@ from msgspec import Struct
 from agentambit.client.notices import notice
 from agentambit.errors import Blocked, VersionConflict
 from agentambit.model import (
+    ERASED,
     Address,
     Contradiction,
     Identity,
@@ -111,6 +112,11 @@ class Entry(Struct, frozen=True):
     @property
     def deleted(self) -> bool:
         return self.kind is Kind.DELETE
+
+    @property
+    def erased(self) -> bool:
+        """Whether this version's value has been erased. Unless it is in a log, it is `deleted`."""
+        return self.reason == ERASED and self.value is None
 
 
 class Page(Struct, frozen=True):

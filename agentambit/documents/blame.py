@@ -11,7 +11,7 @@ from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry
 from agentambit.documents.content import BOM
 from agentambit.documents.lines import as_lines
-from agentambit.model import ERASED, Kind
+from agentambit.model import Kind
 from agentambit.model.matching import changed_lines
 from agentambit.model.values import encode
 
@@ -86,7 +86,7 @@ def _earlier(agent: Agent, entry: Entry) -> Iterator[Entry | None]:
     while (path, upto) not in followed:
         followed.add((path, upto))
         for version in _backwards(agent, path, first, upto, last):
-            if version is None or (version.reason == ERASED and version.value is None):
+            if version is None or version.erased:
                 yield None
             elif version.deleted:
                 break

@@ -20,6 +20,7 @@ from agentambit.model import (
     Approval,
     HeldWrite,
     Identity,
+    Kind,
     Op,
     Outcome,
     Record,
@@ -50,6 +51,7 @@ from agentambit.policy.scope import membership_at
 from agentambit.stores import Batch, Change
 
 NAMESPACE = "_approvals"
+_ENDED = "it has expired, or its session has closed"
 
 
 def address_of(approval_id: str) -> Address:
@@ -271,7 +273,10 @@ def _with_current(context: Context, approval: Approval) -> Approval:
         record = context.store.load(write.address)
         if rule := rules.get(write.address.namespace):
             record = lifecycle.visible(rule, record, now)
-        writes.append(replace(write, current=record.head if record else None))
+        current = record.head if record else None
+        if record is None and not write.fresh and write.attempt.version > 1:
+            current = Version("ambit", version=0, written_at=now, kind=Kind.DELETE, reason=_ENDED)
+        writes.append(replace(write, current=current))
     return replace(approval, writes=tuple(writes))
 
 

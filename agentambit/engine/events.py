@@ -114,4 +114,5 @@ def _state(record: Record | None, scope: Scope | None = None) -> RecordState | N
         record.retired,
         record.expires_at,
         scope,
+        record.restated_from,
     )

@@ -38,6 +38,8 @@ def read(context: Context, request: Read) -> Found:
         expiry.keep_expired(context, who.rule, [address])
     basis = read_basis(who, request, stored, holder)
     audited, found = _answer(context, who, key, decision, basis, now)
+    if request.view is View.HISTORY and who.member and stored and stored.retired:
+        found.erased = stored.head.erased
     if decision.finding is None:
         context.audit(audited)
     else:

@@ -3,31 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from agentambit.engine import approvals, erased_since, repeats
 from agentambit.engine.context import Context, Records
 from agentambit.engine.landing import Answers, land
 from agentambit.engine.meaning.commits import Judging, is_judged
 from agentambit.engine.past import StoredPast
-from agentambit.model import (
-    LANDED,
-    Basis,
-    Event,
-    Filter,
-    Identity,
-    Kind,
-    Op,
-    Outcome,
-)
+from agentambit.engine.readers import misled_readers
+from agentambit.model import LANDED, Event, Kind, Op, Outcome
 from agentambit.model.names import digest
 from agentambit.model.requests import Commit, Written
 from agentambit.policy import Proposal, decide_commit
 from agentambit.policy.edits import versions_needed
 from agentambit.stores import Batch
-
-_CLOCK_SLACK = timedelta(hours=1)
-_MOST_READERS = 1000
 
 
 def commit(context: Context, request: Commit) -> Answers:
@@ -77,31 +65,5 @@ def commit(context: Context, request: Commit) -> Answers:
     for at, each in enumerate(proposals):
         if each.write.kind is Kind.RESOLVE and answers[at].outcome in LANDED:
             basis = [done.basis for done in events if done.op in (Op.WRITE, Op.DELETE)][at]
-            answers[at].readers = _readers(context, each, _overruled(basis))
+            answers[at].readers = misled_readers(context, each, basis)
     return answers
-
-
-def _overruled(basis: Basis | None) -> set[int]:
-    """The claims that a resolve replaced with another value."""
-    if basis is None or (found := basis.found) is None or found.deleted:
-        return set()
-    agreed = basis.comparison.agrees_with if basis.comparison else ()
-    return {found.version, *found.agreeing, *found.differing}.difference(agreed)
-
-
-def _readers(context: Context, proposal: Proposal, overruled: set[int]) -> tuple[Identity, ...]:
-    """The other sessions in this scope that were handed one of these versions as the value."""
-    if not overruled:
-        return ()
-    namespace, scope, key = proposal.address
-    oldest = context.store.versions(proposal.address, min(overruled) - 1, min(overruled))
-    since = oldest[0].written_at - _CLOCK_SLACK if oldest else None
-    readers: dict[Identity, None] = {}
-    for read in context.store.events(Filter(frozenset({namespace}), key, scope, since=since), None):
-        given = read.versions_given(key)
-        if given and given[-1] in overruled and read.outcome is not Outcome.OBSERVED:
-            readers[Identity(read.agent_id, read.session_id, read.project_id, read.user_id)] = None
-            if len(readers) > _MOST_READERS:
-                break
-    own = proposal.who.caller.ids[:4]
-    return tuple(reader for reader in readers if reader.ids[:4] != own)[:_MOST_READERS]

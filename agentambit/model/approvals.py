@@ -32,11 +32,18 @@ class HeldWrite(Struct, frozen=True, omit_defaults=True):
     """What the key holds now. Filled in for operators, and never stored."""
     operator: bool = False
     """Whether an operator wrote it, who is a member of every namespace."""
+    fresh: bool = False
+    """Whether the key did not exist when it was held."""
+
+    @property
+    def ended(self) -> bool:
+        """Whether the key has expired since, or its session has closed. `current` is then at 0."""
+        return self.current is not None and self.current.version == 0
 
     @property
     def overtaken(self) -> bool:
-        """Whether the key has changed since."""
-        return self.current is not None and self.current.version >= self.attempt.version
+        """Whether the key has changed or ended since."""
+        return self.ended or bool(self.current and self.current.version >= self.attempt.version)
 
 
 class Approval(Identity, frozen=True, kw_only=True):

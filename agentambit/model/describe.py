@@ -50,9 +50,10 @@ def line(violation: Violation) -> str:
     """What happened and why, in a sentence that a model can act on."""
     quoted = list(zip(violation.parties, quoted_values(violation), strict=True))[:-1][-3:]
     rivals = [
-        f"{quote(p.agent_id, 80)} wrote {text}" + (f" in {quote(p.path)}" if p.path else "")
+        f"{quote(p.agent_id, 80)} {'deleted it' if p.deleted else f'wrote {text}'}"
+        + (f" in {quote(p.path)}" if p.path else "")
         for p, text in quoted
-        if text
+        if text or p.deleted
     ]
     sources = [quote(p.path) for p in violation.parties if p.path and p.role is Role.READER]
     detail = "; ".join(rivals + sources[:3])
@@ -95,15 +96,15 @@ def hint(violation: Violation) -> str | None:
 def _party(violation: Violation, party: Party, value: str | None) -> str:
     landed = party is not violation.actor or violation.action not in (Outcome.BLOCKED, Outcome.HELD)
     verb = "read by" if party.role is Role.READER else "written by" if landed else "attempted by"
+    if party.deleted:
+        verb = "deleted by" if landed else "delete attempted by"
     text = f"{verb}: {party.agent_id}"
     if violation.type is ViolationType.CONTENTION:
         text += f" @ {party.at:%H:%M:%S}" if party.at else ""
-        if value:
-            text += f" → {value}"
-        elif party.role is Role.WRITER and violation.reason not in (
-            Reason.DISPUTED,
-            Reason.SIMILAR,
-        ):
+        is_quoted = violation.reason not in (Reason.DISPUTED, Reason.SIMILAR)
+        if value or party.erased:
+            text += f" → {value or '(erased)'}"
+        elif party.role is Role.WRITER and is_quoted and not party.deleted:
             text += " → (no value)"
     else:
         ids = {"project": party.project_id, **scope_ids(party.scope or "")}

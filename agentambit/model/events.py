@@ -45,6 +45,7 @@ class RecordState(Struct, frozen=True, omit_defaults=True, gc=False):
     expires_at: datetime | None = None
     scope: Scope | None = None
     """Set when it is not the caller's."""
+    restated_from: int = 0
 
 
 class Comparison(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -167,6 +168,11 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """Where this event stands in the audit. Stores fill it in when they read."""
     basis: Basis | None = None
     """What the decision depended on. None if nothing was decided, and in older events."""
+
+    @property
+    def by_operator(self) -> bool:
+        """Whether a person or one of Ambit's jobs acted, and no agent."""
+        return self.basis is not None and self.basis.operator
 
     def versions_given(self, key: str) -> range:
         """Work out which versions of a key this event handed to its caller.

@@ -63,6 +63,14 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     ids = cast("Ids", property(attrgetter(*ID_NAMES)))
 
 
+class Origin(Struct, frozen=True, array_like=True, gc=False):
+    """A version that another is a copy of, and the project and user that it was written for."""
+
+    version: int
+    project_id: str | None
+    user_id: str | None
+
+
 class Version(Identity, frozen=True, kw_only=True, gc=False):
     """One write to a key. A log's items are its versions."""
 
@@ -78,10 +86,17 @@ class Version(Identity, frozen=True, kw_only=True, gc=False):
     """The version that its writer had last read."""
     own_copy: Json = NOTHING
     """If the value has changes that its writer has not seen, a patch that takes them out."""
+    origins: tuple[Origin, ...] = ()
+    """If it copies earlier versions, as a resolve may, those. It is erased with any of them."""
 
     @property
     def erased(self) -> bool:
         return self.reason == ERASED and self.value in (NOTHING, NULL)
+
+    @property
+    def as_origins(self) -> tuple[Origin, ...]:
+        """The `origins` of a copy of this version."""
+        return self.origins or (Origin(self.version, self.project_id, self.user_id),)
 
 
 class Remark(Struct, frozen=True, omit_defaults=True):
@@ -177,6 +192,8 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     """Some may have ended since they were found."""
     last_writes: tuple[LastWrite, ...] = ()
     """Kept only under `merge`."""
+    restated_from: int = 0
+    """If the latest writes only repeated claims in a dispute, the version before them."""
 
     @property
     def claims(self) -> tuple[Version, ...]:

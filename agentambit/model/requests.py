@@ -106,6 +106,8 @@ class Found(Struct, omit_defaults=True, gc=False):
     violation: Violation | None = None
     on_spill: OnSpill | None = None
     """Set when the handle should watch for this text in what it writes elsewhere."""
+    erased: bool = False
+    """For a history that is a miss: the caller's own copy of the key was erased."""
 
 
 class Read(AgentRequest[Found], gc=False):

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from agentambit.model import values
 from agentambit.model.names import Scope
-from agentambit.model.records import Identity
+from agentambit.model.records import Identity, Origin
 from agentambit.model.values import NOTHING, Json
 
 
@@ -97,6 +97,12 @@ class Party(Identity, frozen=True, kw_only=True):
     """The value that this side wrote, as JSON text. `value` decodes it."""
     cut: bool = False
     """The value was too long to keep, so `value` is an excerpt of where it differs."""
+    deleted: bool = False
+    """This side is a delete, and so never had a value."""
+    erased: bool = False
+    """This side's value has been erased."""
+    origins: tuple[Origin, ...] = ()
+    """As for a version: whose value it is, if it is a copy."""
 
     @property
     def value(self) -> Any:

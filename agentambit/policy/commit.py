@@ -271,7 +271,8 @@ def as_held(decision: WriteDecision) -> HeldWrite:
     """A write in the form in which it waits for a person."""
     write, address = decision.proposal.write, decision.proposal.address
     kept = write.ttl_sec, write.keep_ttl, write.annotations
-    return HeldWrite(address, decision.attempt, *kept, operator=write.caller.operator)
+    operator, fresh = write.caller.operator, not decision.version
+    return HeldWrite(address, decision.attempt, *kept, operator=operator, fresh=fresh)
 
 
 def _repeats(writes: Sequence[WriteDecision], approval: Approval) -> bool:

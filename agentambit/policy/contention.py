@@ -66,13 +66,24 @@ def judge(
     latest = record.head.version if record else 0
     current = latest if record and record.head.value else 0
     # A deleted key is at 0, and also at its delete's version. An expired one is only at 0.
-    if not {write.expected_version, write.made_from} <= {None, current, latest}:
+    expected = latest if record and _only_restated(record, write) else write.expected_version
+    if not {expected, write.made_from} <= {None, current, latest}:
         return Verdict(Outcome.CONFLICT, attempt, compared)
     if write.kind is Kind.DELETE and not current:
         return Verdict(Outcome.MISS, attempt, compared)
     if record is None or edit is None:
         return Verdict(Outcome.OK, attempt, compared, _after(address, record, write, attempt, ()))
+    if write.kind is Kind.RESOLVE:  # a chosen claim stays its owner's
+        chosen = (claim for claim in record.claims if claim.version in compared.agrees_with)
+        origins = dict.fromkeys(origin for claim in chosen for origin in claim.as_origins)
+        attempt = replace(attempt, origins=tuple(origins))
     return _contested(Contest(rule, record, write, attempt, compared, past), edit, by)
+
+
+def _only_restated(record: Record, write: Write) -> bool:
+    """Whether it is a resolve, and claims have only been repeated since the version it expects."""
+    since, expected = record.restated_from, write.expected_version or 0
+    return write.kind is Kind.RESOLVE and 0 < since <= expected <= record.head.version
 
 
 def attempt_of(stored: Record | None, write: Write, by: Caller, now: datetime) -> Version:
@@ -130,6 +141,8 @@ def _contested(contest: Contest, edit: Edit, by: Caller) -> Verdict:
         surviving = unsettled or [c for c in agreeing if c.agent_id != attempt.agent_id]
         lost |= {side.version for side in unsettled}
     landed = _after(record.address, record, write, attempt, surviving, lost)
+    if repeated is not None:
+        landed = replace(landed, restated_from=record.restated_from or record.head.version)
     if attempt.kind is Kind.SET and record.head.value:
         has_seen = write.seen is not None or only_quotes(write)
         quiet = (outcome is Outcome.OK or compared.rebased) and has_seen

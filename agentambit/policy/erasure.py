@@ -13,6 +13,8 @@ from agentambit.model import (
     Approval,
     Identity,
     Kind,
+    Origin,
+    Party,
     Record,
     Subject,
     Version,
@@ -38,10 +40,15 @@ def owns(subject: Subject, path: str, scope: Scope | None) -> bool:
 
 def covers(subject: Subject, path: str, scope: Scope | None, author: Identity) -> bool:
     """Whether a value is the subject's, by where it is or by whom it was written for."""
+    origins = author.origins if isinstance(author, Version | Party) else ()
+    owners: tuple[Identity | Origin, ...] = (author, *origins)
     return owns(subject, path, scope) or (
         subject.path in (None, path)
-        and subject.user_id in (None, author.user_id)
-        and subject.project_id in (None, author.project_id)
+        and any(
+            subject.user_id in (None, owner.user_id)
+            and subject.project_id in (None, owner.project_id)
+            for owner in owners
+        )
     )
 
 
@@ -119,8 +126,8 @@ def is_exempt(rule: Rule | None, record: Record) -> bool:
 
 def from_violation(subject: Subject, violation: Violation) -> Violation:
     parties = tuple(
-        replace(party, json=NOTHING, cut=False)
-        if covers(subject, party.path or violation.path, party.scope, party)
+        replace(party, json=NOTHING, cut=False, erased=True)
+        if party.json and covers(subject, party.path or violation.path, party.scope, party)
         else party
         for party in violation.parties
     )

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agentambit.model import (
     Identity,
+    Kind,
     Outcome,
     Party,
     Reason,
@@ -52,7 +53,11 @@ def actor(who: Membership, role: Role, now: datetime, **details: Any) -> Party:
 
 def author(version: Version, scope: Scope, value: Json = NOTHING, path: str | None = None) -> Party:
     """The writer of a version, as a party. It quotes only the `value` given."""
-    details = {"version": version.version, "json": value, "path": path}
+    details: dict[str, Any] = {"version": version.version, "json": value, "path": path}
+    if value:
+        details["origins"] = version.origins
+    elif version.kind is Kind.DELETE:
+        details["erased" if version.erased else "deleted"] = True
     return party(version, Role.WRITER, version.written_at, scope, **details)
 
 

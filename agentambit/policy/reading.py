@@ -176,7 +176,7 @@ def seen_after_read(record: Record, seen: int | None, given_after: int) -> int |
 
 def observed_version(version: Version) -> Version:
     """Another scope's version, without the ids of its session and user."""
-    return replace(version, session_id=None, user_id=None, branch=None, position=None)
+    return replace(version, session_id=None, user_id=None, branch=None, position=None, origins=())
 
 
 def observed_record(record: Record, who: Membership) -> Record:

@@ -97,5 +97,5 @@ def read_graph_stats(call: Call, query: StatsQuery) -> GraphTotals:
 def read_neighbourhood(call: Call, query: NeighbourhoodQuery) -> Recalled:
     """List up to `limit` entities of a scope, around those that `q` finds or the most important."""
     call.workspace.config.rule(query.namespace)
-    viewer = call.workspace.operator(call.bearer.token.name, query.scope)
+    viewer = call.workspace.operator(call.bearer.token.name, query.scope, session_id="console")
     return search.neighbourhood(viewer, query.namespace, query.q, query.limit)

@@ -64,5 +64,7 @@ def outcome_of(receipt: Receipt, path: str) -> str:
 def version_line(entry: Entry) -> str:
     """Who wrote what in one version, and when."""
     what = "deleted it" if entry.deleted else f"wrote {quote(encode(entry.value), 500)}"
+    if entry.erased:
+        what = "wrote something that has since been erased,"
     when = f"{entry.written_at:%Y-%m-%d %H:%M:%S} UTC"
     return f"version {entry.version}: {quote(entry.agent_id, 80)} {what} at {when}"

@@ -61,7 +61,8 @@ class Replay:
         claims = [self.version(address, number) for number in state.agreeing]
         claims += [self.version(address, number, STAND_IN) for number in state.differing]
         claims.sort(key=lambda claim: claim.version)
-        details = {name: getattr(state, name) for name in ("expires_at", "retired", "left_open")}
+        names = "expires_at", "retired", "left_open", "restated_from"
+        details = {name: getattr(state, name) for name in names}
         return Record(address, head, head.written_at, tuple(claims), **details)
 
     def read(self, event):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
 from agentambit.client.agent import Agent
-from agentambit.client.entry import Dispute, Entry
+from agentambit.client.entry import Dispute, Entry, Receipt
 from agentambit.errors import InvalidInput, VersionConflict
 from agentambit.model import Identity, values
 from agentambit.model.names import Scope, split_path
@@ -99,35 +99,27 @@ class DisputeRoutes(Struct):
         disputes = self.live.disputes_in(split_path(body.path)[0])
         person = call.workspace.operator(call.bearer.token.name, body.scope)
         try:
-            receipt = person.resolve(body.path, _chosen(person, body), body.reason, body.version)
+            receipt = _settle(person, body)
         except VersionConflict:
             disputes.outdate(at_once=True)
             raise
-        settled = (body.path, body.scope, body.version)
-        disputes.drop(lambda entry: (entry.path, entry.scope, entry.version) == settled)
+        settled, version = (body.path, body.scope), receipt.version or 0
+        disputes.drop(lambda e: (e.path, e.scope) == settled and e.version < version)
         return Resolved(receipt.version, receipt.readers)
 
 
-def _chosen(person: Agent, resolution: ResolutionChoice) -> Any:
-    """Return the chosen value. A claim's is read here, since the browser's copy may be cut."""
-    if resolution.text is not None:
-        return resolution.text
-    if resolution.json is not None:
-        try:
-            return values.decode(resolution.json)
-        except (msgspec.MsgspecError, RecursionError) as error:
-            raise InvalidInput(f"the value cannot be read: {error}") from None
-    entry = person.read(resolution.path, own_scope_only=True)
-    if entry is None or entry.version != resolution.version:
-        raise VersionConflict(
-            "the key has changed since it was displayed: read it again",
-            entry.version if entry else 0,
-            [],
-        )
-    for claim in entry.dispute.claims if entry.dispute else ():
-        if claim.version == resolution.claim:
-            return claim.value
-    raise InvalidInput(f"no open claim has version {resolution.claim}: read the dispute again")
+def _settle(person: Agent, choice: ResolutionChoice) -> Receipt:
+    """A claim's value is read here, since the browser's copy may be cut."""
+    if choice.claim is not None:
+        receipt = person.choose(choice.path, choice.claim, choice.reason, choice.version)
+        if receipt is None:
+            raise InvalidInput(f"no open claim has version {choice.claim}: read the dispute again")
+        return receipt
+    try:
+        value = choice.text if choice.json is None else values.decode(choice.json)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise InvalidInput(f"the value cannot be read: {error}") from None
+    return person.resolve(choice.path, value, choice.reason, choice.version)
 
 
 def _for_display(entry: Entry) -> DisplayDispute:

@@ -77,12 +77,15 @@ class Revision(Struct):
     """The diff from the version before, if this one replaced its value."""
     remarks: list[DisplayRemark]
     """The remarks that readers are shown at present."""
+    erased: bool = False
 
 
 class History(Struct):
     items: list[Revision]
     next: int | None
     disputed: bool = False
+    erased: bool = False
+    """The key has no versions because it was erased."""
 
 
 def list_scopes(call: Call, query: ScopesQuery) -> Slice[Scope]:
@@ -136,7 +139,7 @@ def read_history(call: Call, query: HistoryQuery) -> History:
     remarks = found.record.remarks if found.record else ()
     items = [_revision(version, earlier, remarks) for version, earlier in pairs]
     older = items[-1].version if len(versions) > len(items) else None
-    return History(items, older, found.record is not None and found.record.disputed)
+    return History(items, older, found.record is not None and found.record.disputed, found.erased)
 
 
 def _person(call: Call, namespace: str, scope: Scope) -> Agent:
@@ -162,4 +165,5 @@ def _revision(v: Version, earlier: Version | None, remarks: tuple[Remark, ...]) 
             for each in remarks
             if each.by.version == v.version
         ],
+        v.erased,
     )

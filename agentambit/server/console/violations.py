@@ -24,6 +24,8 @@ class DisplayParty(Struct):
     path: str | None
     quoted: str | None
     """Its value or, if that is long, the parts that set it apart."""
+    deleted: bool = False
+    erased: bool = False
 
 
 class DisplayRepeats(Struct):
@@ -114,8 +116,8 @@ def read_trace(call: Call, query: TraceQuery) -> DisplayTrace:
 
 def _for_display(v: Violation) -> DisplayViolation:
     parties = [
-        DisplayParty(party.agent_id, party.project_id, party.role, party.scope, party.path, quoted)
-        for party, quoted in zip(v.parties, describe.quoted_values(v), strict=True)
+        DisplayParty(p.agent_id, p.project_id, p.role, p.scope, p.path, quoted, p.deleted, p.erased)
+        for p, quoted in zip(v.parties, describe.quoted_values(v), strict=True)
     ]
     again = v.repeats
     repeats = DisplayRepeats(again.count, again.projects, again.latest_at) if again else None

@@ -56,6 +56,7 @@ class _State(Struct):
     expired_by: datetime | None = None
     contradictions: tuple[Contradiction, ...] = ()
     last_writes: tuple[LastWrite, ...] = ()
+    restated_from: int = 0
 
 
 @lru_cache(maxsize=4096)
@@ -72,6 +73,7 @@ def _provenance(version: Version, indent: bytes) -> bytes:
         (b"position", version.position),
         (b"built_on", version.built_on),
         (b"own_copy", version.own_copy or None),
+        (b"origins", version.origins or None),
     )
     return _ids(version.ids, indent) + lines.render(occasion, indent, indent)
 
@@ -119,6 +121,7 @@ def render_entry(
         (b"expired_by", record.expired_by),
         (b"contradictions", record.contradictions or None),
         (b"last_writes", record.last_writes or None),
+        (b"restated_from", record.restated_from or None),
         (b"value_checksum", _value_checksum(head)),
     )
     parts = [lines.render(naming), _provenance(head, b""), lines.render(state)]
@@ -254,6 +257,7 @@ def _record(fields: Fields, by_name: Address) -> tuple[Record, _State]:
         expired_by=state.expired_by and _in_utc(state.expired_by),
         contradictions=state.contradictions,
         last_writes=state.last_writes,
+        restated_from=state.restated_from,
     )
     return record, state
 
@@ -294,10 +298,16 @@ def _render_party(party: Party) -> bytes:
         (b"path", party.path),
         (b"value", party.json or None),
         (b"cut", party.cut or None),
+        (b"deleted", party.deleted or None),
+        (b"erased", party.erased or None),
+        (b"origins", party.origins or None),
     )
     return role + _ids(party.ids, lines.INDENT) + lines.render(details, lines.INDENT, lines.INDENT)
 
 
 def parse_violation(text: bytes, path: str) -> Violation:
     with _reading(path):
-        return msgspec.convert({"key": None} | _decoded(lines.parse(text)), Violation, strict=False)
+        fields = {"key": None} | _decoded(lines.parse(text))
+        if "parties" in fields:
+            fields["parties"] = [_decoded(party) for party in fields["parties"]]
+        return msgspec.convert(fields, Violation, strict=False)

@@ -21,7 +21,9 @@ from agentambit.model.values import Json
 
 Fields = dict[str, Any]
 INDENT = b"    "
-STRUCT_FIELDS = ("position", "remarks", "repeats", "annotators", "contradictions", "last_writes")
+STRUCT_FIELDS = (
+    "position", "remarks", "repeats", "annotators", "contradictions", "last_writes", "origins",
+)  # fmt: skip
 """Kept as JSON, and decoded into structs."""
 _VALUE_FIELDS = ("current_value", "value", "own_copy")
 _JSON_FIELDS = frozenset(
@@ -32,7 +34,8 @@ _TEXT_FIELDS = """
     key namespace policy scope current_version version agent_id session_id project_id user_id branch
     written_at kind reason spooled_at created_at cleared expires_at archived_at retired disputed
     checksum id type action at role path event_type summary status timestamp built_on left_open
-    mixed_from kept_from history_from value_checksum cut dismissed_by"""
+    mixed_from kept_from history_from value_checksum cut dismissed_by restated_from deleted erased
+"""
 _KNOWN_FIELDS = _JSON_FIELDS | _LIST_FIELDS | frozenset(_TEXT_FIELDS.split())
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)?(\.\d*)?([eE][-+]?\d+)?")
