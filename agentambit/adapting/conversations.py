@@ -23,6 +23,7 @@ from agentambit.client.entry import Entry
 from agentambit.client.erasure import attach
 from agentambit.errors import VersionConflict
 from agentambit.model import Kind
+from agentambit.model.config import THREAD_NOTE
 from agentambit.model.names import DEFAULT, MAX_ID, Scope, digest
 
 _DELETED = "deleted from the wrapped store"
@@ -200,7 +201,7 @@ class Conversations:
             entry = self._entry(agent, conversation, adopting)
             renewed = entry.written_at if entry else due
             if renewed <= due:  # before the claim, or the conversation would count as ended
-                agent.update(self._path(conversation), lambda _: {"thread": conversation})
+                agent.update(self._path(conversation), lambda _: {THREAD_NOTE: conversation})
             owner = self._owners.claim(agent, conversation, Owner(self._tag(agent)))
             if owner.tag != self._tag(agent):
                 agent.expire(self._binding.namespace, [_key(conversation)])

@@ -91,6 +91,8 @@ class Stack:
         parts: list[_Part] = []
         count, met = 0, None
         for part in self._walk(head, fetched):
+            if part.entry.retracted or part.entry.value is None:  # earlier items may have gone too
+                tail = None
             if tail and not part.is_cut and _mark(part.entry) == tail.mark:
                 met = tail
                 break
@@ -158,11 +160,13 @@ class Stack:
         keep: int | None = None
         while entries:
             for entry in (each for each in entries if each.version <= upto):
-                if entry.deleted or (head.created_at and entry.written_at < head.created_at):
+                is_older = head.created_at and entry.written_at < head.created_at
+                if (entry.deleted or is_older) and not entry.retracted:
                     return
                 version, items = entry.version, []
                 count, upto, keep = keep if version == upto else None, version - 1, None
-                match entry.value:  # anything else was erased, or written by something else
+                # Anything else was erased, or written by something else.
+                match None if entry.retracted else entry.value:
                     case {"items": list(items)}:
                         pass
                     case {"json": str(text)}:
@@ -186,5 +190,6 @@ def _can_keep(parts: list[_Part], tail: _Tail | None) -> bool:
     """Whether they have one owner, and hold only strict JSON."""
     owners = {_mark(part.entry)[:2] for part in parts} | ({tail.mark[:2]} if tail else set())
     return len(owners) == 1 and all(
-        isinstance(part.entry.value, dict) and "json" not in part.entry.value for part in parts
+        isinstance(entry.value, dict) and "json" not in entry.value and not entry.retracted
+        for entry, _, _ in parts
     )

@@ -20,7 +20,7 @@ from agentambit.model.values import encode, quote
 _MOST_KEYS = 1000
 _TELLING_LENGTH = 12
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
-_ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|SIMILAR|PENDING|WITHHELD): ")
+_ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|SIMILAR|PENDING|WITHHELD|SUSPECT): ")
 
 
 class _Place(NamedTuple):

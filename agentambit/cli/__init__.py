@@ -46,6 +46,7 @@ COMMANDS = {
     "token": ("token:token", CONNECT, "Create, list and revoke tokens for the server."),
     "mcp": ("mcp:mcp", CONNECT, "Give an MCP host the memory tools."),
     "trace": ("evidence:trace", OVERSEE, "Show who read a value, and what they wrote next."),
+    "retract": ("retract:retract", OVERSEE, "Take back what an agent or a session wrote."),
     "check": ("upkeep:check", MAINTAIN, "Validate the configuration and the stored data."),
     "sweep": ("upkeep:sweep", MAINTAIN, "Archive expired entries."),
     "apply": ("apply:apply", MAINTAIN, "Publish an edited ambit.yaml to PostgreSQL."),

@@ -58,11 +58,15 @@ def list_(decided_too: bool, as_json: bool) -> None:
 
     With --agent, list that agent's own requests, decided or not.
     """
-    ws, own = open_workspace(), given("agent") is not None
+    # AMBIT_AGENT alone hides nothing from a person, and serves only with an agent's token.
+    ws, own = open_workspace(), "ambit.agent" in click.get_current_context().meta
+    try:
+        found = [] if own else ws.approvals(None if decided_too else Status.PENDING)
+    except InvalidInput:
+        if not (own := given("agent") is not None):
+            raise
     if own:
         found = acting_agent(ws).approvals()
-    else:
-        found = ws.approvals(None if decided_too else Status.PENDING)
     if as_json:
         json_array(found)
         return

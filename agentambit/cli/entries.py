@@ -224,7 +224,8 @@ def nothing_at(path: str) -> str:
 
 
 def _kind(entry: Entry) -> str:
-    return "erased" if entry.erased else entry.kind
+    kind = "erased" if entry.erased else entry.kind
+    return f"{kind} (retracted)" if entry.retracted else kind
 
 
 def _shortened(entry: Entry) -> str | None:
@@ -242,4 +243,6 @@ def _changed(entry: Entry, earlier: Entry | None) -> str | None:
 def _state(entry: Entry) -> str | None:
     if entry.dispute:
         return "DISPUTED"
+    if entry.suspicions:
+        return "SUSPECT"
     return "PENDING" if entry.pending else "REMARK" if entry.notice else None

@@ -119,6 +119,8 @@ def _show(erased: Erased, verb: str) -> None:
         say(f"  {entry.address.path}{scope}: {counted(entry.versions, 'version')}{rest}")
     if len(erased.entries) > _MOST_LISTED:
         say(f"  and {len(erased.entries) - _MOST_LISTED:,} more")
+    if erased.retractions:
+        say(f"  and the reason of {counted(erased.retractions, 'retraction')}")
     if erased.old_stores:
         say(f"  and from {counted(erased.old_stores, 'store')} that a migration left")
     say(*(f"NOT EXAMINED: {where}" for where in erased.unreadable))

@@ -135,7 +135,8 @@ class Agent:
         record = self._read(path, View.VALUE).record
         if record is None:
             return default
-        if record.earlier_claims or record.pending or record.remarks or record.contradictions:
+        has_news = record.earlier_claims or record.pending or record.suspicions
+        if has_news or record.remarks or record.contradictions:
             _warn_of(record)
         return values.decode(record.head.value)
 
@@ -857,9 +858,9 @@ def _quoted_in(record: Record) -> list[Version]:
 
 
 def _warn_of(record: Record) -> None:
-    """A remark is routine, so only a dispute or a held write is a warning."""
+    """A remark is routine, so it alone is no warning."""
     is_open = record.disputed or any(each.disputed for each in record.contradictions)
-    level = logging.WARNING if is_open or record.pending else logging.INFO
+    level = logging.WARNING if is_open or record.pending or record.suspicions else logging.INFO
     if log.isEnabledFor(level) and (notice := current_entry(record).notice):
         log.log(level, "%s", notice)
 

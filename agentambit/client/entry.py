@@ -18,6 +18,7 @@ from agentambit.model import (
     Kind,
     Outcome,
     Record,
+    Suspicion,
     Version,
     Violation,
     describe,
@@ -89,7 +90,7 @@ class Entry(Struct, frozen=True):
     Like the fields below, only on the newest version.
     """
     notice: str | None = None
-    """A few lines for a prompt, about any dispute, remark, contradiction or held write."""
+    """A few lines for a prompt, about any dispute, remark, contradiction, retraction or hold."""
     claimed_by: tuple[str, ...] = ()
     """The agents whose latest write is this value."""
     created_at: datetime | None = None
@@ -104,6 +105,13 @@ class Entry(Struct, frozen=True):
     """Under `compare: meaning`, the statements that contradict one of this value's."""
     created_version: int | None = None
     """The version that was written at `created_at`."""
+    suspicions: tuple[Suspicion, ...] = ()
+    """One for each retraction of something that this value was built on."""
+    retracted: str | None = None
+    """In a history, the id of the retraction that has taken this version back.
+
+    A log that is read as one value has it too, if its last change was that retraction.
+    """
 
     @property
     def path(self) -> str:
@@ -166,7 +174,7 @@ def past_entry(address: Address, v: Version) -> Entry:
     value = decode(v.value) if v.value else None
     return Entry(
         namespace, key, value, v.version, v.agent_id, v.session_id, v.project_id, v.user_id,
-        v.written_at, v.kind, v.reason, scope,
+        v.written_at, v.kind, v.reason, scope, retracted=v.retracted,
     )  # fmt: skip
 
 
@@ -184,7 +192,7 @@ def current_entry(record: Record) -> Entry:
             claims = [_claim(claim) for claim in record.claims]
             dispute = Dispute(claims, [*places][:_MOST_PARTS], record.left_open)
     has_news = dispute or record.pending or record.remarks or record.contradictions
-    told = notice(record, still_open) if has_news else None
+    told = notice(record, still_open) if has_news or record.suspicions else None
     return Entry(
         namespace, key, decode(v.value) if v.value else None, v.version,
         v.agent_id, v.session_id, v.project_id, v.user_id, v.written_at, v.kind, v.reason, scope,
@@ -193,6 +201,7 @@ def current_entry(record: Record) -> Entry:
         decode(record.annotations) if record.annotations else {}, record.pending,
         record.contradictions,
         record.cleared + 1 if v.value else None,
+        record.suspicions, v.retracted,
     )  # fmt: skip
 
 

@@ -1,13 +1,16 @@
-"""Erasure beyond the store: this user's spool, and the wrapped stores of this process."""
+"""Erasure and retraction beyond the store: this user's spool and this process's wrapped stores."""
 
 from __future__ import annotations
 
 from asyncio import InvalidStateError
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 from weakref import WeakSet
 
 from agentambit.client.spool import discard_spooled
-from agentambit.model.requests import Erase, Erased
+from agentambit.model import Address
+from agentambit.model.requests import Erase, Erased, Retract, UndoRetraction
+from agentambit.model.retractions import Retracted
 from agentambit.policy.erasure import covers
 
 if TYPE_CHECKING:
@@ -25,11 +28,19 @@ class Copy(Protocol):
         """Drop what the workspace no longer holds, and return how many records that was."""
 
 
+@runtime_checkable
+class Refillable(Protocol):
+    """A copy that can also take in values which have come back."""
+
+    def refill(self, addresses: Sequence[Address]) -> None:
+        """Copy over the entries at those of some addresses that it keeps."""
+
+
 _attached: WeakSet[Copy] = WeakSet()
 
 
 def attach(copy: Copy) -> None:
-    """Have erasures made in this process purge a copy too, for as long as it lives."""
+    """Have erasures and retractions made in this process purge a copy, while it lives."""
     _attached.add(copy)
 
 
@@ -44,11 +55,32 @@ def erase(workspace: Workspace, request: Erase) -> Erased:
     erased = workspace.runner.run(request)
     erased.spooled = spooled
     erased.unreadable += map(str, damaged)
-    for copy in () if request.dry_run else [c for c in list(_attached) if c.location == location]:
-        try:
-            erased.wrapped += copy.purge()
-        except (InvalidStateError, NotImplementedError):  # how async stores refuse a sync call
-            erased.unreadable.append("a wrapped store (it is async: use `await ws.aerase(...)`)")
-        except Exception as error:  # it is the app's store, and must not stop the others
-            erased.unreadable.append(f"a wrapped store ({type(error).__name__}: {error})")
+    if not request.dry_run:
+        erased.wrapped, failures = _purge(location, "aerase")
+        erased.unreadable += failures
     return erased
+
+
+def retract(workspace: Workspace, request: Retract | UndoRetraction) -> Retracted:
+    """Retract or undo in the store, then bring the attached copies up to date."""
+    result = workspace.runner.run(request)
+    if not request.dry_run:
+        twin = "aretract" if isinstance(request, Retract) else "aundo_retraction"
+        changed = [each.address for each in result.entries]
+        result.unreadable += _purge(workspace.runner.location, twin, changed)[1]
+    return result
+
+
+def _purge(location: str, twin: str, changed: Sequence[Address] = ()) -> tuple[int, list[str]]:
+    """How many records the copies dropped, and which failed. `twin` is the async method."""
+    dropped, failures = 0, []
+    for copy in [each for each in list(_attached) if each.location == location]:
+        try:
+            if changed and isinstance(copy, Refillable):
+                copy.refill(changed)
+            dropped += copy.purge()
+        except (InvalidStateError, NotImplementedError):  # how async stores refuse a sync call
+            failures.append(f"a wrapped store (it is async: use `await ws.{twin}(...)`)")
+        except Exception as error:  # it is the app's store, and must not stop the others
+            failures.append(f"a wrapped store ({type(error).__name__}: {error})")
+    return dropped, failures

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import timedelta
 
-from agentambit.model import Contradiction, Record, Remark
+from agentambit.model import Contradiction, Record, Remark, Suspicion
 from agentambit.model.describe import LOST_INCREMENT, counted
 from agentambit.model.excerpts import excerpts, more
 from agentambit.model.parts import Difference
@@ -16,11 +16,12 @@ from agentambit.model.values import quote
 
 _MOST_CLAIMS = 8
 _MOST_CONTRADICTIONS = 5
+_MOST_SUSPICIONS = 3
 _UNITS = ("day", 86_400), ("hour", 3600), ("minute", 60)
 
 
 def notice(record: Record, differences: list[list[Difference]]) -> str | None:
-    """Describe a record's dispute, remarks, contradictions and pending change, if it has any.
+    """Describe a record's dispute, remarks, contradictions, suspicions and pending change.
 
     `differences` are the dispute's, as `open_differences` gives them.
     """
@@ -33,6 +34,7 @@ def notice(record: Record, differences: list[list[Difference]]) -> str | None:
         lines += contradiction_lines(record.address.namespace, each)
     if (hidden := len(by_worth) - _MOST_CONTRADICTIONS) > 0:
         lines.append(f"({counted(hidden, 'more contradiction')} of {path} not shown)")
+    lines += [_suspicion(each, path) for each in record.suspicions[-_MOST_SUSPICIONS:]]
     if record.pending:
         lines.append(f"PENDING: a change to {path} is waiting for a person's approval.")
     return "\n".join(lines) or None
@@ -68,6 +70,16 @@ def _remark(remark: Remark, path: str) -> Iterator[str]:
     yield from others
     yield last + more(remark.more)
     yield f"- in: {path}"
+
+
+def _suspicion(found: Suspicion, path: str) -> str:
+    if found.quotes:
+        what = "still holds part of a write that"
+    else:
+        source = f"a version of {quote(found.source)}" if found.source else "a memory"
+        what = f"was written after reading {source}, or something built on it, which"
+    why = f" The reason given: {quote(found.reason, 1200)}." if found.reason else ""
+    return f"SUSPECT: {path} {what} has been retracted.{why} Check it before you rely on it."
 
 
 def contradiction_lines(namespace: str, found: Contradiction) -> Iterator[str]:

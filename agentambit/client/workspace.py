@@ -23,11 +23,12 @@ from agentambit.engine.queries import hours_before
 from agentambit.errors import InvalidInput, Unavailable
 from agentambit.meaning import JudgeLike
 from agentambit.meaning.panel import Panel, no_judge
-from agentambit.model import Approval, Event, Filter, Status, Subject, Violation
+from agentambit.model import Address, Approval, Event, Filter, Status, Subject, Violation
 from agentambit.model import requests as ask
 from agentambit.model.config import Config, Rule
 from agentambit.model.names import APP, Scope, split_path
 from agentambit.model.requests import Caller, Mode, Write
+from agentambit.model.retractions import Retracted, Retraction, Selection
 
 if TYPE_CHECKING:
     from agentambit.audit.seals import Seal, Verified
@@ -726,3 +727,126 @@ class Workspace:
         return await off_loop(
             self.erase, path, user_id=user_id, project_id=project_id, by=by, dry_run=dry_run
         )
+
+    def retract(
+        self,
+        path: str | None = None,
+        *,
+        reason: str,
+        version: int | None = None,
+        agent_id: str | None = None,
+        session_id: str | None = None,
+        since: datetime | None = None,
+        project_id: str | None = None,
+        user_id: str | None = None,
+        scope: Scope | None = None,
+        by: str = "operator",
+        dry_run: bool = False,
+    ) -> Retracted:
+        """Take back what an agent or a session wrote, or one version. All that is named must match.
+
+        Each entry returns to its last sound value, and readers of what was written after reading a
+        retracted version are told. If it is interrupted, call it again.
+
+        Args:
+            path: With `version`, the key, written `namespace/key`.
+            reason: Why. Agents in any scope may be shown it.
+            version: The one version of `path` to take back.
+            agent_id: The agent whose writes go.
+            session_id: The session whose writes go.
+            since: Only writes at this time or later. It needs a time zone.
+            project_id: Only writes for this project.
+            user_id: Only writes for this user.
+            scope: Only writes in this scope, as `scopes` returns it.
+            by: Who the audit says retracted them.
+            dry_run: Report what would happen, and change nothing.
+
+        Returns:
+            The retraction's `id`, the changed `entries`, the `suspects`, the `sessions` to run
+            again, and in `unreadable` what could not be reached.
+
+        Raises:
+            InvalidInput: Nothing is named, or several scopes have that version of the path.
+        """
+        from agentambit.client.erasure import retract
+
+        selection = Selection(
+            path, version, agent_id, session_id, project_id, user_id, since, scope
+        )
+        if path is not None:
+            self.known(split_path(path)[0])
+        return retract(self, ask.Retract(selection, reason, by, dry_run))
+
+    async def aretract(self, path: str | None = None, **options: Any) -> Retracted:
+        """Retract as `retract` does, from async code. It reaches async wrapped stores too.
+
+        Args:
+            path: As for `retract`.
+            **options: Its other arguments.
+        """
+        from agentambit._util.event_loop import off_loop
+
+        return await off_loop(self.retract, path, **options)
+
+    def retractions(self) -> list[Retraction]:
+        """List the retractions, oldest first."""
+        return list(self.runner.run(ask.Retractions()))
+
+    def undo_retraction(
+        self, retraction_id: str, *, by: str = "operator", dry_run: bool = False
+    ) -> Retracted:
+        """Put back what a retraction took, except where an entry has been written since.
+
+        Its notices end. Held writes that it rejected stay rejected.
+
+        Args:
+            retraction_id: The retraction's `id`.
+            by: Who the audit says undid it.
+            dry_run: Report what would happen, and change nothing.
+
+        Returns:
+            The changed `entries`, and the `suspects` that no longer are.
+
+        Raises:
+            InvalidInput: There is no such retraction.
+        """
+        from agentambit.client.erasure import retract
+
+        return retract(self, ask.UndoRetraction(retraction_id, by, dry_run))
+
+    async def aundo_retraction(self, retraction_id: str, **options: Any) -> Retracted:
+        """Undo as `undo_retraction` does, from async code.
+
+        Args:
+            retraction_id: The retraction's `id`.
+            **options: Its other arguments.
+        """
+        from agentambit._util.event_loop import off_loop
+
+        return await off_loop(self.undo_retraction, retraction_id, **options)
+
+    def clear_suspicion(
+        self,
+        target: str,
+        *,
+        project_id: str | None = None,
+        user_id: str | None = None,
+        scope: Scope | None = None,
+        by: str = "operator",
+    ) -> list[Address]:
+        """Say that entries built on a retracted version are sound, so that their notices end.
+
+        Args:
+            target: A path, or a retraction's `id` for all of its notices.
+            project_id: Only this project's copies.
+            user_id: Only this user's copies.
+            scope: Only this scope's copies.
+            by: Who the audit says cleared them.
+
+        Returns:
+            The entries that had such a notice.
+
+        Raises:
+            InvalidInput: There is no such namespace or retraction.
+        """
+        return list(self.runner.run(ask.ClearSuspicion(target, by, project_id, user_id, scope)))

@@ -29,6 +29,7 @@ from agentambit.engine.context import Clock, Context
 from agentambit.engine.meaning import upkeep
 from agentambit.engine.meaning.commits import judge_landed
 from agentambit.engine.policy_database import open_policy
+from agentambit.engine.retracting import ledger, taking_back, undoing
 from agentambit.errors import Unavailable
 from agentambit.meaning.panel import Panel
 from agentambit.model import Approval, Status, Violation
@@ -98,6 +99,10 @@ _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.Disputes: queries.disputes,
     ask.Check: queries.check,
     ask.Erase: erasure.erase,
+    ask.Retract: taking_back.retract,
+    ask.UndoRetraction: undoing.undo,
+    ask.ClearSuspicion: undoing.clear,
+    ask.Retractions: ledger.listing,
     ask.Describe: _describe,
     ask.Declare: _declare,
     ask.Scan: upkeep.scan,

@@ -156,7 +156,7 @@ def _is_audited(event: Event) -> bool:
     """
     if event.namespace[0] != RESERVED:
         return True
-    return event.op is Op.DECIDE or (event.op is Op.ERASE and event.key is None)
+    return event.op in (Op.DECIDE, Op.RETRACT) or (event.op is Op.ERASE and event.key is None)
 
 
 def notify(listeners: Sequence[Callable[[Violation], object]], violation: Violation) -> None:

@@ -13,6 +13,7 @@ from agentambit.engine.context import STATE_RULE, Context, Records
 from agentambit.engine.events import event
 from agentambit.engine.expiry import in_batches
 from agentambit.engine.meaning.upkeep import forget_ended
+from agentambit.engine.retracting.ledger import erase_reasons
 from agentambit.errors import Damaged, Unavailable
 from agentambit.model import Address, Archived, Filter, Op, Outcome, Record, Status, Version
 from agentambit.model.names import DERIVED, RESERVED, split_path
@@ -53,6 +54,10 @@ def _erase_store(context: Context, request: Erase) -> Erased:
     _erase_entries(context, request, erased)
     _erase_archive(context, request, erased)
     _erase_violations(context, request, erased)
+    try:
+        erased.retractions = erase_reasons(context, request)
+    except Damaged as error:
+        erased.unreadable.append(str(error))
     if not request.dry_run:
         forget_ended(context, request.subject)
         subject, now = request.subject, context.now()

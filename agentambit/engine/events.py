@@ -59,9 +59,9 @@ def read_basis(
     who: Membership, request: Read, stored: Record | None, holder: Record | None = None
 ) -> Basis:
     return Basis(
-        who.caller.operator, who.defaulted, request.seen, _state(stored), request.position,
+        who.caller.operator, who.defaulted, request.seen, state_of(stored), request.position,
         request.view, request.after, request.upto, request.own_scope_only, request.per_user,
-        _state(holder, holder.address.scope) if holder else None,
+        state_of(holder, holder.address.scope) if holder else None,
     )  # fmt: skip
 
 
@@ -73,7 +73,7 @@ def write_basis(
         who.caller.operator,
         who.defaulted,
         write.seen,
-        _state(stored),
+        state_of(stored),
         write.position,
         kind=write.kind,
         deliberate=write.caller.deliberate,
@@ -99,7 +99,7 @@ def _opposed(decision: WriteDecision) -> Reason | None:
     return next((each for each in reasons if each in (Reason.MEANING, Reason.SIMILAR)), None)
 
 
-def _state(record: Record | None, scope: Scope | None = None) -> RecordState | None:
+def state_of(record: Record | None, scope: Scope | None = None) -> RecordState | None:
     if record is None:
         return None
     head, claims = record.head, record.earlier_claims

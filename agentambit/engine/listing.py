@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from agentambit.engine import contradictions, expiry
 from agentambit.engine.context import Context
 from agentambit.engine.events import basis, event
+from agentambit.engine.retracting import shown
 from agentambit.errors import REWOUND, InvalidInput
 from agentambit.model import (
     LANDED,
@@ -19,6 +20,7 @@ from agentambit.model import (
     Op,
     Outcome,
     Record,
+    View,
 )
 from agentambit.model.names import MAX_KEY, check_name
 from agentambit.model.requests import (
@@ -35,7 +37,9 @@ from agentambit.policy import lifecycle, reading, remarks
 from agentambit.policy.scope import Membership
 from agentambit.stores import Rewindable, Unreadable
 
-_CHANGING = frozenset({Op.WRITE, Op.DELETE, Op.ANNOTATE, Op.EXPIRE, Op.ARCHIVE, Op.ERASE})
+_CHANGING = frozenset(
+    {Op.WRITE, Op.DELETE, Op.ANNOTATE, Op.EXPIRE, Op.ARCHIVE, Op.ERASE, Op.RETRACT}
+)
 
 
 def assert_scope(context: Context, request: AssertScope) -> Admitted:
@@ -72,7 +76,7 @@ def listing(context: Context, request: Listing) -> Listed:
         else:
             keys.append(found.address.key)
             if request.detail is not Detail.KEYS:
-                is_plain = not (found.remarks or found.contradictions)
+                is_plain = not (found.remarks or found.contradictions or found.retouched)
                 records.append(found if is_plain else _as_shown(context, who, found, request, now))
             if len(keys) == request.limit:
                 resume = f"{found.head.written_at.isoformat()} {found.address.key}"
@@ -112,6 +116,8 @@ def _as_shown(
 ) -> Record:
     if record.contradictions:
         record = contradictions.for_reader(context, who, record, now)
+    if record.retouched:
+        record = shown.for_reader(context, who, record, View.VALUE)
     return remarks.for_reader(who.for_key(record.address.key), record, request.position, now)
 
 

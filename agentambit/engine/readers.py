@@ -81,15 +81,16 @@ def _with_repeats(context: Context, address: Address, claims: set[int]) -> dict[
     versions: dict[int, Version] = {}
     for number in sorted(claims):
         later = None
-        for each in _backwards(context, address, number):
+        for each in backwards(context, address, number):
             if each.version in versions or (later and not same(each.value, later.value)):
                 break
             versions[each.version] = later = each
     return versions
 
 
-def _backwards(context: Context, address: Address, upto: int) -> Iterator[Version]:
+def backwards(context: Context, address: Address, upto: int, after: int = 0) -> Iterator[Version]:
+    """A range of a record's versions, newest first, loaded as they are needed."""
     size = 2
-    while upto > 0 and (page := context.store.versions(address, max(0, upto - size), upto)):
+    while upto > after and (page := context.store.versions(address, max(after, upto - size), upto)):
         yield from reversed(page)
         upto, size = upto - size, min(2 * size, _PAGE)

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from agentambit.engine import contradictions, expiry
 from agentambit.engine.context import Context
 from agentambit.engine.events import event, read_basis
+from agentambit.engine.retracting import shown
 from agentambit.errors import Damaged
 from agentambit.model import Address, Basis, Event, Op, Outcome, Reason, Record, Version, View
 from agentambit.model.names import RESERVED
 from agentambit.model.requests import Found, Read
 from agentambit.policy import Membership, ReadDecision, decide_read, lifecycle, reading
+from agentambit.policy.retraction import is_item
 
 
 def read(context: Context, request: Read) -> Found:
@@ -68,6 +70,8 @@ def _answer(
 
     if record.contradictions and outcome is Outcome.OK:
         record = contradictions.for_reader(context, who, record, now)
+    if record.retouched:
+        record = shown.for_reader(context, who, record, basis.view)
     number, first = record.head.version, None
     versions: tuple[Version, ...] = ()
     if basis.view is not View.VALUE:
@@ -94,5 +98,5 @@ def _versions(
         return ()
     versions = context.store.versions(record.address, after, upto)
     if view is View.ITEMS:
-        return tuple([v for v in versions if v.reason is None or not v.erased])
-    return tuple(versions)
+        return tuple([v for v in versions if not (v.reason or v.retracted) or is_item(v)])
+    return shown.with_reasons(context, versions)

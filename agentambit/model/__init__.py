@@ -20,6 +20,7 @@ from agentambit.model.records import (
     Remark,
     Side,
     Subject,
+    Suspicion,
     Version,
     View,
 )
@@ -69,6 +70,7 @@ __all__ = [
     "Source",
     "Status",
     "Subject",
+    "Suspicion",
     "Version",
     "View",
     "Violation",

@@ -176,6 +176,8 @@ class Rule(Struct, frozen=True, cache_hash=True):
         return tuple(by for by in Dimension if by in self.scope_by or by in implied)
 
 
+THREAD_NOTE = "thread"
+"""The only field of an entry that stands for a conversation in a wrapped store."""
 OWNER_NOTE = "Ambit keeps the owner of a record here."
 """The value of each claim in a namespace of kind `owners`. The facts are its annotations."""
 DEFAULT_OPTIONS: dict[str, Any] = {

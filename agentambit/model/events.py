@@ -30,6 +30,7 @@ class Op(StrEnum):
     DECIDE = "decide"
     DISMISS = "dismiss"
     ERASE = "erase"
+    RETRACT = "retract"
 
 
 class RecordState(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -125,6 +126,8 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     """Shared by the events of a commit that has several writes."""
     approval: str | None = None
     """The approval that landed the write, or under which the same write was already held."""
+    retraction: str | None = None
+    """The retraction that made the change. No rule was asked."""
 
     # A layer's report
     reported: ViolationType | None = None

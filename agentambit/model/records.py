@@ -88,6 +88,10 @@ class Version(Identity, frozen=True, kw_only=True, gc=False):
     """If the value has changes that its writer has not seen, a patch that takes them out."""
     origins: tuple[Origin, ...] = ()
     """If it copies earlier versions, as a resolve may, those. It is erased with any of them."""
+    retracted: str | None = None
+    """The id of the retraction that has taken it back."""
+    restores: str | None = None
+    """The id of the retraction that wrote it."""
 
     @property
     def erased(self) -> bool:
@@ -142,6 +146,21 @@ class Contradiction(Struct, frozen=True, omit_defaults=True):
         return frozenset((side.key, side.statement) for side in (self.earlier, self.later))
 
 
+class Suspicion(Struct, frozen=True, omit_defaults=True):
+    """Says that a value was written after reading a version which has been retracted since."""
+
+    retraction: str
+    """The retraction's id."""
+    pieces: tuple[str, ...] = ()
+    """Fingerprints of what it is about. With none, that is the whole value."""
+    quotes: bool = False
+    """Those pieces are the retracted version's own, and could not be taken out."""
+    source: str | None = None
+    """The retracted version's path, if it is in the same scope."""
+    reason: str | None = None
+    """Filled in for a reader, and never stored."""
+
+
 class Annotator(Struct, frozen=True, array_like=True, gc=False):
     """For which project and user an annotation was made."""
 
@@ -194,6 +213,7 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     """Kept only under `merge`."""
     restated_from: int = 0
     """If the latest writes only repeated claims in a dispute, the version before them."""
+    suspicions: tuple[Suspicion, ...] = ()
 
     @property
     def claims(self) -> tuple[Version, ...]:
@@ -208,6 +228,11 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     def sides(self) -> tuple[Version, ...]:
         """The claims that a dispute is between."""
         return self.earlier_claims if self.left_open else self.claims
+
+    @property
+    def retouched(self) -> bool:
+        """Whether a retraction has left anything that a reader must be shown or spared."""
+        return bool(self.suspicions or self.head.restores)
 
     @property
     def disputed(self) -> bool:

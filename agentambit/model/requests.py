@@ -35,6 +35,7 @@ from agentambit.model import (
 )
 from agentambit.model.config import Config, OnSpill, Rule
 from agentambit.model.names import MAX_KEY, Scope, check_name, digest, new_id
+from agentambit.model.retractions import Retracted, Retraction, Selection
 from agentambit.model.values import NOTHING, Json
 
 Answer = TypeVar("Answer")
@@ -567,10 +568,12 @@ class Erased(Struct):
     """How many of the stores that migrations left held some of the values."""
     unreadable: list[str] = []
     """Damaged entries, old stores and wrapped stores, from which it could not be erased."""
+    retractions: int = 0
+    """How many retractions of its values lost their reason."""
 
     def __bool__(self) -> bool:
         counts = self.archived, self.violations, self.approvals, self.spooled, self.old_stores
-        return bool(self.entries) or any(counts)
+        return bool(self.entries or self.retractions) or any(counts)
 
 
 class Erase(Request[Erased]):
@@ -580,6 +583,46 @@ class Erase(Request[Erased]):
 
     def __post_init__(self) -> None:
         check_name("the name of who erases", self.by)
+
+
+class Retract(Request[Retracted]):
+    """Repeating it finishes one that was interrupted, and takes nothing back twice."""
+
+    selection: Selection
+    reason: str
+    by: str
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        check_name("the reason", self.reason, 1000)
+        check_name("the name of who retracts", self.by)
+
+
+class UndoRetraction(Request[Retracted]):
+    id: str
+    by: str
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        check_name("the name of who undoes", self.by)
+
+
+class Retractions(Request[tuple[Retraction, ...]]):
+    """All of them, oldest first."""
+
+
+class ClearSuspicion(Request[tuple[Address, ...]]):
+    """End the notices that retractions left on a path, or that the one with an id left."""
+
+    target: str
+    by: str
+    project_id: str | None = None
+    user_id: str | None = None
+    scope: Scope | None = None
+
+    def __post_init__(self) -> None:
+        check_name("the path or id", self.target, 2 * MAX_KEY)
+        check_name("the name of who clears", self.by)
 
 
 class Failure(Struct):

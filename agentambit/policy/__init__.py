@@ -33,7 +33,8 @@ asks `edits` what it changes, `rivals` whom it clashes with and `remarks` what t
 `spill` with `copies`. Both draw on `scope` and `lifecycle` (when an entry ends). The rest apply the
 same rules after the fact: `contradictions` to statements that a judge has compared, `reports` to
 what a layer finds across keys, `disclosure` to what an agent may see of a violation or an approval,
-and `erasure` to what is stored.
+and `erasure` and `retraction` to what is stored. A retraction draws on `reverting`, for values that
+others have edited since, and on `suspicion`, for what was built on it.
 
 Under `merge`, `merging` comes before `contention`. It asks `bases` what the write was made from,
 `clashes` for the merged value and whose parts it overwrites, and `sides` what is then in dispute.

@@ -262,9 +262,9 @@ def handed_back(
 
 
 def missed(who: Membership, versions: Sequence[Version], refusal: Outcome) -> tuple[Version, ...]:
-    """Filter the versions for a refused writer: none erased, and its own only after a conflict."""
+    """Filter the versions for a refused writer: only sound ones, its own after a conflict."""
     own = None if refusal is Outcome.CONFLICT else who.caller.ids
-    return tuple(each for each in versions if not each.erased and each.ids != own)
+    return tuple(v for v in versions if not (v.erased or v.retracted) and v.ids != own)
 
 
 def as_held(decision: WriteDecision) -> HeldWrite:

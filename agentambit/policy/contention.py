@@ -12,7 +12,7 @@ from agentambit.model import Address, Comparison, Kind, Merge, Outcome, Reason, 
 from agentambit.model.config import OnContention, Rule
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import NOTHING
-from agentambit.policy import annotators, lifecycle, remarks
+from agentambit.policy import annotators, lifecycle, remarks, suspicion
 from agentambit.policy.edits import Edit, Paraphrases, Past, only_quotes, same_writer
 from agentambit.policy.rivals import Contest, merged
 
@@ -235,6 +235,8 @@ def _after(
             annotators=() if write.annotations else record.annotators,
             contradictions=record.contradictions,
         )
+        if record.suspicions:
+            landed = replace(landed, suspicions=suspicion.after_write(record, landed))
     return annotators.signed(landed, head) if write.annotations else landed
 
 

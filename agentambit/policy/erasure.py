@@ -106,6 +106,7 @@ def from_entry(subject: Subject, record: Record, versions: Iterable[Version]) ->
             annotations=NOTHING,
             annotators=(),
             remarks=(),
+            suspicions=record.suspicions if head.value else (),
         )
     return Remains(record, tuple(emptied), others)
 

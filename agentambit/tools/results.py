@@ -67,4 +67,5 @@ def version_line(entry: Entry) -> str:
     if entry.erased:
         what = "wrote something that has since been erased,"
     when = f"{entry.written_at:%Y-%m-%d %H:%M:%S} UTC"
+    when += " (retracted: do not rely on it)" if entry.retracted else ""
     return f"version {entry.version}: {quote(entry.agent_id, 80)} {what} at {when}"

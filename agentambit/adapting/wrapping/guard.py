@@ -33,6 +33,7 @@ from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry, Receipt
 from agentambit.client.erasure import attach
 from agentambit.errors import InvalidInput
+from agentambit.model import Address
 from agentambit.model.names import EXTERNAL, Scope, split_path
 from agentambit.model.requests import Write
 
@@ -370,6 +371,13 @@ class Guard:
                 keys = {f"{namespace}/{key}": key for key in place.external.keys(namespace)}
                 slots = self._mirror.slots(place, keys)
                 self._copy_over(place, (keys[slot.path] for slot in slots if slot not in held))
+
+    def refill(self, addresses: Sequence[Address]) -> None:
+        """Copy over the entries at some `addresses`, which an operator has changed."""
+        for namespace, scope, key in addresses:
+            if namespace == self.binding.namespace and self.binding.is_operator:
+                external = self.binding.workspace.operator(EXTERNAL, scope)
+                self._copy_over(MirroredScope(namespace, scope, external), [key])
 
     def purge(self) -> int:
         """Remove the rows of erased, deleted and expired entries. Returns how many.

@@ -78,6 +78,7 @@ class Revision(Struct):
     remarks: list[DisplayRemark]
     """The remarks that readers are shown at present."""
     erased: bool = False
+    retracted: str | None = None
 
 
 class History(Struct):
@@ -166,4 +167,5 @@ def _revision(v: Version, earlier: Version | None, remarks: tuple[Remark, ...]) 
             if each.by.version == v.version
         ],
         v.erased,
+        v.retracted,
     )

@@ -26,6 +26,7 @@ from agentambit.model import (
     Party,
     Record,
     Remark,
+    Suspicion,
     Version,
     Violation,
 )
@@ -57,6 +58,7 @@ class _State(Struct):
     contradictions: tuple[Contradiction, ...] = ()
     last_writes: tuple[LastWrite, ...] = ()
     restated_from: int = 0
+    suspicions: tuple[Suspicion, ...] = ()
 
 
 @lru_cache(maxsize=4096)
@@ -74,6 +76,8 @@ def _provenance(version: Version, indent: bytes) -> bytes:
         (b"built_on", version.built_on),
         (b"own_copy", version.own_copy or None),
         (b"origins", version.origins or None),
+        (b"retracted", version.retracted),
+        (b"restores", version.restores),
     )
     return _ids(version.ids, indent) + lines.render(occasion, indent, indent)
 
@@ -122,6 +126,7 @@ def render_entry(
         (b"contradictions", record.contradictions or None),
         (b"last_writes", record.last_writes or None),
         (b"restated_from", record.restated_from or None),
+        (b"suspicions", record.suspicions or None),
         (b"value_checksum", _value_checksum(head)),
     )
     parts = [lines.render(naming), _provenance(head, b""), lines.render(state)]
@@ -258,6 +263,7 @@ def _record(fields: Fields, by_name: Address) -> tuple[Record, _State]:
         contradictions=state.contradictions,
         last_writes=state.last_writes,
         restated_from=state.restated_from,
+        suspicions=state.suspicions,
     )
     return record, state
 

@@ -23,6 +23,7 @@ Fields = dict[str, Any]
 INDENT = b"    "
 STRUCT_FIELDS = (
     "position", "remarks", "repeats", "annotators", "contradictions", "last_writes", "origins",
+    "suspicions",
 )  # fmt: skip
 """Kept as JSON, and decoded into structs."""
 _VALUE_FIELDS = ("current_value", "value", "own_copy")
@@ -35,6 +36,7 @@ _TEXT_FIELDS = """
     written_at kind reason spooled_at created_at cleared expires_at archived_at retired disputed
     checksum id type action at role path event_type summary status timestamp built_on left_open
     mixed_from kept_from history_from value_checksum cut dismissed_by restated_from deleted erased
+    retracted restores
 """
 _KNOWN_FIELDS = _JSON_FIELDS | _LIST_FIELDS | frozenset(_TEXT_FIELDS.split())
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
