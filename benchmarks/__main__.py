@@ -19,9 +19,13 @@ SECTIONS = {
     "peers": ("reads_and_writes", "adapter", "threads", "processes", "command_line"),
     "frameworks": ("search", "chat", "crew"),
     "deepagents": ("backend",),
+    "mem0": ("mem0_calls",),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
+    "meaning": ("crowding", "judging"),
+    "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
     "anthropic": ("memory_tool",),
+    "pydantic_ai": ("memory_store",),
     "merging": ("large_file", "hard_inputs"),
     "openai_agents": ("session",),
 }

@@ -11,6 +11,7 @@ pytest_plugins = [
     "tests.support.commands",
     "tests.support.extras",
     "tests.support.stored_bytes",
+    "tests.support.tracer",
 ]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

@@ -163,7 +163,8 @@ class Stack:
                 is_older = head.created_at and entry.written_at < head.created_at
                 if (entry.deleted or is_older) and not entry.retracted:
                     return
-                version, items = entry.version, []
+                version = entry.version
+                items: list[Any] = []
                 count, upto, keep = keep if version == upto else None, version - 1, None
                 # Anything else was erased, or written by something else.
                 match None if entry.retracted else entry.value:

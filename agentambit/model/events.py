@@ -171,6 +171,8 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """Where this event stands in the audit. Stores fill it in when they read."""
     basis: Basis | None = None
     """What the decision depended on. None if nothing was decided, and in older events."""
+    trace_id: str | None = None
+    """The OpenTelemetry trace in which the call was made, if there was one."""
 
     @property
     def by_operator(self) -> bool:

@@ -131,8 +131,12 @@ class Driver(ABC):
     """Where the tools put a path that names no namespace."""
     state_namespaces = ()
     """Those that `save_state` fills."""
+    holds_documents = False
+    """Whether its own memory is files."""
     lacks = {}
     """Each `Feature` that cannot apply, with the reason."""
+    exempt = {}
+    """Each test or file of tests that cannot apply, by name, with the reason."""
 
     @abstractmethod
     def turn(self, agent, *steps, tools=None):
