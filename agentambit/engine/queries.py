@@ -160,7 +160,7 @@ def disputes(context: Context, request: Disputes) -> tuple[Record, ...]:
         for record in context.store.walk(namespace, disputed=True)
         if isinstance(record, Record) and lifecycle.live(rule, record, now)
     ]
-    found = [replace(record, remarks=(), contradictions=()) for record in found]
+    found = [replace(record, remarks=(), contradictions=(), suspicions=()) for record in found]
     return tuple(sorted(found, key=lambda record: record.head.written_at))
 
 

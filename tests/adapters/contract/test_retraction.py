@@ -1,0 +1,48 @@
+"""docs/evidence.md: a retraction reaches every adapter's models, and the stores that it wraps."""
+
+import pytest
+
+from agentambit.model.requests import Retract
+from agentambit.model.retractions import Selection
+from tests.adapters.contract.driver import BULLISH, GOLD, NEUTRAL, READ, Feature, write
+from tests.adapters.contract.drivers import each_adapter
+
+WHY = "it read a poisoned page"
+
+
+@each_adapter()
+def test_a_model_is_told_that_a_memory_was_built_on_a_retracted_one(adapter, file_ws):
+    app = adapter(file_ws)
+    app.turn("trader", write(BULLISH))
+    wrote = next(e for e in file_ws.audit(app.namespace, "trader") if e.op == "write")
+    ids = wrote.session_id, wrote.project_id, wrote.user_id
+    trader, path = file_ws.agent("trader", *ids), f"{app.namespace}/{wrote.key}"
+    file_ws.declare("web", policy="shared")
+    file_ws.agent("scout").set("web/page", "poison")
+    trader.get("web/page")
+    trader.resolve(path, trader.get(path))
+
+    assert file_ws.retract(agent_id="scout", reason=WHY).suspects
+
+    prompt = app.turn("tony", READ).prompt
+    assert "SUSPECT" in prompt and WHY in prompt
+
+
+@each_adapter(Feature.WRAPS)
+@pytest.mark.parametrize("is_attached", [True, False])
+def test_a_wrapped_store_gives_up_what_was_retracted(adapter, file_ws, tmp_path, is_attached):
+    stock = adapter.stock_store(tmp_path)
+    app = adapter(file_ws, wraps=stock.native)
+    app.write(BULLISH)
+    app.turn("scout", READ, write(NEUTRAL), write(GOLD, "gold"))
+    assert GOLD in app.texts()
+
+    if is_attached:
+        assert not file_ws.retract(agent_id="scout", reason=WHY).unreadable
+        assert stock.texts() == [BULLISH]
+    else:  # as from another process, which purges nothing here
+        file_ws.runner.run(Retract(Selection(agent_id="scout"), WHY, "alice"))
+
+    if Feature.SEARCH not in adapter.lacks:
+        assert app.search("BTC") == [BULLISH]
+    assert app.texts() == [BULLISH]
