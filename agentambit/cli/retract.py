@@ -18,6 +18,7 @@ from agentambit.model import Address
 from agentambit.model.retractions import Action, ChangedEntry, Retracted, Selection
 
 _MOST_LISTED = 50
+_since: Callable[[Any], Any] = time_option()
 _ACTIONS = {
     Action.DELETED: "deleted, with no earlier value to go back to",
     Action.CLEANED: "the retracted parts come out, and others' edits stay",
@@ -32,7 +33,7 @@ _ACTIONS = {
 @click.option("--version", type=int, metavar="N", help="With PATH: the version to take back.")
 @click.option("--agent", "agent_id", metavar="ID", help="What this agent wrote.")
 @click.option("--session", "session_id", metavar="ID", help="What was written in this session.")
-@time_option()
+@_since
 @click.option("--project", "project_id", metavar="ID", help="Only for this project.")
 @click.option("--user", "user_id", metavar="ID", help="Only for this user.")
 @click.option("--reason", metavar="TEXT", help="Why. Agents in any scope may be shown it.")

@@ -76,9 +76,9 @@ def _purge(location: str, twin: str, changed: Sequence[Address] = ()) -> tuple[i
     dropped, failures = 0, []
     for copy in [each for each in list(_attached) if each.location == location]:
         try:
+            dropped += copy.purge()
             if changed and isinstance(copy, Refillable):
                 copy.refill(changed)
-            dropped += copy.purge()
         except (InvalidStateError, NotImplementedError):  # how async stores refuse a sync call
             failures.append(f"a wrapped store (it is async: use `await ws.{twin}(...)`)")
         except Exception as error:  # it is the app's store, and must not stop the others

@@ -39,6 +39,7 @@ from agentambit.policy import (
 from agentambit.policy.bases import Approved, own_copy
 from agentambit.policy.edits import Paraphrases, Past
 from agentambit.policy.findings import Finding, author, outsider
+from agentambit.policy.retraction import is_sound
 from agentambit.policy.scope import Membership
 
 _PRECEDENCE = Outcome.BLOCKED, Outcome.CONFLICT, Outcome.HELD
@@ -264,7 +265,7 @@ def handed_back(
 def missed(who: Membership, versions: Sequence[Version], refusal: Outcome) -> tuple[Version, ...]:
     """Filter the versions for a refused writer: only sound ones, its own after a conflict."""
     own = None if refusal is Outcome.CONFLICT else who.caller.ids
-    return tuple(v for v in versions if not (v.erased or v.retracted) and v.ids != own)
+    return tuple(v for v in versions if is_sound(v) and v.ids != own)
 
 
 def as_held(decision: WriteDecision) -> HeldWrite:

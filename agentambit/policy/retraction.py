@@ -70,7 +70,8 @@ def is_exempt(rule: Rule, history: Sequence[Version]) -> bool:
 
 def take_back(case: Case, selection: Selection) -> Mended | None:
     """Retract the selected versions of an entry, and their copies. None if it has no such."""
-    gone, marked = {each.version for each in case.history if each.retracted}, {}
+    gone = {each.version for each in case.history if each.retracted}
+    marked: dict[int, Version] = {}
     for each in case.history:
         copied = {origin.version for origin in each.origins}
         is_copy = copied <= gone and not copied.isdisjoint(marked)
@@ -239,9 +240,15 @@ def _is_log(history: Sequence[Version]) -> bool:
     return (last := next(own, None)) is not None and last.kind is Kind.APPEND
 
 
+def is_sound(version: Version) -> bool:
+    """Whether a version is neither retracted nor erased, nor the blank that a log gained."""
+    is_blank = version.restores and version.kind is Kind.APPEND
+    return not (version.retracted or version.erased or is_blank)
+
+
 def is_item(version: Version) -> bool:
-    """Whether a version since a log's last delete is one of its items."""
-    return not (version.retracted or version.erased or (version.restores and not version.origins))
+    """Whether a version since a log's last sound delete is one of its items."""
+    return bool(version.value) and is_sound(version)
 
 
 def _relogged(case: Case, reason: str = "") -> Record:

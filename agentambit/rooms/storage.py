@@ -23,7 +23,7 @@ from agentambit.rooms.state import State
 
 T = TypeVar("T")
 _PREFERENCES = f"{DERIVED}-room-preferences"
-_REMOVING = frozenset({Op.DELETE, Op.ERASE, Op.EXPIRE, Op.ARCHIVE})
+_REMOVING = frozenset({Op.DELETE, Op.ERASE, Op.EXPIRE, Op.ARCHIVE, Op.RETRACT})
 
 
 class RoomStorage:
@@ -130,7 +130,7 @@ class RoomStorage:
             self._on_message(message)
 
     async def drop_removed(self) -> None:
-        """Forget messages that were erased or deleted, so that they do not live on in prompts."""
+        """Forget messages that were erased, retracted or deleted, so that no prompt has them."""
 
         def drop() -> None:
             cursor, key = self.workspace.audit_end(), self.keys.name

@@ -8,7 +8,11 @@ import sys
 import pytest
 
 from agentambit import InvalidInput, Status, Workspace
+from agentambit.adapting import Binding, Memory
+from agentambit.adapting.stacks import Stack
 from agentambit.engine.retracting.mending import Mender
+from agentambit.model.requests import Retract
+from agentambit.model.retractions import Selection
 from tests.support.stored_bytes import marker
 
 WHY = "read a poisoned page"
@@ -135,6 +139,27 @@ def test_a_log_loses_the_items_and_gets_back_what_was_cleared(desk):
     assert (items("log"), items("wiped")) == (["a", "bad", "b", "worse", "d"], ["d"])
     assert items("own") == ["bad", "d"]
     assert not desk.check().problems
+
+
+def test_a_conversation_that_another_process_has_cached_loses_the_items(one_store):
+    memory = Memory(Binding("chat", one_store, kind="state"))
+    own, scouts = (Stack(memory, "c", memory.binding.handle(name)) for name in ("pia", "scout"))
+    for stack, item in (own, 1), (scouts, "bad"), (own, 2):
+        stack.extend([item])
+    assert own.latest() == [1, "bad", 2]
+    one_store.runner.run(Retract(Selection(agent_id="scout"), WHY, "alice"))
+    assert (own.latest(), own.pop(), own.latest()) == ([1, 2], 2, [1])
+
+
+def test_a_contradiction_ends_with_the_retracted_statement(tmp_path):
+    with Workspace.init(tmp_path / "ws", judge=lambda earlier, new: True) as ws:
+        ws.declare("notes", policy="shared", compare="meaning")
+        ws.agent("warren").set("notes/a", "The BTC price is going up today")
+        ws.agent("scout").set("notes/b", "The BTC price is going down today")
+        done = ws.retract(agent_id="scout", reason=WHY)
+        assert read(ws, "notes/a").notice is None
+        ws.undo_retraction(done.id)
+        assert "going down" in read(ws, "notes/a").notice
 
 
 def test_a_dispute_loses_only_the_retracted_claims(desk):

@@ -410,7 +410,10 @@ class Guard:
         for namespace, scope, key in addresses:
             if namespace == self.binding.namespace and self.binding.is_operator:
                 external = self.binding.workspace.operator(EXTERNAL, scope)
-                self._copy_over(MirroredScope(namespace, scope, external), [key])
+                try:
+                    self._mirror.settle(MirroredScope(namespace, scope, external), key)
+                except NotCopied as error:  # the store's own error says more
+                    raise error.__cause__ or error from None
 
     def purge(self) -> int:
         """Remove the rows of erased, deleted and expired entries. Returns how many.

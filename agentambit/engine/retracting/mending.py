@@ -52,7 +52,9 @@ class Mender:
 
     def note(self, write: Event) -> None:
         """Keep what a write's event says of the record before it, to spare a search."""
-        self._found[address_of(write), write.version or 0] = write.basis and write.basis.found
+        self._found[address_of(write), write.version or 0] = (
+            write.basis.found if write.basis else None
+        )
 
     def _replaced_by(self, address: Address, number: int) -> RecordState | None:
         if (address, number) not in self._found and address not in self._searched:
@@ -71,7 +73,7 @@ class Mender:
         """An entry with its history, or None if it has ended or is not to be touched."""
         context, now = self._context, self._context.now()
         rule = context.policy_source.current().namespaces.get(address.namespace)
-        record = rule and lifecycle.visible(rule, context.store.load(address), now)
+        record = lifecycle.visible(rule, context.store.load(address), now) if rule else None
         if rule is None or record is None:
             return None
         history = self._history(record)
@@ -132,10 +134,11 @@ class Mender:
             head = mended.record.head
             added = [head] if head.version > record.head.version else []
             batch.changes.append(Change(mended.record, added, replaced=mended.marked))
-            batch.events.append(self._event(record, mended, bool(added)))
+            writes = [Op.WRITE if each.value else Op.DELETE for each in added]
+            batch.events += [self._event(op, record, mended) for op in (*writes, Op.RETRACT)]
         return batch, moved
 
-    def _event(self, found: Record, mended: Mended, is_write: bool) -> Event:
+    def _event(self, op: Op, found: Record, mended: Mended) -> Event:
         context, head, source = self._context, mended.record.head, mended.source
         who = membership_at(found.address, context.rule(found.address.namespace), self._caller)
         why = basis(
@@ -146,5 +149,4 @@ class Mender:
             comparison=Comparison((source.version,)) if source else None,
             retraction=self._name or None,
         )
-        op = (Op.WRITE if head.value else Op.DELETE) if is_write else Op.RETRACT
         return event(who, op, Outcome.OK, found.address.key, context.now(), head.version, basis=why)

@@ -226,7 +226,7 @@ def _suspect(
     root = versions[max(versions)]
     source = root.path if root.scope == record.address.scope else None
     found = suspicion.suspected(record, history, versions, Suspicion(name, source=source))
-    return found and Mended(found, (), Action.KEPT)
+    return Mended(found, (), Action.KEPT) if found else None
 
 
 def _time(write: Version | Event) -> datetime:

@@ -24,7 +24,7 @@ def undo(context: Context, request: UndoRetraction) -> Retracted:
         mender.add(address, first)
     before: dict[Address, RecordState | None] = {}
     for own in context.store.events(Filter(session_id=job.id), None):
-        before.setdefault(address_of(own), own.basis and own.basis.found)
+        before.setdefault(address_of(own), own.basis.found if own.basis else None)
         if is_landed(own):
             mender.note(own)
 

@@ -1,5 +1,7 @@
 """docs/evidence.md: a retraction reaches every adapter's models, and the stores that it wraps."""
 
+import asyncio
+
 import pytest
 
 from agentambit.model.requests import Retract
@@ -38,7 +40,7 @@ def test_a_wrapped_store_gives_up_what_was_retracted(adapter, file_ws, tmp_path,
     assert GOLD in app.texts()
 
     if is_attached:
-        assert not file_ws.retract(agent_id="scout", reason=WHY).unreadable
+        assert not asyncio.run(file_ws.aretract(agent_id="scout", reason=WHY)).unreadable
         assert stock.texts() == [BULLISH]
     else:  # as from another process, which purges nothing here
         file_ws.runner.run(Retract(Selection(agent_id="scout"), WHY, "alice"))
