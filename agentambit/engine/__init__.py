@@ -7,6 +7,7 @@ handle raises it, so its record survives.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -36,6 +37,7 @@ from agentambit.model import Approval, Status, Violation
 from agentambit.model import requests as ask
 from agentambit.model.config import Compare, Config, Rule
 from agentambit.model.requests import Answer, Request
+from agentambit.model.retractions import Action, Retracted
 from agentambit.stores import ExtraFields
 from agentambit.stores.opening import open_store
 
@@ -76,6 +78,15 @@ def _decide(context: Context, request: ask.Decide) -> Approval:
     return approval
 
 
+def _retract(run: Callable[[Context, Any], Retracted], context: Context, request: Any) -> Retracted:
+    """Retract or undo, and then judge the values that have come back."""
+    result = run(context, request)
+    written = (each.address for each in result.entries if each.action is not Action.KEPT)
+    for some in () if request.dry_run else expiry.in_batches(written):
+        judge_landed(context, some)
+    return result
+
+
 _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.Read: reads.read,
     ask.Commit: writes.commit,
@@ -99,8 +110,8 @@ _OPERATIONS: dict[type, Callable[[Context, Any], Any]] = {
     ask.Disputes: queries.disputes,
     ask.Check: queries.check,
     ask.Erase: erasure.erase,
-    ask.Retract: taking_back.retract,
-    ask.UndoRetraction: undoing.undo,
+    ask.Retract: partial(_retract, taking_back.retract),
+    ask.UndoRetraction: partial(_retract, undoing.undo),
     ask.ClearSuspicion: undoing.clear,
     ask.Retractions: ledger.listing,
     ask.Describe: _describe,

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from agentambit.model import Kind, Record, RecordState, Suspicion, Version
 from agentambit.model.config import THREAD_NOTE, NamespaceKind, Rule
 from agentambit.model.disputes import open_differences
-from agentambit.model.parts import decoded
+from agentambit.model.parts import decoded, differences
 from agentambit.model.retractions import Action, Selection
 from agentambit.model.values import NOTHING, NULL, Json, encode, equal, same
 from agentambit.policy import reverting, suspicion
@@ -117,7 +117,7 @@ def _sound_value(case: Case, marked: set[int]) -> tuple[Record, Action, Version 
         json = encode(value) if is_changed else last.value
         mended = _headed(case, json, last, case.retraction)
         sides = record.sides if is_head else _sides_at(case, last)
-        mended = _with_sides(case, mended, sides)
+        mended = _with_sides(case, mended, _cleaned(sides, last, json) if is_changed else sides)
         action, source = Action.CLEANED if is_changed else Action.RESTORED, last
     if left:
         warning = suspicion.about(Suspicion(case.retraction, quotes=True), left)
@@ -125,10 +125,25 @@ def _sound_value(case: Case, marked: set[int]) -> tuple[Record, Action, Version 
     return mended, action, source
 
 
+def _cleaned(sides: Sequence[Version], edit: Version, json: Json) -> list[Version]:
+    """The sides once an `edit` has a clean value. Those to which that only adds have no quarrel."""
+    value = decoded(json)
+    return [
+        replace(side, value=json) if side.version == edit.version else side
+        for side in sides
+        if side.version == edit.version
+        or any(each.drops for each in differences(decoded(side.value), value))
+    ]
+
+
 def undo(case: Case, before: RecordState | None) -> Mended:
     """Undo a retraction that found the entry as `before`. A value written since stays."""
     name, reason = case.retraction, f"undoes {reason_of(case.retraction)}"
-    marked = {v.version: replace(v, retracted=None) for v in case.history if v.retracted == name}
+    marked = {
+        v.version: replace(v, retracted=None)
+        for v in case.history
+        if v.retracted == name != v.restores
+    }
     case = _with_marks(case._replace(record=suspicion.without(case.record, name)), marked)
     record, sound = case.record, [*marked.values()]
     if marked and _is_log(case.history):
@@ -142,6 +157,8 @@ def undo(case: Case, before: RecordState | None) -> Mended:
                 return Mended(record, sound, Action.KEPT)
             mended = _headed(case, value, source, source.restores, reason)
             mended = _with_sides(case, mended, _sides_at(case, source))
+            # What it had written is no value for a later retraction to return to.
+            sound += [replace(v, retracted=name) for v in case.history if v.restores == name]
             return Mended(mended, sound, Action.RESTORED if value else Action.DELETED, source)
     elif marked and before and before.version == record.head.version and record.head.value:
         record = _with_sides(case, record, _sides_in(case, before))

@@ -29,8 +29,12 @@ def without_retracted(
     """
     later, at = history[-1], len(history) - 2
     value, added = decoded(later.value), set()
-    while at >= 0 and _edits(later, history[at]):
+    while at >= 0:
         is_older &= not later.restores
+        if later.origins:  # a copy carries on its original, and not the version before it
+            at = min(at, max(each.version for each in later.origins) - history[0].version)
+        if at < 0 or not (later.origins or _edits(later, history[at])):
+            break
         end = at
         while at >= 0 and history[at].retracted:
             at -= 1

@@ -294,6 +294,16 @@ def test_poisoned_parts_come_out_of_later_edits_or_readers_are_warned(
     assert (entry.value, entry.suspicions) == (edited, ())
 
 
+def test_a_value_that_one_retraction_restored_is_cleaned_by_the_next(one_store):
+    writers = team(one_store, "warren", "spy", "qin", "scout")
+    for each, text in zip(writers, ("a\n", "a\nPOISON\n", "a\nPOISON\nb\n", "x\n"), strict=True):
+        each.get("docs/k")
+        each.set("docs/k", text)
+    one_store.retract(agent_id="scout", reason=WHY)
+    one_store.retract(agent_id="spy", reason=WHY)
+    assert read(one_store, "docs/k").value == "a\nb\n"
+
+
 def test_a_writer_who_was_merged_with_the_poison_is_not_suspect_but_its_readers_are(one_store):
     warren, scout, qin, tony = team(one_store, "warren", "scout", "qin", "tony")
     warren.set("docs/k", "a\nb\n")

@@ -8,7 +8,6 @@ from functools import partial
 from agentambit.engine.context import Context, Records
 from agentambit.engine.events import basis, event, state_of
 from agentambit.engine.expiry import in_batches
-from agentambit.engine.meaning.commits import judge_landed
 from agentambit.errors import Damaged
 from agentambit.model import (
     LANDED,
@@ -117,10 +116,6 @@ class Mender:
                 done |= {address: plan for address, plan in waiting.items() if address not in moved}
                 self._searched -= set(moved)
                 waiting = self.plan(moved, mend)
-        rules = self._context.policy_source.current().namespaces
-        restored = (at for at, (_, mended) in done.items() if mended.source)
-        for addresses in in_batches(at for at in restored if rules[at.namespace].compares_meaning):
-            judge_landed(self._context, addresses)
         return done
 
     def _batch(

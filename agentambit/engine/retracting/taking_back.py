@@ -95,13 +95,17 @@ def changed_entries(plans: Plans) -> list[ChangedEntry]:
     return [
         ChangedEntry(
             address,
-            tuple(each.version for each in mended.marked),
+            tuple(each.version for each in mended.marked if not _is_undone(each)),
             mended.action,
             mended.source.version if mended.source and mended.action is Action.RESTORED else None,
         )
         for address, (_, mended) in sorted(plans.items())
         if mended.marked
     ]
+
+
+def _is_undone(version: Version) -> bool:
+    return version.restores is not None and version.restores == version.retracted
 
 
 def _unfinished(earlier: tuple[Retraction, ...], selection: Selection) -> Retraction | None:
