@@ -23,7 +23,7 @@ _TELLING_LENGTH = 12
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _LINES_AROUND = 3
 _REMARKED_LINE = re.compile(r"^- was: lines? (\d+)", re.MULTILINE)
-_ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|SIMILAR|PENDING|WITHHELD): ")
+_ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|SIMILAR|PENDING|WITHHELD|SUSPECT): ")
 
 
 class _Place(NamedTuple):

@@ -65,9 +65,9 @@ def read_basis(
     who: Membership, request: Read, stored: Record | None, holder: Record | None = None
 ) -> Basis:
     return Basis(
-        who.caller.operator, who.defaulted, request.seen, _state(stored), request.position,
+        who.caller.operator, who.defaulted, request.seen, state_of(stored), request.position,
         request.view, request.after, request.upto, request.own_scope_only, request.per_user,
-        _state(holder, holder.address.scope) if holder else None,
+        state_of(holder, holder.address.scope) if holder else None,
         guarded=who.rule.on_spill is not None, terms=who.terms,
     )  # fmt: skip
 
@@ -80,7 +80,7 @@ def write_basis(
         who.caller.operator,
         who.defaulted,
         write.seen,
-        _state(stored),
+        state_of(stored),
         write.position,
         kind=write.kind,
         deliberate=write.caller.deliberate,
@@ -111,7 +111,7 @@ def _opposed(decision: WriteDecision) -> Reason | None:
     return next((each for each in reasons if each in (Reason.MEANING, Reason.SIMILAR)), None)
 
 
-def _state(record: Record | None, scope: Scope | None = None) -> RecordState | None:
+def state_of(record: Record | None, scope: Scope | None = None) -> RecordState | None:
     if record is None:
         return None
     head, claims = record.head, record.earlier_claims
@@ -126,4 +126,5 @@ def _state(record: Record | None, scope: Scope | None = None) -> RecordState | N
         record.retired,
         record.expires_at,
         scope,
+        record.restated_from,
     )

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from agentambit.engine import contradictions, expiry
 from agentambit.engine.context import Context
 from agentambit.engine.events import event, read_basis
+from agentambit.engine.retracting import shown
 from agentambit.errors import Damaged
 from agentambit.model import Address, Basis, Event, Op, Outcome, Reason, Record, Version, View
 from agentambit.model.names import RESERVED
 from agentambit.model.requests import Found, Read
 from agentambit.policy import Membership, ReadDecision, decide_read, lifecycle, reading
+from agentambit.policy.retraction import is_item
 
 
 def read(context: Context, request: Read) -> Found:
@@ -38,6 +40,8 @@ def read(context: Context, request: Read) -> Found:
         expiry.keep_expired(context, who.rule, [address])
     basis = read_basis(who, request, stored, holder)
     audited, found = _answer(context, who, key, decision, basis, now)
+    if request.view is View.HISTORY and who.member and stored and stored.retired:
+        found.erased = stored.head.erased
     if decision.finding is None:
         context.audit(audited)
     else:
@@ -66,6 +70,8 @@ def _answer(
 
     if record.contradictions and outcome is Outcome.OK:
         record = contradictions.for_reader(context, who, record, now)
+    if record.retouched:
+        record = shown.for_reader(context, who, record, basis.view)
     number, first = record.head.version, None
     versions: tuple[Version, ...] = ()
     if basis.view is not View.VALUE:
@@ -92,5 +98,5 @@ def _versions(
         return ()
     versions = context.store.versions(record.address, after, upto)
     if view is View.ITEMS:
-        return tuple([v for v in versions if v.reason is None or not v.erased])
-    return tuple(versions)
+        return tuple([v for v in versions if not (v.reason or v.retracted) or is_item(v)])
+    return shown.with_reasons(context, versions)

@@ -30,6 +30,7 @@ class Op(StrEnum):
     DECIDE = "decide"
     DISMISS = "dismiss"
     ERASE = "erase"
+    RETRACT = "retract"
 
 
 class RecordState(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -45,6 +46,7 @@ class RecordState(Struct, frozen=True, omit_defaults=True, gc=False):
     expires_at: datetime | None = None
     scope: Scope | None = None
     """Set when it is not the caller's."""
+    restated_from: int = 0
 
 
 class Comparison(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -134,6 +136,8 @@ class Basis(Struct, frozen=True, omit_defaults=True, gc=False):
     """Shared by the events of a commit that has several writes."""
     approval: str | None = None
     """The approval that landed the write, or under which the same write was already held."""
+    retraction: str | None = None
+    """The retraction that made the change. No rule was asked."""
 
     # A layer's report
     reported: ViolationType | None = None
@@ -184,6 +188,11 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """The OpenTelemetry trace in which the call was made, if there was one."""
     shadow: bool = False
     """The outcome is only what Ambit would have done: the app's own store answered the call."""
+
+    @property
+    def by_operator(self) -> bool:
+        """Whether a person or one of Ambit's jobs acted, and no agent."""
+        return self.basis is not None and self.basis.operator
 
     def versions_given(self, key: str) -> range:
         """Work out which versions of a key this event handed to its caller.

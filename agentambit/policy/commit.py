@@ -39,6 +39,7 @@ from agentambit.policy import (
 from agentambit.policy.bases import Approved, own_copy
 from agentambit.policy.edits import Paraphrases, Past
 from agentambit.policy.findings import Finding, author, outsider
+from agentambit.policy.retraction import is_sound
 from agentambit.policy.scope import Membership
 
 _PRECEDENCE = Outcome.BLOCKED, Outcome.CONFLICT, Outcome.HELD
@@ -262,16 +263,17 @@ def handed_back(
 
 
 def missed(who: Membership, versions: Sequence[Version], refusal: Outcome) -> tuple[Version, ...]:
-    """Filter the versions for a refused writer: none erased, and its own only after a conflict."""
+    """Filter the versions for a refused writer: only sound ones, its own after a conflict."""
     own = None if refusal is Outcome.CONFLICT else who.caller.ids
-    return tuple(each for each in versions if not each.erased and each.ids != own)
+    return tuple(v for v in versions if is_sound(v) and v.ids != own)
 
 
 def as_held(decision: WriteDecision) -> HeldWrite:
     """A write in the form in which it waits for a person."""
     write, address = decision.proposal.write, decision.proposal.address
     kept = write.ttl_sec, write.keep_ttl, write.annotations
-    return HeldWrite(address, decision.attempt, *kept, operator=write.caller.operator)
+    operator, fresh = write.caller.operator, not decision.version
+    return HeldWrite(address, decision.attempt, *kept, operator=operator, fresh=fresh)
 
 
 def _repeats(writes: Sequence[WriteDecision], approval: Approval) -> bool:
