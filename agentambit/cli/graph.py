@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import logging
+import os
+from contextlib import closing
 from typing import IO
 
 import click
@@ -17,9 +20,9 @@ from agentambit.cli.options import (
     together,
     workspace_options,
 )
-from agentambit.cli.output import blocks, json_array, table, tell, working
+from agentambit.cli.output import blocks, json_array, say, table, tell, working
 from agentambit.client.wire import encode
-from agentambit.knowledge import NAMESPACE, snapshot, stats
+from agentambit.knowledge import NAMESPACE, mirror, snapshot, stats
 from agentambit.knowledge.export import FORMATS
 
 _NOTICES_SHOWN = 10
@@ -33,7 +36,7 @@ _one_graph = together(
 @click.group()
 @workspace_options
 def graph() -> None:
-    """Query, export and measure knowledge graphs."""
+    """Query, export, mirror and measure knowledge graphs."""
 
 
 @graph.command()
@@ -98,6 +101,51 @@ def export(namespace: str, form: str, output: IO[bytes]) -> None:
     output.writelines(f"{line}\n".encode() for line in FORMATS[form](taken))
     output.flush()
     _tell_notices(taken.notices)
+
+
+@graph.command()
+@click.argument("url", metavar="bolt://HOST:PORT")
+@click.option("--follow", is_flag=True, help="Keep it in sync until Ctrl-C, through outages.")
+@click.option(
+    "--bolt-user",
+    metavar="NAME",
+    envvar="AMBIT_BOLT_USER",
+    default="neo4j",
+    help="The server's user.  [AMBIT_BOLT_USER, else neo4j]",
+)
+@click.option(
+    "--database",
+    metavar="NAME",
+    envvar="AMBIT_BOLT_DATABASE",
+    help="[AMBIT_BOLT_DATABASE, else the server's default]",
+)
+@click.option(
+    "--name",
+    metavar="NAME",
+    help="Tells this workspace from others on the server.  [an id kept in the workspace]",
+)
+@_one_graph
+def sync(
+    url: str, namespace: str, follow: bool, bolt_user: str, database: str | None, name: str | None
+) -> None:
+    """Mirror one scope's graph to Memgraph or Neo4j, touching only what the mirror made.
+
+    The server's password is read from AMBIT_BOLT_PASSWORD. Without --agent, this reads as an
+    operator.
+    """
+    with needs_extra("bolt", "`ambit graph sync`"):
+        from agentambit.knowledge import bolt
+
+    logging.getLogger("neo4j").setLevel(logging.CRITICAL)  # its failures are reported in one line
+    ws = open_workspace()
+    agent = acting_agent(ws, namespace, operator=given("agent") is None)
+    mark, password = mirror.mark_of(ws, agent, namespace, name), os.environ.get(bolt.PASSWORD)
+    with closing(bolt.Mirror(url, mark, bolt_user, password, database)) as server:
+        if follow:
+            return bolt.follow(server, agent, namespace, tell)
+        with working("Syncing"):
+            synced = server.sync(snapshot.take(agent, namespace, peek=True))
+    say(str(synced))
 
 
 @graph.command("stats")

@@ -15,18 +15,23 @@ from agentambit.model.values import printable
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _GRAPHML_TYPES = {Type.WHOLE: "long", Type.NUMBER: "double", Type.BOOLEAN: "boolean"}
+INDEXES = {
+    "memgraph": "CREATE INDEX ON :{label}({key});",
+    "neo4j": "CREATE INDEX IF NOT EXISTS FOR (n:{label}) ON (n.{key});",
+}
+"""How each server spells `CREATE INDEX`."""
 
 
 def cypher(taken: Snapshot, index: str | None = None) -> Iterator[str]:
-    """Statements that can be run twice. `index` is how one server spells `CREATE INDEX`."""
+    """Statements that can be run over an earlier export. `index` is one of `INDEXES`."""
     for table in taken.tables.values():
         if index:
             yield index.format(label=table.label, key=table.key)
     for table in taken.tables.values():
         for row in table.rows:
-            others = (f"n.`{name}` = {_literal(v)}" for name, v in row.items() if name != table.key)
+            properties = ", ".join(f"`{name}`: {_literal(value)}" for name, value in row.items())
             node = _pattern(taken, "n", table.label, row[table.key])
-            yield f"MERGE {node} SET {', '.join(others)};"
+            yield f"MERGE {node} SET n = {{{properties}}};"
     for (kind, label), links in taken.links.items():
         for link in links:
             a, b = (
@@ -85,7 +90,6 @@ def _data(key: str, value: Any) -> str:
 
 FORMATS: dict[str, Callable[[Snapshot], Iterator[str]]] = {
     "cypher": cypher,
-    "memgraph": partial(cypher, index="CREATE INDEX ON :{label}({key});"),
-    "neo4j": partial(cypher, index="CREATE INDEX IF NOT EXISTS FOR (n:{label}) ON (n.{key});"),
+    **{server: partial(cypher, index=index) for server, index in INDEXES.items()},
     "graphml": graphml,
 }

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from enum import StrEnum
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from agentambit import Agent, Entry
+from agentambit import Agent, Entry, Page
 from agentambit.knowledge import facts, layout
 from agentambit.knowledge.facts import Entity
 from agentambit.model.values import encode
@@ -87,6 +88,8 @@ class Snapshot(Struct, frozen=True):
     links: dict[tuple[str, str], list[Link]]
     """By type and the source's label."""
     notices: list[str]
+    expires_at: datetime | None
+    """When the first of its entries expires."""
 
 
 class _Names:
@@ -105,11 +108,21 @@ class _Names:
         return name
 
 
-def take(agent: Agent, namespace: str) -> Snapshot:
-    """Read the agent's own scope, and the approvals that it asked for."""
-    entities = _entities(agent, namespace)
+def take(agent: Agent, namespace: str, *, peek: bool = False) -> Snapshot:
+    """Read the agent's own scope, and the approvals that it asked for.
+
+    With `peek`, nothing counts as seen by the agent.
+    """
+    expiries: list[datetime] = []
+
+    def pages(prefix: str) -> Iterator[Page]:
+        for page in facts.pages(agent, namespace, prefix, peek=peek):
+            expiries.extend(entry.expires_at for entry in page if entry.expires_at)
+            yield page
+
+    entities = _entities(chain(*pages(layout.ENTITIES)), pages(layout.PROPERTIES))
     names = {slug: entity.name for slug, entity in entities.items()}
-    read = facts.every(agent, namespace, layout.EPISODES, peek=False)
+    read = chain.from_iterable(pages(layout.EPISODES))
     episodes = [episode for entry in read if (episode := facts.episode_of(entry))]
     approvals = [] if agent.caller.operator else agent.approvals(namespace)
 
@@ -120,7 +133,7 @@ def take(agent: Agent, namespace: str) -> Snapshot:
     ]
     links: dict[tuple[str, str], list[Link]] = defaultdict(list, {(ABOUT, EPISODE): about})
     types, labels = {layout.slug(ABOUT): ABOUT}, _Names([*COLUMNS, ABOUT])
-    for entry in facts.every(agent, namespace, layout.RELATIONS, peek=False):
+    for entry in chain.from_iterable(pages(layout.RELATIONS)):
         source, target = map(names.get, layout.ends_of(entry.key))
         if source and target and (relation := facts.relation_of(entry)):
             if (spelt := layout.slug(relation.type)) not in types:
@@ -130,18 +143,18 @@ def take(agent: Agent, namespace: str) -> Snapshot:
     tables = (_entity_table(entities), _table(EPISODE, episodes), _table(APPROVAL, approvals))
     notices = [notice for entity in entities.values() for notice in entity.notices]
     notices += [episode.notice for episode in episodes if episode.notice]
-    return Snapshot({table.label: table for table in tables}, dict(links), notices)
+    by_label = {table.label: table for table in tables}
+    return Snapshot(by_label, dict(links), notices, min(expiries, default=None))
 
 
-def _entities(agent: Agent, namespace: str) -> dict[layout.Slug, Entity]:
+def _entities(nodes: Iterable[Entry], described: Iterable[Page]) -> dict[layout.Slug, Entity]:
     properties: dict[layout.Slug, list[Entry]] = defaultdict(list)
     withheld: dict[layout.Slug, list[str]] = defaultdict(list)
-    for page in facts.pages(agent, namespace, layout.PROPERTIES, peek=False):
+    for page in described:
         for entry in page:
             properties[layout.owner_of(entry.key)].append(entry)
         for key in page.withheld:
             withheld[layout.owner_of(key)].append(key)
-    nodes = facts.every(agent, namespace, layout.ENTITIES, peek=False)
     found = {layout.owner_of(node.key): node for node in sorted(nodes, key=facts.name_of)}
     return {s: facts.entity_of(node, properties[s], withheld[s]) for s, node in found.items()}
 
