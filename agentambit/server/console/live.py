@@ -6,6 +6,7 @@ Nothing here adds to the audit, and nothing runs until somebody opens the consol
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
@@ -17,7 +18,7 @@ from agentambit.client.entry import Entry
 from agentambit.client.workspace import Workspace
 from agentambit.errors import Damaged, Unavailable
 from agentambit.model import Approval, Event, Op, Outcome, Violation, ViolationType
-from agentambit.model.names import Scope
+from agentambit.model.names import Scope, new_id
 
 T = TypeVar("T")
 
@@ -91,6 +92,9 @@ class Live:
         self.cursor: str | None = None
         self.amendments = 0
         """How many events may have changed a violation: erasures, and repeats counted on one."""
+        self.writes: Counter[str] = Counter()
+        """How many events may have changed each namespace's entries."""
+        self.run = new_id()
         self.damage: str | None = None
 
     def catch_up(self) -> bool:
@@ -136,6 +140,7 @@ class Live:
     def _note(self, event: Event, disputed: set[tuple[str, Scope, str]]) -> None:
         """Invalidate the cached lists that an event may have changed."""
         self.amendments += event.violation is None and event.outcome in _VIOLATING
+        self.writes[event.namespace] += event.op not in (Op.READ, Op.LIST)
         if event.op is Op.ERASE:
             self.amendments += 1
             self.approvals.outdate(at_once=True)

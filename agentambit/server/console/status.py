@@ -6,11 +6,27 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from agentambit.client.workspace import Workspace
+from agentambit.errors import InvalidInput
+from agentambit.model import Filter, Op
+from agentambit.model.requests import Events
 from agentambit.server.console.live import Live
 from agentambit.server.endpoints import Call
 
+_ERASURES = Filter(ops=frozenset({Op.ERASE}))
+
+
+class StatusQuery(Struct, forbid_unknown_fields=True):
+    after: str | None = None
+    """The `cursor` of the last status that this page got, perhaps from an earlier run."""
+
 
 class ConsoleStatus(Struct):
+    run: str
+    """Revisions start again with each run of the server."""
+    cursor: str | None
+    erased: bool
+    """Whether anything has been erased since `after`."""
     operator: str
     workspace: str
     now: datetime
@@ -26,11 +42,14 @@ class ConsoleStatus(Struct):
 class StatusRoutes(Struct):
     live: Live
 
-    def read_status(self, call: Call) -> ConsoleStatus:
+    def read_status(self, call: Call, query: StatusQuery) -> ConsoleStatus:
         """Count what waits for a person, and say which of the console's lists have changed."""
         live, rules = self.live, call.workspace.config.namespaces
         caught_up, disputes = live.catch_up(), live.disputes()
         return ConsoleStatus(
+            run=live.run,
+            cursor=live.cursor,
+            erased=query.after not in (None, live.cursor) and _erased(call.workspace, query.after),
             operator=call.bearer.token.name,
             workspace=call.workspace.location,
             now=call.workspace.now(),
@@ -45,5 +64,14 @@ class StatusRoutes(Struct):
                 "violations": f"{len(live.sightings)} {live.amendments} {caught_up}",
                 "policy": str(hash(tuple(rules.items()))),
                 "audit": live.cursor or "",
+                "writes": str(live.writes.total()),
+                **{f"writes:{name}": str(live.writes[name]) for name in rules},
             },
         )
+
+
+def _erased(workspace: Workspace, after: str | None) -> bool:
+    try:
+        return bool(workspace.runner.run(Events(_ERASURES, after, limit=1)).events)
+    except InvalidInput:  # the cursor is another store's, so nothing on the page can be trusted
+        return True

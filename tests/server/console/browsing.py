@@ -56,5 +56,5 @@ def go(page, view):
 
 def poll(page):
     """Make the console look for changes now, as it does on coming back into view."""
-    with page.expect_response("**/console/status"):
+    with page.expect_response("**/console/status*"):
         page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")

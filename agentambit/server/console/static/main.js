@@ -1,70 +1,85 @@
-// Signing in, choosing the view that the URL names, and polling for changes.
+// Signing in, choosing the view that the address names, and polling for changes.
 
-import { get, token } from "./api.js";
+import { get, tokens } from "./api.js";
 import { fill } from "./dom.js";
 import { Page } from "./page.js";
+import { drafts } from "./parts/forms.js";
 import { Shell } from "./shell.js";
 import { signIn } from "./views/sign-in.js";
 import { setServerTime } from "./words.js";
 
 const POLL_MS = 2000;
+const HUNG_MS = 6000;
 const PHONE = matchMedia("(max-width: 760px)");
+const REFUSALS = {
+  401: "That token is not valid: it was revoked or mistyped, or was printed by a server that has since stopped.",
+  403: "That token is an agent’s. The console needs an operator’s.",
+};
 
-let shell = null;
-let page = null;
-let revisions = {};
-let timer;
+let [shell, page, status, polling, timer] = [null, null, null, null, null];
+let address = "";
 
 function route() {
   const given = new URLSearchParams(location.hash.slice(1)).get("token");
   if (given) {
-    token.set(given);
-    history.replaceState(null, "", location.pathname);
-    shell = null;
+    tokens.add(given);
+    history.replaceState(null, "", location.pathname + address);
   }
-  if (!token.get()) return signOut();
-
-  const starting = !shell;
-  if (starting) {
-    shell = new Shell(signOut);
-    fill(document.body, shell.element);
-  }
-  const [, name, query] = location.hash.match(/^#\/(\w+)\??(.*)/) ?? [];
-  const view = Shell.has(name) ? name : PHONE.matches ? "briefing" : "disputes";
-  page = new Page(view, query, poll);
-  shell.show(page, { moveFocus: !starting });
-  if (starting) poll();
+  address = location.hash;
+  if (!tokens.all().length) return askForToken();
+  if (!shell) fill(document.body, (shell = new Shell(signOut)).element);
+  // A view opens after a first status, so that no change falls between the two.
+  if (status) open({ moveFocus: true });
+  if (given || !status) poll();
 }
 
-function signOut(reason) {
-  token.forget();
-  shell = page = null;
+function open(options) {
+  const [, name, query] = location.hash.match(/^#\/(\w+)\??(.*)/) ?? [];
+  page?.leave();
+  page = new Page(Shell.has(name) ? name : PHONE.matches ? "briefing" : "disputes", query, poll);
+  shell.show(page, options);
+}
+
+function signOut() {
+  tokens.keep([]);
+  drafts.forgetAll();
+  askForToken();
+}
+
+function askForToken(reason) {
+  page?.leave();
+  polling?.abort();
+  shell = page = status = polling = null;
   document.title = "Sign in · Ambit";
   fill(document.body, signIn(reason, route));
 }
 
 async function poll() {
   clearTimeout(timer);
-  const asker = shell;
-  if (!asker || document.hidden) return;
-  const answer = await get("console/status").catch((error) => error);
-  if (asker !== shell) return;
-  if (answer.status === 401) return signOut("That token is not valid, or the server has restarted since it was made.");
-  if (answer.status === 403) return signOut("That token is an agent’s. The console needs an operator’s.");
-
-  if (answer instanceof Error) {
-    shell.showOutage(answer);
-  } else {
-    const changed = Object.keys(answer.revisions).filter((topic) => answer.revisions[topic] !== revisions[topic]);
-    revisions = answer.revisions;
-    setServerTime(answer.now);
-    shell.showStatus(answer);
-    page.changed(changed);
+  if (!shell || (document.hidden && status)) return;
+  polling?.abort();
+  const { signal } = (polling = new AbortController());
+  const [token] = tokens.all();
+  const answer = await get("console/status", { after: status?.cursor }, { signal, timeoutMs: HUNG_MS }).catch((error) => error);
+  if (signal.aborted) return;
+  if (answer.status in REFUSALS) {
+    tokens.drop(token);
+    return tokens.all().length ? poll() : askForToken(REFUSALS[answer.status]);
   }
-  clearTimeout(timer);
   timer = setTimeout(poll, answer.caught_up === false ? 0 : POLL_MS);
+  if (answer instanceof Error) return shell.showOutage(answer);
+
+  const before = status;
+  status = answer;
+  setServerTime(answer.now);
+  shell.showStatus(answer);
+  if (!before) return open({ moveFocus: false });
+  const restarted = answer.run !== before.run;
+  const topics = Object.keys(answer.revisions).filter((topic) => restarted || answer.revisions[topic] !== before.revisions[topic]);
+  page.tell({ topics, erased: answer.erased });
 }
 
 addEventListener("hashchange", route);
+addEventListener("online", poll);
 document.addEventListener("visibilitychange", poll);
 route();

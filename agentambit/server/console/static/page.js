@@ -1,58 +1,58 @@
-// What a view is given: its parameters from the URL, and a way to stay current.
+// What a view is given. The address holds all of its state: scope, period, filters and page.
 
 import { queryOf } from "./api.js";
-import { fill, h } from "./dom.js";
-import { problem } from "./parts/basics.js";
 
 export const href = (view, parameters) => `#/${view}${queryOf(parameters)}`;
 
 export class Page {
-  #watchers = new Set();
+  /** Each has `check(news)`, and is added by `panel`. */
+  panels = new Set();
+  #left = new AbortController();
 
   /** `nudge` asks the server what has changed, without waiting for the next poll. */
   constructor(view, query, nudge) {
     this.view = view;
     this.parameters = Object.fromEntries(new URLSearchParams(query));
     this.nudge = nudge;
+    this.signal = this.#left.signal;
   }
 
-  /** Keep a filter in the URL, so that the page can be reloaded, shared and gone back to. */
+  /** Change the address as a step that Back undoes. Lists start again unless `changes` has `after`. */
+  go(changes, state = {}) {
+    this.#move("pushState", changes, state);
+  }
+
+  /** Change the address in place, as for each letter of a search. */
+  set(changes) {
+    this.#move("replaceState", changes, {});
+  }
+
+  #move(how, changes, state) {
+    if (this.signal.aborted) return;
+    this.parameters = { ...this.parameters, after: null, ...changes };
+    history[how](state, "", href(this.view, this.parameters));
+    this.tell({});
+  }
+
+  /** Pass on a poll's news: the `topics` that changed, and whether anything was `erased`. */
+  tell(news) {
+    for (const panel of [...this.panels]) panel.check(news);
+  }
+
   remember(changes) {
-    Object.assign(this.parameters, changes);
-    history.replaceState(null, "", href(this.view, this.parameters));
+    this.set(changes);
   }
 
-  /**
-   * Run `load` now, and again when one of the topics changes. A failure is shown in `notice`
-   * and retried. Returns a function that runs it once more; runs never overlap.
-   */
   watch(topics, notice, load) {
-    const watcher = { topics, running: false, due: false, failed: false };
-    watcher.run = async () => {
-      watcher.due = true;
-      if (watcher.running) return;
-      watcher.running = true;
-      while (watcher.due) {
-        watcher.due = watcher.failed = false;
-        try {
-          await load();
-          fill(notice);
-        } catch (error) {
-          watcher.failed = error.status === 0 || error.status >= 500;
-          fill(notice, problem(error));
-        }
-      }
-      watcher.running = false;
-    };
-    this.#watchers.add(watcher);
-    fill(notice, h("p.loading", "Loading…"));
-    watcher.run();
-    return watcher.run;
+    let queue = Promise.resolve();
+    const run = () => (queue = queue.then(load).then(() => notice.replaceChildren(), (error) => notice.replaceChildren(error.message)));
+    this.panels.add({ check: (news) => (news.topics && notice.firstChild || topics.some((topic) => news.topics?.includes(topic))) && run() });
+    run();
+    return run;
   }
 
-  changed(topics) {
-    for (const watcher of this.#watchers) {
-      if (watcher.failed || watcher.topics.some((topic) => topics.includes(topic))) watcher.run();
-    }
+  leave() {
+    this.#left.abort();
+    this.panels.clear();
   }
 }

@@ -12,7 +12,7 @@ const TONES = {
 
 export const toneOf = (word) => TONES[word] ?? "plain";
 export const badge = (word, tone = toneOf(word)) => h(`span.badge.${tone}`, word);
-export const problem = (error) => h("p.callout.red", { role: "alert" }, capital(error.message));
+export const problem = (error, advice) => h("p.callout.red", { role: "alert" }, capital(error.message), advice);
 export const scopeTag = (scope) => scope && badge(scopeName(scope), "plain");
 export const name = (text) => h("bdi.name", text);
 

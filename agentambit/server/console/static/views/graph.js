@@ -1,53 +1,54 @@
-import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { href } from "../page.js";
-import { badge, empty, field, filter, heading, meta } from "../parts/basics.js";
+import { badge, empty, field, heading, meta } from "../parts/basics.js";
 import { episode } from "../parts/episode.js";
+import { search } from "../parts/forms.js";
 import { network } from "../parts/network.js";
+import { panel } from "../parts/panel.js";
 import { count, scopeName } from "../words.js";
 
 const NARROW = 520;
 
 export function graph(page) {
-  const [notice, result] = [h("div"), h("div.stack")];
-  page.watch([], notice, async () => {
-    const { graphs } = await get("graph/stats");
-    fill(result, graphs.length
-      ? explorer(page, graphs)
-      : empty("graph", "No graph yet", "What agents store with ", h("code", "agentambit.knowledge"), " appears here, one graph for each scope."));
-  });
-  return [heading("Graph", "What your agents know, one scope at a time."), notice, result];
+  const draw = ({ graphs }) => graphs.length
+    ? explorer(page, graphs)
+    : empty("graph", "No graph yet", "What agents store with ", h("code", "agentambit.knowledge"), " appears here, one graph for each scope.");
+  return [heading("Graph", "What your agents know, one scope at a time."), panel(page, { route: "graph/stats", topics: ["writes"], held: true, draw })];
 }
 
 function explorer(page, graphs) {
-  const [notice, size, picture, panel] = [h("div"), h("p.footnote"), h("figure.card.flush"), h("aside.card", { "aria-label": "Entity" })];
   const isAsked = ({ namespace, scope }) => namespace === page.parameters.namespace && scope === (page.parameters.scope ?? "");
-  const choice = h("select", { onchange: () => refresh() },
+  const place = () => ({ namespace: graphs[choice.selectedIndex].namespace, scope: graphs[choice.selectedIndex].scope });
+  const choice = h("select", { onchange: () => page.go(place()) },
     graphs.map((each) => h("option", { selected: isAsked(each) }, [each.namespace, scopeName(each.scope)].filter(Boolean).join(" · "))));
-  const search = filter(page, "q", "Find an entity", () => refresh());
+  const query = () => ({ ...place(), q: page.parameters.q, limit: innerWidth < NARROW ? 12 : 30 });
 
-  const refresh = page.watch([], notice, async () => {
+  function draw(found) {
     const { namespace, scope, entities, relations } = graphs[choice.selectedIndex];
-    const limit = innerWidth < NARROW ? 12 : 30;
-    const found = await get("graph/neighbourhood", { namespace, scope, q: page.parameters.q, limit });
-    if (!picture.isConnected) return;
-    page.remember({ namespace, scope });
-    fill(size, meta(`Showing ${found.entities.length} of ${count(entities, "entity", "entities")}`, `${count(relations, "relation")} in all`,
+    const [picture, aside] = [h("figure.card.flush"), h("aside.card", { "aria-label": "Entity" })];
+    const size = h("p.footnote", meta(`Showing ${found.entities.length} of ${count(entities, "entity", "entities")}`, `${count(relations, "relation")} in all`,
       "size is importance, colour is community"));
-    panel.hidden = !found.entities.length && !found.episodes.length;
-    if (!found.entities.length) {
-      fill(panel, h("ul", found.episodes.map((each) => episode(each))));
-      return fill(picture, empty("graph", "No entity matches", "Try a name, or a word from a property."));
+    aside.hidden = !found.entities.length && !found.episodes.length;
+    if (found.entities.length) {
+      // The picture has no width until it is on the page.
+      queueMicrotask(() => {
+        const choose = (name) => {
+          drawn.highlight(name);
+          fill(aside, details(found, namespace, name, (other) => href("graph", { namespace, scope, q: other })));
+        };
+        const drawn = network(found, { width: picture.clientWidth, height: innerWidth < NARROW ? 420 : 540 }, choose);
+        fill(picture, drawn.element);
+        choose(found.entities[0].name);
+      });
+    } else {
+      fill(aside, h("ul", found.episodes.map((each) => episode(each))));
+      fill(picture, empty("graph", "No entity matches", "Try a name, or a word from a property."));
     }
-    const choose = (name) => {
-      drawn.highlight(name);
-      fill(panel, details(found, namespace, name, (other) => href("graph", { namespace, scope, q: other })));
-    };
-    const drawn = network(found, { width: picture.clientWidth, height: innerWidth < NARROW ? 420 : 540 }, choose);
-    fill(picture, drawn.element);
-    choose(found.entities[0].name);
-  });
-  return [h("div.filters", { role: "search" }, field("Graph", choice), search), notice, h("div.explorer", h("div", picture, size), panel)];
+    return h("div.explorer", h("div", picture, size), aside);
+  }
+
+  return [h("div.filters", { role: "search" }, field("Graph", choice), search(page, "q", "Find an entity")),
+    panel(page, { route: "graph/neighbourhood", query, topics: ["writes"], held: true, draw })];
 }
 
 function details({ entities, relations, episodes }, namespace, name, around) {

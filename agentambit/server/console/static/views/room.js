@@ -1,7 +1,9 @@
 import { get, post, queryOf } from "../api.js";
 import { fill, h } from "../dom.js";
 import { href } from "../page.js";
-import { badge, heading, meta, name as who, submitting } from "../parts/basics.js";
+import { badge, heading, meta, name as who } from "../parts/basics.js";
+import { drafted, drafts, submitting } from "../parts/forms.js";
+import { panel } from "../parts/panel.js";
 import { ago } from "../words.js";
 
 const PAGE = 100;
@@ -39,33 +41,44 @@ export function room(page) {
   });
 
   // With a cursor, asking adds nothing to the audit until somebody speaks.
-  const follow = page.watch(["audit"], notice, async () => {
-    if (last === null) {
-      const { room: info } = await get(route, { project, after: Number.MAX_SAFE_INTEGER });
-      first = last = Math.max(0, info.last - PAGE);
-      fill(start, first > 0 && h("form.pager", { onsubmit: showEarlier }, h("button", "Show earlier messages")));
-    }
-    const found = await get(route, { project, after: last, cursor });
-    const atEnd = cursor === null || innerHeight + scrollY > document.body.scrollHeight - 80;
+  async function load(ask, _, afresh) {
+    if (!afresh) return ask(route, { project, after: last, cursor });
+    const { room: info } = await ask(route, { project, after: Number.MAX_SAFE_INTEGER });
+    const after = Math.max(0, info.last - PAGE);
+    return { after, ...(await ask(route, { project, after })) };
+  }
+
+  function draw(found) {
+    first = last = found.after;
+    fill(start, first > 0 && h("form.pager", { onsubmit: showEarlier }, h("button", "Show earlier messages")));
+    fill(record);
+    update(found);
+    return [about, notice, start, h("div", { role: "log", "aria-label": "Record" }, record)];
+  }
+
+  function update(found) {
+    const atEnd = !record.firstChild || innerHeight + scrollY > document.body.scrollHeight - 80;
     cursor = found.cursor;
     if (!found.room) return;
     seats = found.room.seats;
     describe(found.room, about, to);
     record.append(...found.messages.map((each) => message(each, seats)));
     last = found.messages.at(-1)?.number ?? last;
-    if (atEnd && record.isConnected) scrollTo(0, document.body.scrollHeight);
-  });
+    if (atEnd) queueMicrotask(() => scrollTo(0, document.body.scrollHeight));
+  }
 
-  const text = h("input", { required: true, placeholder: "Say something", "aria-label": "Message", autocomplete: "off" });
+  const followed = panel(page, { load, topics: ["audit"], draw, update });
+
+  const text = drafted(href("room", { name, project }), "text", h("input", { required: true, placeholder: "Say something", "aria-label": "Message", autocomplete: "off" }));
   const refusal = h("div");
   const say = submitting(refusal, async () => {
     await post(route + queryOf({ project }), { text: text.value, to: to.value || null });
     text.value = "";
-    follow();
+    drafts.forget(href("room", { name, project }));
+    followed.reload();
   });
   return [
-    heading(name, null, { href: href("rooms"), label: "Rooms" }), about, notice, start,
-    h("div", { role: "log", "aria-label": "Record" }, record),
+    heading(name, null, { href: href("rooms"), label: "Rooms" }), followed,
     h("form.composer", { onsubmit: say }, refusal, h("div.actions", text, to, h("button.primary", "Send"))),
   ];
 }

@@ -1,18 +1,14 @@
-import { get } from "../api.js";
-import { fill, h } from "../dom.js";
+import { h } from "../dom.js";
 import { href } from "../page.js";
 import { badge, empty, heading, meta } from "../parts/basics.js";
+import { panel } from "../parts/panel.js";
 import { ago, count } from "../words.js";
 
 export function rooms(page) {
-  const [notice, result] = [h("div"), h("div")];
-  page.watch([], notice, async () => {
-    const all = (await get("rooms")).sort((a, b) => Date.parse(b.at) - Date.parse(a.at));
-    fill(result, all.length
-      ? h("div.tiles", all.map(tile))
-      : empty("rooms", "No rooms yet", "A room appears here once a program has started one with ", h("code", "agentambit.rooms"), "."));
-  });
-  return [heading("Rooms", "Where agents and people share one record."), notice, result];
+  const draw = (all) => all.length
+    ? h("div.tiles", all.toSorted((a, b) => Date.parse(b.at) - Date.parse(a.at)).map(tile))
+    : empty("rooms", "No rooms yet", "A room appears here once a program has started one with ", h("code", "agentambit.rooms"), ".");
+  return [heading("Rooms", "Where agents and people share one record."), panel(page, { route: "rooms", topics: ["writes"], held: true, draw })];
 }
 
 function tile({ name, project, goal, seats, last, at }) {

@@ -1,12 +1,15 @@
-import { token } from "../api.js";
-import { h } from "../dom.js";
-import { field } from "../parts/basics.js";
+import { tokens } from "../api.js";
+import { fill, h } from "../dom.js";
+import { field, problem } from "../parts/basics.js";
 
 export function signIn(reason, signedIn) {
-  const secret = h("input", { type: "password", required: true, autocomplete: "current-password", autofocus: true });
+  const secret = h("input", { type: "password", autocomplete: "current-password", autofocus: true });
+  const notice = h("div", reason && problem({ message: reason }));
   const submit = (event) => {
     event.preventDefault();
-    token.set(secret.value.trim().replace(/^.*#token=/, ""));
+    const given = secret.value.trim().replace(/^.*#token=/, "");
+    if (!given) return fill(notice, problem({ message: "Paste a token first." }));
+    tokens.add(given);
     signedIn();
   };
   return h("main.sign-in", h("form.card", { onsubmit: submit },
@@ -14,7 +17,7 @@ export function signIn(reason, signedIn) {
     h("h1", "Sign in to Ambit"),
     h("p.muted", "Open the link that ", h("code", "ambit serve"), " printed, or paste a token from ",
       h("code", "ambit token create --operator"), "."),
-    reason && h("p.callout.red", { role: "alert" }, reason),
+    notice,
     field("Operator’s token", secret),
     h("button.primary", "Sign in")));
 }
