@@ -13,7 +13,7 @@ CONTRIBUTING.md builds a small adapter from these.
 """
 
 from agentambit._util.caching import Cache, cached_per
-from agentambit._util.event_loop import is_off_loop, off_loop, on_loop
+from agentambit._util.event_loop import current_strand, is_off_loop, off_loop, on_loop
 from agentambit._util.tracing import on_trace_event
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
@@ -32,7 +32,7 @@ from agentambit.adapting.notices import (
     withheld_notices,
 )
 from agentambit.adapting.opening import WorkspaceLike
-from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids, tag_of
+from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids, is_tag_in, tag_of
 from agentambit.adapting.prompts import render
 from agentambit.adapting.scanning import Scanner
 from agentambit.adapting.scope_cache import ScopeCache, ScopeCaches, ScopeView
@@ -48,7 +48,7 @@ from agentambit.documents.content import as_file, stored
 from agentambit.documents.editing import lines_with
 from agentambit.documents.paths import are_paths
 from agentambit.meaning import ChatJudge, JudgeLike
-from agentambit.model import Position, Source
+from agentambit.model import ERASED, Position, Source
 from agentambit.model.names import APP, DEFAULT, EXTERNAL, GROUP
 from agentambit.model.positions import RunOrder, order_of
 from agentambit.model.requests import Write
@@ -57,6 +57,7 @@ __all__ = [
     "APP",
     "DEFAULT",
     "DOCUMENT_OPTIONS",
+    "ERASED",
     "EXTERNAL",
     "GROUP",
     "STRONG",
@@ -107,8 +108,10 @@ __all__ = [
     "check_stamp",
     "chosen_ids",
     "collect_notices",
+    "current_strand",
     "fresh_session",
     "is_off_loop",
+    "is_tag_in",
     "joined",
     "level",
     "lines_with",
