@@ -645,6 +645,35 @@ class Agent:
         )
         return _keys_of(self._run(ask.Expire(self.caller, namespace, versions, sweep)))
 
+    def renew_lease(self, path: str, seconds: int) -> None:
+        """Tell other processes that this one is serving a key. It is not audited.
+
+        Args:
+            path: The key, which need not have a value.
+            seconds: How long that holds unless it is renewed. 0 gives the lease up.
+
+        Raises:
+            InvalidInput: The handle is not an operator's.
+        """
+        self._run(ask.Renew(self.caller, path, seconds))
+
+    def leases(self, namespace: str, keys: Iterable[str]) -> dict[str, bool]:
+        """Look up the leases on some keys of the caller's scope. It is not audited.
+
+        Args:
+            namespace: The keys' namespace.
+            keys: The keys.
+
+        Returns:
+            For each key with a lease, True if it holds, and False if it ran out unrenewed.
+
+        Raises:
+            Blocked: The agent is not a member of the namespace.
+        """
+        leased = self._run(ask.Leases(self.caller, namespace, tuple(_several(keys))))
+        _raise_if_blocked(leased.violation)
+        return leased.live
+
     def report(
         self,
         kind: ViolationType,

@@ -28,7 +28,7 @@ MAX_PAGE = 100_000
 CHANGES = (
     ask.Commit, ask.Annotate, ask.Expire, ask.CloseSession, ask.Report, ask.RequestApproval,
     ask.Decide, ask.Declare, ask.Apply, ask.Sweep, ask.DropEvents, ask.Erase, ask.Scan,
-    ask.Dismiss,
+    ask.Dismiss, ask.Renew,
 )  # fmt: skip
 """The requests that write."""
 

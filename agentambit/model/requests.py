@@ -186,6 +186,27 @@ class Changes(AgentRequest[Changed]):
     after: str | None = None
 
 
+class Renew(AgentRequest[None]):
+    """Take or extend the lease on a key, or with 0 seconds give it up."""
+
+    path: str
+    seconds: int
+
+    def __post_init__(self) -> None:
+        _check_count("seconds", self.seconds)
+
+
+class Leased(Struct):
+    live: dict[str, bool]
+    """By key. A lease that was never taken, or was given up, is left out."""
+    violation: Violation | None = None
+
+
+class Leases(AgentRequest[Leased]):
+    namespace: str
+    keys: tuple[str, ...]
+
+
 class Admitted(Struct):
     scope: Scope
     rule: Rule | None = None

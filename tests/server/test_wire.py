@@ -97,6 +97,8 @@ def samples(approval_id):
         ),
         ask.Listing(WARREN, "notes", offset=1, keys=("a",)),
         ask.Changes(WARREN, "notes", "cursor"),
+        ask.Renew(WARREN, "notes/k", 5),
+        ask.Leases(WARREN, "notes", ("k",)),
         ask.OwnViolations(WARREN, "notes", 1.5, "cursor"),
         ask.Annotate(WARREN, "notes", {"a": {"score": 1}}, 9),
         ask.Expire(WARREN, "notes", {"b": 1}),
