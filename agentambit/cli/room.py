@@ -19,12 +19,17 @@ from agentambit.cli.options import (
     workspace_options,
 )
 from agentambit.cli.output import json_array, json_text, say, table, tell
-from agentambit.rooms import Door, Message, Missed, NoSuchRoom, list_rooms
+from agentambit.rooms import Door, Message, Missed, NoSuchRoom, RoomStatus, list_rooms
 from agentambit.rooms.keys import NAMESPACE
 from agentambit.rooms.prompts import line
 
 _NUMBER = click.IntRange(0, 2**61)
 _RECENT = 10
+_STATUSES = {
+    RoomStatus.RUNNING: "The room is running, and listening.",
+    RoomStatus.STOPPED: "Nobody is listening: the room has stopped.",
+    RoomStatus.UNRESPONSIVE: "Nobody is listening: the room's process has crashed or hangs.",
+}
 
 
 @click.group()
@@ -48,7 +53,7 @@ def show(name: str | None, after: int, as_json: bool) -> None:
     if as_json:
         return json_array(messages)
     seats = ", ".join(seat.name for seat in info.seats)
-    tell(f"Goal: {info.goal or '-'}", f"Seats: {seats or '-'}")
+    tell(f"Goal: {info.goal or '-'}", f"Seats: {seats or '-'}", _STATUSES[info.status])
     say(*map(_line, messages))
 
 
@@ -68,6 +73,20 @@ def say_(name: str, text: str, to: str | None, event: bool, after: int | None) -
         except Missed as missed:
             tell(*map(_line, missed.messages))
             fail(Exit.REFUSED, str(missed))
+        _tell_if_unheard(door)
+
+
+@room.command()
+@click.argument("name")
+@click.argument("text", required=False)
+@identity_options
+@workspace_options
+def preferences(name: str, text: str | None) -> None:
+    """Tell the assistant how you like your summaries, or without TEXT print what it knows."""
+    with _door(name) as door:
+        if text is None:
+            return say(door.preferences())
+        door.set_preferences(text)
 
 
 @room.command()
@@ -80,6 +99,7 @@ def follow(name: str, after: int | None, as_json: bool) -> None:
     """Print messages as they come, until Ctrl-C."""
     with _door(name) as door:
         recent = max(0, door.info().last - _RECENT)
+        _tell_if_unheard(door)
         for message in door.follow(recent if after is None else after):
             say(json_text(message) if as_json else _line(message))
             sys.stdout.flush()
@@ -90,8 +110,15 @@ def _list(as_json: bool) -> None:
     rooms = list_rooms(agent) if agent else []
     if as_json:
         return json_array(rooms)
-    rows = ((r.name, ",".join(s.name for s in r.seats), r.last, r.at, r.goal) for r in rooms)
-    table(("room", "seats", "messages", "latest", "goal"), rows, "There are no rooms.")
+    rows = (
+        (r.name, r.status, ",".join(s.name for s in r.seats), r.last, r.at, r.goal) for r in rooms
+    )
+    table(("room", "status", "seats", "messages", "latest", "goal"), rows, "There are no rooms.")
+
+
+def _tell_if_unheard(door: Door) -> None:
+    if (status := door.status()) is not RoomStatus.RUNNING:
+        tell(f"{_STATUSES[status]} Messages wait until it starts again.")
 
 
 def _member() -> Agent | None:

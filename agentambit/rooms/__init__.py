@@ -1,6 +1,7 @@
 """Rooms: agents and people share one record, and nobody speaks over what they have not read."""
 
-from agentambit.rooms.door import Door, NoSuchRoom, RoomInfo, list_rooms
+from agentambit.rooms.door import Door, NoSuchRoom
+from agentambit.rooms.info import RoomInfo, RoomStatus, Roster, list_rooms
 from agentambit.rooms.members import Attention, Budget, Failure, Person, Seat
 from agentambit.rooms.messages import Closing, Message, MessageKind, Missed
 from agentambit.rooms.room import Room
@@ -22,6 +23,8 @@ __all__ = [
     "Person",
     "Room",
     "RoomInfo",
+    "RoomStatus",
+    "Roster",
     "Seat",
     "SummaryTurn",
     "Turn",

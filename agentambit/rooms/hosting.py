@@ -1,9 +1,9 @@
-"""Making sure that only one process runs a room at a time.
+"""Making sure that only one process runs a room at a time, and that others can tell.
 
 A record that was never stopped belongs to a live run or to a crashed one, so a newcomer knocks: it
-writes to an entry that a live run answers. That costs an idle room nothing, where a lease would
-need renewing. A run that was too slow to answer is still fenced: its next conditional append meets
-the newcomer's `started`.
+writes to an entry that a live run answers. That is quicker than waiting for its lease to run
+out, which serves only to tell outsiders that it is listening. A run that was too slow to answer is
+still fenced: its next conditional append meets the newcomer's `started`.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from agentambit.rooms.messages import MessageKind, Missed, item
 from agentambit.rooms.storage import RoomStorage
 
 KNOCK_SEC = 4 * SLOWEST_POLL_SEC
+RENEW_SEC = 2
+LEASE_SEC = 6
 _KNOCKING, _ANSWERED = "knocking", "answered"
 
 
@@ -37,6 +39,14 @@ async def claim(storage: RoomStorage, card: Card) -> int:
             continue
         with suppress(Missed):
             return (await storage.append(storage.host, started, state.last, card)).number
+
+
+async def renew(storage: RoomStorage) -> None:
+    await storage.call(storage.host.renew_lease, storage.keys.record, LEASE_SEC)
+
+
+async def release(storage: RoomStorage) -> None:
+    await storage.call(storage.host.renew_lease, storage.keys.record, 0)
 
 
 async def _is_answered(storage: RoomStorage) -> bool:

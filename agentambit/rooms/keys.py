@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from agentambit import Agent, Entry, InvalidInput, Kind, VersionConflict
 from agentambit.errors import REWOUND
-from agentambit.model.names import DEFAULT, check_name
+from agentambit.model.names import DEFAULT, DERIVED, Scope, check_name, digest
 from agentambit.model.requests import Write
 from agentambit.rooms.members import Attention
 from agentambit.rooms.messages import ROOM, Item, Message, Missed, message_of
@@ -60,19 +60,32 @@ class Keys:
         self.card = f"{self.record}/card"
         self.knock = f"{self.record}/knock"
 
+    def preferences(self, scope: Scope, person: str) -> str:
+        """Where a person's preferences are kept, which no agent can read."""
+        return f"{DERIVED}-room-preferences/{digest(scope, self.name, person)}"
+
     def read(self, reader: Agent, after: int) -> list[Message]:
         entries = reader.items(self.record, after, own_scope_only=True)
         return [message_of(entry) for entry in entries]
 
-    def append(self, author: Agent, item: Item, after: int | None, *beside: Write) -> int:
+    def append(
+        self,
+        author: Agent,
+        item: Item,
+        after: int | None,
+        *beside: Write,
+        request_id: str | None = None,
+    ) -> int:
         """Append a message, with any other writes, and return its number.
 
         With `after`, raises `Missed` if any message came after that one.
         """
         while True:
             write = author.stage(self.record, item, Kind.APPEND, after, keep_ttl=True)
+            # With the content in the id, another message under the same one is not dropped.
+            once = request_id and digest(request_id, self.record, author.project_id, item, after)
             try:
-                number = author.commit([write, *beside])[0].version
+                number = author.commit([write, *beside], once)[0].version
             except VersionConflict as conflict:
                 if 0 < conflict.version < (after or 0):
                     raise InvalidInput(f"room {self.name!r} has no message {after} yet") from None

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Self
 
 from agentambit import AmbitError, InvalidInput, Workspace
+from agentambit.rooms import hosting
 from agentambit.rooms.keys import Card, Keys
 from agentambit.rooms.members import Budget, Failure, Person, Seat
 from agentambit.rooms.messages import (
@@ -123,6 +124,7 @@ class Room:
                 (storage.host, MessageKind.STOPPED),
             ]
         )
+        await hosting.release(storage)
         # Each is conditional, so that a run which has been replaced signs nobody off.
         while farewells and run.state.run == started:
             author, kind = farewells[0]

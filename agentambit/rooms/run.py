@@ -62,9 +62,11 @@ class Run:
         for seat in self._seats.values():
             self.scheduler.add(seat, await self.storage.admit(seat.name))
         watch = await self.storage.call(Watch, self.storage.host)
+        await hosting.renew(self.storage)
         started = await hosting.claim(self.storage, card)
         self.running = True
         self._tasks = [
+            asyncio.create_task(self._repeat(self._keep_lease)),
             asyncio.create_task(self._repeat(self._close_when_settled)),
             asyncio.create_task(self._repeat(lambda: self._listen(watch))),
         ]
@@ -167,6 +169,10 @@ class Run:
         )
         with suppress(Missed):
             await self.storage.append(self.storage.host, closed, last)
+
+    async def _keep_lease(self) -> None:
+        await hosting.renew(self.storage)
+        await asyncio.sleep(hosting.RENEW_SEC)
 
     async def _listen(self, watch: Watch) -> None:
         """Poll the store once, which is the only way to notice other processes' writes."""

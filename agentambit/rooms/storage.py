@@ -15,14 +15,12 @@ from agentambit import Agent, Filter, InvalidInput, Op, Unavailable, Workspace
 from agentambit._util.tracing import in_this_trace
 from agentambit.client.identity import acting, fresh_session
 from agentambit.model.config import Dimension, NamespaceKind
-from agentambit.model.names import DERIVED, digest
 from agentambit.model.requests import Mode
 from agentambit.rooms.keys import NAMESPACE, OPTIONS, Card, Keys
 from agentambit.rooms.messages import ROOM, Item, Message, Missed
 from agentambit.rooms.state import State
 
 T = TypeVar("T")
-_PREFERENCES = f"{DERIVED}-room-preferences"
 _REMOVING = frozenset({Op.DELETE, Op.ERASE, Op.EXPIRE, Op.ARCHIVE})
 
 
@@ -145,14 +143,12 @@ class RoomStorage:
     # Preferences are stored where no agent can read, to outlive a crash as an owed summary does.
 
     async def preferences(self, name: str) -> str:
-        if name in self._preferences:
-            return self._preferences[name]
-        return str(await self.call(self.host.get, self._preferences_path(name), ""))
+        """The stored ones come first, since a `Door` can change them."""
+        path, known = self.keys.preferences(self._scope, name), self._preferences.get(name, "")
+        return str(await self.call(self.host.get, path, known))
 
     async def keep_preferences(self, name: str, preferences: str) -> None:
         if await self.preferences(name) != preferences:
-            await self.call(self.host.resolve, self._preferences_path(name), preferences)
+            path = self.keys.preferences(self._scope, name)
+            await self.call(self.host.resolve, path, preferences)
         self._preferences[name] = preferences
-
-    def _preferences_path(self, name: str) -> str:
-        return f"{_PREFERENCES}/{digest(self._scope, self.keys.name, name)}"

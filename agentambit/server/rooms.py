@@ -14,13 +14,23 @@ from agentambit.client.read_versions import ReadVersions
 from agentambit.engine import Runner
 from agentambit.model import Kind, values
 from agentambit.model.config import NamespaceKind
-from agentambit.model.names import split_path
+from agentambit.model.names import digest, split_path
 from agentambit.model.requests import Write
-from agentambit.rooms import Door, Message, Missed, NoSuchRoom, RoomInfo, list_rooms
+from agentambit.rooms import (
+    Door,
+    Message,
+    Missed,
+    NoSuchRoom,
+    RoomInfo,
+    RoomStatus,
+    Roster,
+    list_rooms,
+)
 from agentambit.rooms.keys import NAMESPACE, Keys, Watch
 from agentambit.server.authentication import Ids
 from agentambit.server.endpoints import Access, Call
 from agentambit.server.failures import NotFound, json_response
+from agentambit.server.memory import IDEMPOTENCY_KEY
 from agentambit.server.protected_namespaces import Allowance
 from agentambit.server.routing import Server
 from agentambit.server.tokens import Token
@@ -30,6 +40,9 @@ def add_to(server: Server) -> None:
     server.route("GET", "/rooms", read_rooms, Access.AGENT)
     server.route("GET", "/rooms/{name}", read_room, Access.AGENT)
     server.route("POST", "/rooms/{name}", post_message, Access.AGENT)
+    server.route("GET", "/rooms/{name}/roster", read_roster, Access.AGENT)
+    server.route("GET", "/rooms/{name}/preferences", read_preferences)
+    server.route("POST", "/rooms/{name}/preferences", set_preferences)
     server.allowances[NamespaceKind.ROOM] = Allowance("speak", _is_speech)
 
 
@@ -54,6 +67,7 @@ class RoomRecord(Struct):
     room: RoomInfo | None
     messages: list[Message]
     cursor: str
+    status: RoomStatus
 
 
 class NewMessage(Struct, forbid_unknown_fields=True):
@@ -67,6 +81,10 @@ class NewMessage(Struct, forbid_unknown_fields=True):
 
 class Posted(Struct):
     number: int
+
+
+class Preferences(Struct, forbid_unknown_fields=True):
+    preferences: str
 
 
 def read_rooms(call: Call, query: Ids) -> list[RoomInfo]:
@@ -89,8 +107,29 @@ def read_room(call: Call, name: str, query: RecordQuery) -> RoomRecord:
     with _door(call, name, query) as (door, member):
         watch = Watch(member, query.cursor)
         if query.cursor is not None and not watch.changed(Keys(name).record):
-            return RoomRecord(None, [], watch.cursor)
-        return RoomRecord(door.info(), door.read(query.after), watch.cursor)
+            return RoomRecord(None, [], watch.cursor, door.status())
+        info = door.info()
+        return RoomRecord(info, door.read(query.after), watch.cursor, info.status)
+
+
+def read_roster(call: Call, name: str, query: Ids) -> Roster:
+    """List the people and the agents that have been in a room."""
+    with _door(call, name, query) as (door, _):
+        door.info()
+        return door.roster()
+
+
+def read_preferences(call: Call, name: str, query: Ids) -> Preferences:
+    """Read how the token's holder likes their summaries."""
+    with _door(call, name, query) as (door, _):
+        return Preferences(door.preferences())
+
+
+def set_preferences(call: Call, name: str, query: Ids, body: Preferences) -> Preferences:
+    """Tell the room's assistant how the token's holder likes their summaries."""
+    with _door(call, name, query) as (door, _):
+        door.set_preferences(body.preferences)
+        return body
 
 
 def post_message(
@@ -98,12 +137,15 @@ def post_message(
 ) -> Annotated[Response, Posted]:
     """Speak or report an event, in the token's name.
 
-    If anything came after `after`, the answer is 409 and its `messages` are what was missed.
+    If anything came after `after`, the answer is 409 and its `messages` are what was missed. A
+    repeat with the same `Idempotency-Key` header posts nothing, and gets the same number.
     """
+    once = call.request.headers.get(IDEMPOTENCY_KEY)
     with _door(call, name, query) as (door, _):
         send = door.say if body.kind == "said" else door.post
         try:
-            return json_response(Posted(send(body.text, body.to, after=body.after)))
+            number = send(body.text, body.to, after=body.after, request_id=once)
+            return json_response(Posted(number))
         except Missed as missed:
             refusal = {"error": "Missed", "message": str(missed), "messages": missed.messages}
             return json_response(refusal, 409)
@@ -112,7 +154,9 @@ def post_message(
 def _member(call: Call, ids: Ids) -> Agent:
     token = call.bearer.token
     if token.operator and ids.agent is None:
-        named = {"session_id": ids.session, "project_id": ids.project, "user_id": ids.user}
+        # A request id counts within a session, so each call cannot have a new one.
+        session = ids.session or f"rooms-{digest(token.name)[:8]}"
+        named = {"session_id": session, "project_id": ids.project, "user_id": ids.user}
         return call.workspace.operator(token.name, None, **named)
     return call.bearer.agent(ids)
 
