@@ -10,21 +10,22 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Struct
 
-from agentambit.client.entry import Entry
+from agentambit.client.entry import Entry, current_entry
 from agentambit.client.workspace import Workspace
 from agentambit.errors import InvalidInput
 from agentambit.knowledge import sleep, stats
+from agentambit.knowledge.census import EPISODES, RECENT, Census
+from agentambit.knowledge.exploring import title_of
 from agentambit.knowledge.facts import Episode
 from agentambit.knowledge.stats import GraphStats
 from agentambit.model import Approval, Filter, Violation, describe
 from agentambit.model.describe import counted
 from agentambit.model.names import DERIVED, Scope
+from agentambit.model.requests import Disputes
 from agentambit.model.values import printable, quote
 
 MAX_LISTED = 50
 MAX_HOURS = 24 * 366
-_EPISODES = 10
-_EPISODE_DAYS = 7
 _BRIEFER = "briefing"
 _ISSUED = f"{DERIVED}-briefings"
 _ISSUE_KEPT = timedelta(hours=48)
@@ -53,6 +54,7 @@ class Overview(Struct, frozen=True):
     """The strongest of the last seven days, or of a briefing's hours if those are longer."""
     graphs: list[GraphStats]
     slept_at: datetime | None
+    issued_at: datetime | None
 
 
 class Briefing(Overview, frozen=True):
@@ -68,7 +70,6 @@ class Briefing(Overview, frozen=True):
     violations: list[Violation]
     """Newest first."""
     totals: Totals
-    issued_at: datetime | None
 
 
 class Issued(Struct, frozen=True):
@@ -78,13 +79,17 @@ class Issued(Struct, frozen=True):
     lines: list[str]
 
 
-def compose(ws: Workspace, hours: float = 24) -> Briefing:
-    """Build a briefing on the workspace as it stands, with the violations of the last `hours`."""
+def compose(ws: Workspace, hours: float = 24, census: Census | None = None) -> Briefing:
+    """Build a briefing on the workspace as it stands, with the violations of the last `hours`.
+
+    A `census` that is kept between calls saves counting the graphs again.
+    """
     if not 0 < hours <= MAX_HOURS:
         raise InvalidInput(f"hours must be above 0 and at most {MAX_HOURS:,}, not {hours!r:.40}")
-    known = overview(ws, hours)
-    since = known.at - timedelta(hours=hours)
-    approvals, disputes, issued = ws.approvals(), ws.disputes(), last_issued(ws)
+    period = timedelta(hours=hours)
+    known = overview(ws, Census(ws, period) if period > RECENT else census)
+    since = known.at - period
+    approvals, disputes = ws.approvals(), ws.runner.run(Disputes())
     newest = deque(enumerate(ws.iter_violations(Filter(since=since)), 1), MAX_LISTED)
     totals = Totals(len(approvals), len(disputes), newest[-1][0] if newest else 0)
     return Briefing(
@@ -92,21 +97,19 @@ def compose(ws: Workspace, hours: float = 24) -> Briefing:
         since=since,
         headline=_headline(totals, hours),
         approvals=approvals[:MAX_LISTED],
-        disputes=disputes[:MAX_LISTED],
+        disputes=[current_entry(record) for record in disputes[:MAX_LISTED]],
         violations=[violation for _, violation in reversed(newest)],
         totals=totals,
-        issued_at=issued.at if issued else None,
     )
 
 
-def overview(ws: Workspace, hours: float = 24) -> Overview:
-    now, schedule = ws.now(), ws.config.schedule
-    graphs = list(stats.graphs(ws, _BRIEFER))
-    since = now - max(timedelta(hours=hours), timedelta(days=_EPISODE_DAYS))
+def overview(ws: Workspace, census: Census | None = None) -> Overview:
+    now, schedule, issued = ws.now(), ws.config.schedule, last_issued(ws)
+    graphs = (census or Census(ws)).graphs()
     episodes = [
         Highlight(graph.namespace, graph.scope, episode)
-        for graph in graphs
-        for episode in stats.strongest_episodes(graph, since, _EPISODES)
+        for graph, strongest in graphs
+        for episode in strongest
     ]
     episodes.sort(key=lambda each: (-each.episode.strength, each.episode.id))
     return Overview(
@@ -114,9 +117,10 @@ def overview(ws: Workspace, hours: float = 24) -> Overview:
         schedule.owner,
         schedule.timezone,
         _greeting(now.astimezone(ZoneInfo(schedule.timezone)).hour, schedule.owner),
-        episodes[:_EPISODES],
-        [stats.stats(graph) for graph in graphs],
+        episodes[:EPISODES],
+        [each.stats for each in graphs],
         sleep.last_slept(ws),
+        issued.at if issued else None,
     )
 
 
@@ -199,4 +203,5 @@ def _dispute(entry: Entry) -> str:
         [*zip(entry.dispute.claims, entry.dispute.excerpts(), strict=True)] if entry.dispute else []
     )
     sides = "; ".join(f"{claim.agent_id} says {text}" for claim, text in said[-5:])
-    return f"{stats.place(entry.path, entry.scope)}: {sides}"
+    about = f"{quote(title, 240)} in " if (title := title_of(entry)) else ""
+    return f"{about}{stats.place(entry.path, entry.scope)}: {sides}"

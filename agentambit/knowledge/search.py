@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from bisect import insort
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain
 
-from msgspec.structs import replace
-
-from agentambit import Agent, Entry, InvalidInput
+from agentambit import Agent, Entry, InvalidInput, Page
 from agentambit.knowledge import facts, layout
 from agentambit.knowledge.facts import Entity, Episode, Story
 from agentambit.knowledge.layout import Slug
 from agentambit.knowledge.recalled import Recalled
 from agentambit.model.names import check_name
-from agentambit.model.words import possible_names, words_of
+from agentambit.model.words import beginnings_of, possible_names, words_of
 
 MAX_QUERY = 2000
 MAX_LIMIT = 1000
 SAMPLE = 200
 """How much of one word's index, or of one entity's relations, is looked at."""
 _WIDE_SAMPLE = 10_000
-"""The same, for a query that has nothing but common words."""
+"""The same, for a common word, and for each kind of entry when matching part of a word."""
 _MANY = 5
 _RELATIONS_PER_ENTITY = 3
+
+Beginnings = Mapping[str, tuple[str, ...]]
 
 
 class Search:
@@ -39,27 +41,31 @@ class Search:
         self._withheld: list[str] = []
         self._more = False
 
-    def find(self, query: str) -> Recalled:
+    def find(self, query: str, *, unfinished: bool = False) -> Recalled:
+        """With `unfinished`, a word also finds those that begin with it, after whole matches."""
         if query != "":
             check_name("the query", query, MAX_QUERY)
         named = self._weigh(map(layout.slug, possible_names(query)))
         words = words_of(query)
-        held_by_entity: dict[Slug, set[str]] = defaultdict(set)
-        episodes: list[Entry] = []
-        for entry in self._peek(self._candidates(words - self._generic(named), named)):
-            if entry.key.startswith(layout.EPISODES):
-                episodes.append(entry)
-            # An index may still point at a property whose value has since changed.
-            elif held := words & facts.entity_words(entry):
-                held_by_entity[layout.owner_of(entry.key)] |= held
+        indexed = words - self._generic(named)
+        held = self._holders(indexed, words, bool(named))
+        episodes = self._peek(self._episodes_with(indexed, bool(named)))
+        beginnings = beginnings_of(query) if unfinished else {}
+        begun: dict[Slug, set[str]] = defaultdict(set)
+        typed = " ".join(query.casefold().split())
+        if beginnings and sum(len(each) == len(beginnings) for each in held.values()) < self._limit:
+            begun = self._begun(beginnings, typed)
+            episodes += self._episodes_begun(beginnings, {entry.key for entry in episodes})
         matched = self._best(
-            self._weigh([*named, *held_by_entity]),
+            self._weigh([*named, *held, *begun]),
             lambda entity: (
                 len(self._names[entity]) if entity in named else 0,
-                len(held_by_entity[entity]),
+                len(held[entity] | begun[entity]),
+                len(held[entity]),
+                unfinished and self._names[entity].startswith(typed),
             ),
         )
-        return self._around(matched, self._episodes(episodes, matched, words))
+        return self._around(matched, self._episodes(episodes, matched, words, beginnings))
 
     def overview(self) -> Recalled:
         """The most important entities. This looks at every one."""
@@ -80,23 +86,82 @@ class Search:
             generic |= shared if shared != words else set()
         return generic
 
-    def _candidates(self, words: set[str], named: Collection[Slug]) -> set[str]:
-        """The keys that the words point at. A common word is only sampled if others narrow it."""
-        in_order = [layout.episodes_with(word) for word in words]  # the most important first
-        by_word = {layout.entities_with(word): word for word in words}
-        indexes = [*in_order, *by_word]
-        pointed = {index: self._pointed_at(index, self._sample) for index in indexes}
+    def _holders(self, indexed: set[str], words: set[str], named: bool) -> dict[Slug, set[str]]:
+        """The entities that may be the best matches, each with the words that it holds."""
+        pointed = {w: self._pointed_at(layout.entities_with(w), self._sample) for w in indexed}
+        common = {word for word, keys in pointed.items() if len(keys) == self._sample}
+        self._more |= bool(common)
+        keys = {key for w in indexed for key in (self._leaders(w) if w in common else pointed[w])}
+        if len(common) > 1 and not named:
+            keys |= self._overlap(map(layout.entities_with, common), layout.owner_of)
+        held: dict[Slug, set[str]] = defaultdict(set)
+        for entry in self._peek(keys):
+            # An index may still point at a property whose value has since changed.
+            if found := words & facts.entity_words(entry):
+                held[layout.owner_of(entry.key)] |= found
+        if common:
+            self._complete(held, common)
+        return held
+
+    def _overlap(self, indexes: Iterable[str], owner_of: Callable[[str], str]) -> set[str]:
+        """The keys of whatever is in more than one of these long indexes."""
+        pointed = [self._pointed_at(index, _WIDE_SAMPLE) for index in indexes]
+        counts = Counter(owner for keys in pointed for owner in set(map(owner_of, keys)))
+        return {key for keys in pointed for key in keys if counts[owner_of(key)] > 1}
+
+    def _complete(self, held: dict[Slug, set[str]], common: set[str]) -> None:
+        """Find which common words each entity holds, since their indexes were read only in part.
+
+        It goes from the best that an entity could turn out to be, until the rest cannot place.
+        """
+
+        def rank(entity: Slug, words: set[str]) -> tuple[int, float, str]:
+            return -len(words), -self._importance[entity], self._names[entity]
+
+        best: list[tuple[int, float, str]] = []
+        for bound, entity in sorted((rank(e, held[e] | common), e) for e in self._weigh(held)):
+            if len(best) >= self._limit and best[self._limit - 1] < bound:
+                return
+            held[entity] |= common & words_of(self._names[entity])
+            if not common <= held[entity]:
+                prefix = f"{layout.PROPERTIES}{entity}/"
+                for entry in facts.every(self._agent, self._namespace, prefix):
+                    held[entity] |= common & facts.entity_words(entry)
+            insort(best, rank(entity, held[entity]))
+
+    def _episodes_with(self, words: set[str], named: bool) -> set[str]:
+        """An index of episodes lists the most important first, so its start is its best part."""
+        pointed = {i: self._pointed_at(i, self._sample) for i in map(layout.episodes_with, words)}
         common = [index for index, keys in pointed.items() if len(keys) == self._sample]
         self._more |= bool(common)
-        narrowed = named or any(0 < len(keys) < self._sample for keys in pointed.values())
-        for index in common:
-            if narrowed:
-                del pointed[index][2 * self._limit :]
-            elif len(set(common).intersection(by_word if index in by_word else in_order)) > 1:
-                pointed[index] = self._pointed_at(index, _WIDE_SAMPLE)
-            elif index in by_word:
-                pointed[index] = self._leaders(by_word[index])
-        return {key for keys in pointed.values() for key in keys}
+        in_several = self._overlap(common, str) if len(common) > 1 and not named else set()
+        return in_several.union(*pointed.values())
+
+    def _begun(self, beginnings: Beginnings, typed: str) -> dict[Slug, set[str]]:
+        """The entities with words that begin so. The index is hashed, so it is no help."""
+        begun: dict[Slug, set[str]] = defaultdict(set)
+        for entry in chain(self._scan(layout.ENTITIES), self._scan(layout.PROPERTIES)):
+            if entry.key.startswith(layout.ENTITIES):
+                self._note(entry)
+                if self._names[entity := layout.owner_of(entry.key)].startswith(typed):
+                    begun[entity].update(beginnings)
+            if found := _begun_by(beginnings, facts.entity_words(entry)):
+                begun[layout.owner_of(entry.key)] |= found
+        return begun
+
+    def _episodes_begun(self, beginnings: Beginnings, known: Collection[str]) -> list[Entry]:
+        return [
+            entry
+            for entry in self._scan(layout.EPISODES)
+            if entry.key not in known
+            and (story := facts.shaped(entry.value, Story))
+            and _begun_by(beginnings, story.words)
+        ]
+
+    def _scan(self, prefix: str) -> Page:
+        page = self._agent.entries(self._namespace, prefix, limit=_WIDE_SAMPLE, peek=True)
+        self._more |= page.next is not None
+        return page
 
     def _leaders(self, word: str) -> list[str]:
         """The best holders of a common word, if the sleep cycle has ranked enough of them."""
@@ -106,7 +171,9 @@ class Search:
                 return keys[:wanted]
         return self._pointed_at(layout.entities_with(word), _WIDE_SAMPLE)
 
-    def _episodes(self, found: list[Entry], about: list[Slug], words: set[str]) -> list[str]:
+    def _episodes(
+        self, found: list[Entry], about: list[Slug], words: set[str], beginnings: Beginnings
+    ) -> list[str]:
         linked = {
             key
             for entity in about
@@ -115,9 +182,10 @@ class Search:
         ranked = []
         for entry in (*found, *self._peek(linked.difference(each.key for each in found))):
             if episode := facts.episode_of(entry):
-                held = words & Story(episode.text, episode.about, episode.importance).words
-                if held or entry.key in linked:
-                    ranked.append((-len(held), -episode.strength, entry.key))
+                told = Story(episode.text, episode.about, episode.importance).words
+                held, begun = words & told, _begun_by(beginnings, told)
+                if held or begun or entry.key in linked:
+                    ranked.append((-len(held | begun), -len(held), -episode.strength, entry.key))
         self._more |= len(ranked) > self._limit
         return [key for *_, key in heapq.nsmallest(self._limit, ranked)]
 
@@ -194,21 +262,8 @@ class Search:
         )
 
 
-def neighbourhood(agent: Agent, namespace: str, query: str, limit: int) -> Recalled:
-    """A part of the graph to draw: every relation joins two of its entities.
-
-    An empty query gives the most important entities. Looking strengthens nothing.
-    """
-    search = Search(agent, namespace, limit)
-    found = search.find(query) if query.strip() else search.overview()
-    names = {layout.slug(entity.name): entity.name for entity in found.entities}
-    relations = [
-        replace(relation, source=source, target=target)
-        for relation in found.relations
-        if (source := names.get(layout.slug(relation.source)))
-        and (target := names.get(layout.slug(relation.target)))
-    ]
-    return replace(found, relations=relations)
+def _begun_by(beginnings: Beginnings, words: set[str]) -> set[str]:
+    return {typed for typed, ways in beginnings.items() if any(w.startswith(ways) for w in words)}
 
 
 def strengthen(agent: Agent, namespace: str, episodes: Collection[Episode]) -> None:

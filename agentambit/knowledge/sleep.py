@@ -25,6 +25,10 @@ _ANNOTATED_AT_ONCE = 10_000
 _ARCHIVED_AT_ONCE = 20
 
 
+class MissingExtra(InvalidInput):
+    """There is a graph, and the sleep cycle's algorithms are not installed."""
+
+
 class Consolidated(Struct):
     """What the cycle did in one scope, or in a dry run would do."""
 
@@ -98,7 +102,7 @@ def _score(
     try:
         from agentambit.knowledge.algorithms import analyse
     except ModuleNotFoundError:
-        raise InvalidInput(missing_extra("knowledge", "The sleep cycle")) from None
+        raise MissingExtra(missing_extra("knowledge", "The sleep cycle")) from None
 
     operator, namespace, _ = graph
     before = {node.key: facts.score_of(node) for node in nodes}

@@ -35,6 +35,16 @@ def words_of(value: Any) -> set[str]:
     return words
 
 
+def beginnings_of(query: str) -> dict[str, tuple[str, ...]]:
+    """For each word of a query that is being typed, how the words that it may become begin.
+
+    The last word counts even if it is filler, since "the" may become "theatre".
+    """
+    last = "".join(["", *_WORD.findall(_plain(query))][-1])
+    words = words_of(query) | ({_singular(last)} if last else set())
+    return {w: (w, f"{w[:-1]}y") if len(w) > 3 and w[-1] == "i" else (w,) for w in words}
+
+
 def _plain(text: str) -> str:
     if text.isascii():
         return text.lower()

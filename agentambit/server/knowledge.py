@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
-from agentambit.knowledge import Consolidated, Recalled, briefing, consolidate, search, stats
+from agentambit.knowledge import (
+    Consolidated,
+    Recalled,
+    briefing,
+    consolidate,
+    exploring,
+    facts,
+    layout,
+)
 from agentambit.knowledge.briefing import Briefing, Issued, Overview
+from agentambit.knowledge.census import Census
+from agentambit.knowledge.exploring import Profile
 from agentambit.knowledge.stats import GraphStats
+from agentambit.model.values import decode
 from agentambit.server.endpoints import Call
 from agentambit.server.failures import NotFound
 from agentambit.server.routing import Server
 
 
 def add_to(server: Server) -> None:
-    server.route("GET", "/briefing", read_briefing)
+    counted = CountedRoutes(Census(server.workspace))
+    server.route("GET", "/briefing", counted.read_briefing)
     server.route("GET", "/briefing/issued", read_issued_briefing)
-    server.route("GET", "/briefing/overview", read_overview)
+    server.route("GET", "/briefing/overview", counted.read_overview)
     server.route("POST", "/briefing/trigger", trigger_briefing)
     server.route("POST", "/consolidation/trigger", trigger_consolidation)
-    server.route("GET", "/graph/stats", read_graph_stats)
+    server.route("GET", "/graph/stats", counted.read_graph_stats)
     server.route("GET", "/graph/neighbourhood", read_neighbourhood)
+    server.route("GET", "/graph/entity", read_entity)
 
 
 class BriefingQuery(Struct, forbid_unknown_fields=True):
@@ -53,14 +66,55 @@ class GraphTotals(Struct):
     graphs: list[GraphStats]
 
 
-def read_briefing(call: Call, query: BriefingQuery) -> Briefing:
-    """Read what needs a person now, with the violations of the last `hours`."""
-    return briefing.compose(call.workspace, query.hours)
+class EntityQuery(Struct, forbid_unknown_fields=True):
+    namespace: str
+    name: str
+    scope: str = ""
 
 
-def read_overview(call: Call) -> Overview:
-    """Read the briefing's greeting, episodes and graphs, without its lists of open items."""
-    return briefing.overview(call.workspace)
+class HeldChange(Struct):
+    """A write to one of an entity's properties that waits for a person."""
+
+    approval_id: str
+    agent_id: str
+    property: str
+    value: Any
+    deleted: bool
+
+
+class EntityProfile(Profile, frozen=True):
+    paths: dict[str, str]
+    """Each property's entry."""
+    held: list[HeldChange]
+
+
+class CountedRoutes(Struct):
+    census: Census
+
+    def read_briefing(self, call: Call, query: BriefingQuery) -> Briefing:
+        """Read what needs a person now, with the violations of the last `hours`."""
+        return briefing.compose(call.workspace, query.hours, self.census)
+
+    def read_overview(self, call: Call) -> Overview:
+        """Read the briefing's greeting, episodes and graphs, without its lists of open items."""
+        return briefing.overview(call.workspace, self.census)
+
+    def read_graph_stats(self, call: Call, query: StatsQuery) -> GraphTotals:
+        """Count the entities, relations, episodes and communities of each graph, and in total."""
+        if query.namespace is not None:
+            call.workspace.config.rule(query.namespace)
+        found = [
+            graph
+            for graph, _ in self.census.graphs()
+            if query.namespace in (None, graph.namespace) and query.scope in (None, graph.scope)
+        ]
+        return GraphTotals(
+            sum(each.entities for each in found),
+            sum(each.relations for each in found),
+            sum(each.episodes for each in found),
+            sum(each.communities for each in found),
+            found,
+        )
 
 
 def read_issued_briefing(call: Call) -> Issued:
@@ -81,21 +135,28 @@ def trigger_consolidation(call: Call, query: ConsolidationQuery) -> list[Consoli
     return consolidate(call.workspace, query.namespace, dry_run=query.dry_run)
 
 
-def read_graph_stats(call: Call, query: StatsQuery) -> GraphTotals:
-    """Count the entities, relations, episodes and communities of each graph, and in total."""
-    graphs = stats.graphs(call.workspace, call.bearer.token.name, query.namespace)
-    found = [stats.stats(graph) for graph in graphs if query.scope in (None, graph.scope)]
-    return GraphTotals(
-        sum(each.entities for each in found),
-        sum(each.relations for each in found),
-        sum(each.episodes for each in found),
-        sum(each.communities for each in found),
-        found,
-    )
-
-
 def read_neighbourhood(call: Call, query: NeighbourhoodQuery) -> Recalled:
     """List up to `limit` entities of a scope, around those that `q` finds or the most important."""
     call.workspace.config.rule(query.namespace)
     viewer = call.workspace.operator(call.bearer.token.name, query.scope)
-    return search.neighbourhood(viewer, query.namespace, query.q, query.limit)
+    return exploring.neighbourhood(viewer, query.namespace, query.q, query.limit)
+
+
+def read_entity(call: Call, query: EntityQuery) -> EntityProfile:
+    """Read one entity, with its relations, episodes and held changes."""
+    namespace, ws = query.namespace, call.workspace
+    ws.config.rule(namespace)
+    viewer = ws.operator(call.bearer.token.name, query.scope)
+    if (found := exploring.profile(viewer, namespace, query.name)) is None:
+        raise NotFound(f"this graph has no entity {query.name!r:.60}")
+    slug, held = layout.slug(query.name), []
+    for approval in ws.approvals():
+        for write in approval.writes:
+            *place, key = write.address
+            if place == [namespace, query.scope] and key.startswith(f"{layout.PROPERTIES}{slug}/"):
+                json, name = write.attempt.value, layout.property_of(key)
+                value = facts.value_of(key, decode(json)) if json else None
+                held.append(HeldChange(approval.id, approval.agent_id, name, value, not json))
+    names = ("kind", *found.entity.properties)
+    paths = {name: f"{namespace}/{layout.property_key(slug, name)}" for name in names}
+    return EntityProfile(**structs.asdict(found), paths=paths, held=held)

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from agentambit.client.workspace import Workspace
 from agentambit.errors import AmbitError, VersionConflict
 from agentambit.knowledge import briefing, consolidate
+from agentambit.knowledge.sleep import MissingExtra
 from agentambit.server.routing import Server
 
 log = logging.getLogger("agentambit")
@@ -34,7 +35,7 @@ def run_due(ws: Workspace) -> list[str]:
     zone, ran = ZoneInfo(schedule.timezone), []
     jobs: list[tuple[str, int, Callable[[Workspace], object]]] = [
         ("sweep", schedule.sleep_hour, Workspace.sweep),
-        ("sleep", schedule.sleep_hour, consolidate),
+        ("sleep", schedule.sleep_hour, _sleep),
         *([("scan", schedule.sleep_hour, Workspace.scan)] if _can_scan(ws) else []),
         ("briefing", schedule.briefing_hour, briefing.issue),
     ]
@@ -48,6 +49,13 @@ def run_due(ws: Workspace) -> list[str]:
         except AmbitError as error:  # the other jobs do not depend on this one
             log.error("the daily %s failed, and will be tried again: %s", name, error)
     return ran
+
+
+def _sleep(ws: Workspace) -> None:
+    try:
+        consolidate(ws)
+    except MissingExtra as reason:  # a graph works without it, and trying again would not help
+        log.info("the sleep cycle was skipped: %s", reason)
 
 
 def _can_scan(ws: Workspace) -> bool:

@@ -1,4 +1,4 @@
-"""A real Bolt server on loopback. `.ci/bolt` installs it, and without it this folder is left out."""
+"""A real Bolt server on loopback. Without the one that `.ci/bolt` installs, these are left out."""
 
 import os
 import socket

@@ -77,6 +77,13 @@ def test_no_property_outlives_its_entry(way, ops, file_ws, server, sync):
     assert (found["city"], found.keys() & {"disputed", "staff"}) == ("Oslo", set())
 
 
+def test_exported_cypher_rebuilds_the_graph_and_can_run_twice(ops, server):
+    ops.relate_entities(AWKWARD, "a`b\\u0060", "Acme")
+    server.run(*[*export.cypher(snapshot.take(ops.agent, "knowledge"))] * 2)
+    assert names(server) == ["Acme", "Fern", AWKWARD]
+    assert (entity(server, "Acme")["staff"], len(links(server))) == (40, 3)
+
+
 def test_deletions_and_erasures_reach_the_server(ops, file_ws, server, sync):
     graph_in(file_ws, user="u7").relate_entities("Ulla", "OWNS", "Boat")
     sync()
@@ -104,7 +111,8 @@ def test_a_persons_own_additions_are_left_alone(ops, file_ws, server, sync):
     server.run("CREATE (:Entity {name: 'Fern', mine: true})")
     sync()
     server.run(
-        "MATCH (a:Entity {name: 'Acme'}) SET a.starred = true CREATE (:Note {text: 'N'})-[:ON]->(a)",
+        "MATCH (a:Entity {name: 'Acme'}) SET a.starred = true",
+        "MATCH (a:Entity {name: 'Acme'}) CREATE (:Note {text: 'N'})-[:ON]->(a)",
         "MATCH (a:Entity {name: 'Acme'})-[:SUPPLIES]->(b) CREATE (a)-[:SUPPLIES {mine: true}]->(b)",
     )
     ops.store_entity("Acme", city="Bergen")

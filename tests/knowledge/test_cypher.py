@@ -1,6 +1,5 @@
 import io
 
-import ladybug
 import networkx
 import pytest
 
@@ -141,23 +140,6 @@ def test_rare_properties_share_one_column(pia, monkeypatch):
     pia.store_entity("B", common=1)
     [[node]] = rows(pia, "MATCH (n {name: 'A'}) RETURN n")
     assert (node["common"], node["other properties (JSON)"]) == (1, '{"rare":2}')
-
-
-def test_exported_cypher_rebuilds_the_graph_and_can_run_twice(acme):
-    acme.relate_entities(AWKWARD, "a`b\\u0060", "Acme")
-    taken = snapshot.take(acme.agent, "graph")
-    with ladybug.Database(max_db_size=2**30) as database, ladybug.Connection(database) as server:
-        for table in taken.tables.values():
-            columns = ", ".join(f"`{name}` {kind}" for name, kind in table.columns.items())
-            columns = columns.replace("TIMESTAMP", "STRING")
-            server.execute(f"CREATE NODE TABLE {table.label}({columns}, PRIMARY KEY({table.key}))")
-        for kind, source in taken.links:
-            server.execute(f"CREATE REL TABLE {kind}(FROM {source} TO Entity, agent_id STRING)")
-        for statement in [*export.cypher(taken)] * 2:
-            server.execute(statement)
-        found = server.execute("MATCH (a:Entity)-[r]->(b) RETURN a.name, a.staff, b.name").get_all()
-        assert sorted(found) == [["Acme", 40, "Fern"], [AWKWARD, None, "Acme"]]
-        assert server.execute("MATCH (n) RETURN count(n)").get_all() == [[6]]
 
 
 def test_networkx_reads_the_graphml(acme):

@@ -6,7 +6,7 @@ import networkx
 import pytest
 
 from agentambit import InvalidInput, Op
-from agentambit.knowledge import Knowledge, consolidate, search, sleep
+from agentambit.knowledge import Knowledge, consolidate, exploring, sleep
 from agentambit.knowledge.algorithms import analyse
 from tests.knowledge.scenario import CITY
 
@@ -17,7 +17,7 @@ def stored(graph):
 
 
 def strengths(graph, query):
-    found = search.neighbourhood(graph.agent, "graph", query, 10)
+    found = exploring.neighbourhood(graph.agent, "graph", query, 10)
     return {episode.text: episode.strength for episode in found.episodes}
 
 
