@@ -96,13 +96,14 @@ class Trace(Struct):
         return [printable(line) for line in lines]
 
 
-def trace(workspace: Workspace, target: str) -> Trace:
+def trace(workspace: Workspace, target: str, scope: str | None = None) -> Trace:
     """Trace who read a value, and what they wrote afterwards.
 
     Args:
         workspace: The workspace whose audit is read.
         target: A violation's id, to start from its versions, or a `namespace/key`, to start from
             the key's newest versions.
+        scope: For a path, only this scope's versions. By default it is every scope's.
 
     Returns:
         The trace. It has no `writes` if nothing was written to the path.
@@ -115,7 +116,7 @@ def trace(workspace: Workspace, target: str) -> Trace:
     if "/" in target:
         namespace, key = split_path(target)
         writes = workspace.events(
-            None, Filter(frozenset({namespace}), key, ops=_WRITES, outcomes=LANDED)
+            None, Filter(frozenset({namespace}), key, scope, ops=_WRITES, outcomes=LANDED)
         )
         newest = deque(writes, maxlen=MOST_STEPS // 10 + 1)
         tracer.truncated = len(newest) == newest.maxlen

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
-from agentambit import Entry
-from agentambit.cli import contradictions
+from agentambit import Entry, Filter
+from agentambit.cli import contradictions, filters
 from agentambit.cli.entries import tell_notice
 from agentambit.cli.exits import Exit, fail
 from agentambit.cli.options import (
@@ -21,38 +22,50 @@ from agentambit.cli.options import (
     workspace_options,
 )
 from agentambit.cli.output import blocks, json_array, say_value, tell
+from agentambit.model import Address
 from agentambit.model.describe import LOST_INCREMENT
 from agentambit.model.excerpts import MOST_PARTS
 from agentambit.model.names import scope_ids, split_path
+from agentambit.model.requests import Placed
 from agentambit.model.values import quote
 
 
 @click.command()
-@click.option("--namespace", metavar="NAME", help="Only in this namespace.")
+@filters.places_and_ids
+@filters.period
+@click.option("--limit", type=click.IntRange(0), metavar="N", help="The first N of each.")
 @json_option
 @workspace_options
-def disputes(namespace: str | None, as_json: bool) -> None:
+def disputes(as_json: bool, limit: int | None, **options: Any) -> None:
     """Show every open dispute, with each agent's claim, and every open contradiction.
 
-    --json lists the disputes. `ambit scan --json` lists the contradictions.
+    An id matches any claim, and the period the newest. --json lists the disputes.
+    `ambit scan --json` lists the contradictions.
     """
-    ws = open_workspace()
-    entries = ws.disputes(namespace)
+    ws, query = open_workspace(), filters.query_of(**options)
+    entries = query.disputes(ws)[:limit]
     if as_json:
         json_array(entries)
         return
-    compared = [
-        n for n, r in ws.config.namespaces.items() if r.compares_meaning and namespace in (None, n)
-    ]
-    across = [
-        each for name in compared for each in ws.contradictions(name) if each.contradiction.disputed
-    ]
+    matching = query.narrowed(ws)
+    compared = [name for name, rule in ws.config.namespaces.items() if rule.compares_meaning]
+    placed = (each for name in compared for each in ws.contradictions(name))
+    across = [each for each in placed if _is_wanted(each, matching)][:limit]
     blocks([*map(contradictions.block, across), *map(_block, entries)], "No open disputes.")
     if across:
         tell("", *contradictions.dismissing(across))
     if entries:
         tell("", f"To settle the last one: {_settling(entries[-1])}")
         tell("For another value, give that in place of --claim. --json shows each claim whole.")
+
+
+def _is_wanted(placed: Placed, matching: Filter) -> bool:
+    sides = placed.contradiction.earlier, placed.contradiction.later
+    claims = [side.by for side in sides]
+    return placed.contradiction.disputed and any(
+        matching.admits_claims(Address(placed.namespace, placed.scope, side.key), claims)
+        for side in sides
+    )
 
 
 def _settling(entry: Entry) -> str:

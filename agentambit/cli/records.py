@@ -5,8 +5,6 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, datetime
-from enum import StrEnum
 from itertools import islice, repeat, starmap
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -14,14 +12,14 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from agentambit import Event, Filter, InvalidInput, Op, Outcome, Violation, ViolationType, Workspace
+from agentambit import Event, InvalidInput, Violation, Workspace
 from agentambit.audit.follow import follow
 from agentambit.cli.exits import Exit, fail
+from agentambit.cli.filters import IDS, operations, period, places_and_ids, query_of, types
 from agentambit.cli.options import (
     comma_separated,
     json_option,
     open_workspace,
-    time_option,
     together,
     workspace_options,
 )
@@ -35,55 +33,19 @@ from agentambit.cli.output import (
     table,
     tell,
 )
-from agentambit.errors import suggestion
 from agentambit.model import describe
-from agentambit.model.config import Sharing
-from agentambit.query import Field, Query, count_by, fields, parse_time
+from agentambit.query import Field, Query, count_by, fields
 
 _POLL_SEC = 0.2
-_IDS = ("agent_id", "project_id", "user_id", "session_id")
 _EVENT_COLUMNS = (
-    "at", "op", "outcome", "namespace", "key", "version", *_IDS, "told", "violation", "trace_id",
+    "at", "op", "outcome", "namespace", "key", "version", *IDS, "told", "violation", "trace_id",
 )  # fmt: skip
 _VIOLATION_COLUMNS = ("at", "type", "reason", "action", "policy", "namespace", "key", "id")
 _REPEAT_COLUMNS = ("repeats", "repeat_projects", "last_repeat_at")
 
 
-def _any_of(*names: str, among: type[StrEnum]) -> Callable[[Any], Any]:
-    def chosen(ctx: click.Context, option: click.Parameter, typed: tuple[str, ...]) -> object:
-        choices = {choice.value: choice for choice in among}
-        words = [word.lower() for word in comma_separated(ctx, option, typed)]
-        for word in words:
-            if word not in choices:
-                raise click.BadParameter(
-                    f"{word!r}{suggestion(word, choices)}; choose from {', '.join(choices)}"
-                )
-        return frozenset(choices[word] for word in words) or None
-
-    text = f"Any of: {', '.join(among)}."
-    return click.option(*names, multiple=True, metavar="A,B", callback=chosen, help=text)
-
-
-def _hours_ago(_: click.Context, __: click.Parameter, hours: str | None) -> datetime | None:
-    try:
-        return None if hours is None else parse_time(f"{hours}h", datetime.now(UTC))
-    except InvalidInput:
-        raise click.BadParameter(f"{hours!r:.40} is not a number, 0 or more") from None
-
-
-_filters = together(
-    click.option("--namespace", "namespaces", multiple=True, metavar="NAME", help="Repeatable."),
-    click.option("--key", metavar="KEY", help="Without its namespace."),
-    *(click.option(f"--{name.removesuffix('_id')}", name, metavar="ID") for name in _IDS),
-    _any_of("--op", "--operation", "ops", among=Op),
-    _any_of("--outcome", "--action", "outcomes", among=Outcome),
-    click.option("--policy", type=click.Choice(Sharing, case_sensitive=False)),
-)
-_types = _any_of("--type", "types", among=ViolationType)
 _period_and_format = together(
-    time_option("--since"),
-    click.option("--since-hours", metavar="N", callback=_hours_ago, help="The same as --since Nh."),
-    time_option("--until"),
+    period,
     click.option("--limit", type=click.IntRange(0, 2**62), metavar="N", help="The first N rows."),
     json_option,
     click.option("--csv", "as_csv", is_flag=True, help="Print CSV."),
@@ -93,8 +55,9 @@ _period_and_format = together(
 
 
 @click.command()
-@_filters
-@_types
+@places_and_ids
+@operations
+@types
 @_period_and_format
 def violations(**options: Any) -> None:
     """Show violations, oldest first. An id matches any party to one."""
@@ -102,7 +65,8 @@ def violations(**options: Any) -> None:
 
 
 @click.command()
-@_filters
+@places_and_ids
+@operations
 @_period_and_format
 def audit(**options: Any) -> None:
     """List every read and write, oldest first. The audit holds no values."""
@@ -119,8 +83,9 @@ def audit(**options: Any) -> None:
     help="Count by agent, project, session, user, namespace, key, op, outcome, policy, day or "
     "hour; violations also by type and reason.",
 )
-@_filters
-@_types
+@places_and_ids
+@operations
+@types
 @_period_and_format
 def query(**options: Any) -> None:
     """Filter the audit or the violations, and count them.
@@ -133,13 +98,14 @@ def query(**options: Any) -> None:
 
 
 @click.command()
-@_filters
-@_types
+@places_and_ids
+@operations
+@types
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object per line.")
 @workspace_options
 def watch(as_json: bool, **filters: Any) -> None:
     """Show violations as they happen, in any process, until Ctrl-C."""
-    question = _question(violations=True, **filters)
+    question = query_of(violations=True, **filters)
     ws = open_workspace()
     for namespace in question.matching.namespaces or ():
         ws.known(namespace)
@@ -158,22 +124,6 @@ def watch(as_json: bool, **filters: Any) -> None:
         time.sleep(_POLL_SEC)
 
 
-def _question(
-    namespaces: tuple[str, ...],
-    policy: Sharing | None,
-    violations: bool = False,
-    types: frozenset[ViolationType] | None = None,
-    since: datetime | None = None,
-    since_hours: datetime | None = None,
-    **filters: Any,
-) -> Query:
-    """Build a query from the filter options."""
-    if since and since_hours:
-        raise InvalidInput("use --since or --since-hours, not both")
-    matching = Filter(frozenset(namespaces) or None, since=since or since_hours, **filters)
-    return Query(matching, violations, policy, types)
-
-
 Rows = Iterable[tuple[str, Any]]
 """Events or violations, each with its workspace's label."""
 
@@ -189,12 +139,12 @@ def _answer(
     """Run the query that the options describe, and print it in the chosen format."""
     if as_json and as_csv:
         raise InvalidInput("use --json or --csv, not both")
-    question = _question(**filters)
+    question = query_of(**filters)
     ws = open_workspace()
     namespace, slash, rest = (question.matching.key or "").partition("/")
     if slash and not question.matching.namespaces and namespace in ws.config.namespaces:
         tell(f"--key is not a path: did you mean --namespace {namespace} --key {rest}?")
-    for name in _IDS:
+    for name in IDS:
         if "," in (filters[name] or ""):
             tell(f"--{name.removesuffix('_id')} takes one id, so its comma is part of that id.")
     members = {"": ws}
@@ -267,7 +217,7 @@ def _print_events(rows: Rows, label: tuple[str, ...], as_json: bool, as_csv: boo
     elif as_csv:
         csv_table((*label, *_EVENT_COLUMNS), _cells(rows, attrgetter(*_EVENT_COLUMNS)))
     else:
-        named = *_IDS, "trace_id"
+        named = *IDS, "trace_id"
         ids = attrgetter(*named)
         cells = _cells(rows, lambda e: (e.at, e.op, e.outcome, _path(e), e.version, *ids(e)))
         headers = (*label, "time (utc)", "op", "outcome", "path", "version")
@@ -280,7 +230,7 @@ def _path(event: Event) -> str:
 
 def _print_violations(rows: Rows, label: tuple[str, ...], as_json: bool, as_csv: bool) -> None:
     hints: dict[str | None, None] = {}
-    own, ids = attrgetter(*_VIOLATION_COLUMNS), attrgetter(*_IDS)
+    own, ids = attrgetter(*_VIOLATION_COLUMNS), attrgetter(*IDS)
 
     def block(name: str, violation: Violation) -> list[str]:
         hints[describe.hint(violation)] = None
@@ -294,7 +244,7 @@ def _print_violations(rows: Rows, label: tuple[str, ...], as_json: bool, as_csv:
     if as_json:
         json_array(_objects(rows))
     elif as_csv:
-        headers = (*label, *_VIOLATION_COLUMNS, *_IDS, "other_agents", *_REPEAT_COLUMNS)
+        headers = (*label, *_VIOLATION_COLUMNS, *IDS, "other_agents", *_REPEAT_COLUMNS)
         csv_table(headers, _cells(rows, cells))
     else:
         blocks(starmap(block, rows), "No violations.")

@@ -553,6 +553,7 @@ class Workspace:
         by: str,
         note: str | None = None,
         over: Mapping[str, int] | None = None,
+        request_id: str | None = None,
     ) -> Approval:
         """Approve or reject a pending approval. Approving lands its held writes.
 
@@ -562,6 +563,8 @@ class Workspace:
             by: Who decides.
             note: A comment to keep with the decision.
             over: For each held path that has changed since, the version that may be overwritten.
+            request_id: A name for the decision. Repeating it returns the decided approval and
+                changes nothing.
 
         Returns:
             The decided approval. If a held key has changed and `over` does not accept that, it is
@@ -573,7 +576,8 @@ class Workspace:
         """
         if not isinstance(approve, bool):  # "reject" would be truthy
             raise InvalidInput(f"approve must be True or False, not {approve!r:.40}")
-        return self.runner.run(ask.Decide(approval_id, approve, by, note or None, dict(over or {})))
+        decision = ask.Decide(approval_id, approve, by, note or None, dict(over or {}), request_id)
+        return self.runner.run(decision)
 
     def close_session(
         self,
@@ -628,18 +632,19 @@ class Workspace:
 
     # Evidence, imported on use to keep start-up quick
 
-    def trace(self, target: Violation | str) -> Trace:
+    def trace(self, target: Violation | str, scope: Scope | None = None) -> Trace:
         """Find who read some versions, and what they wrote after reading.
 
         Args:
             target: A violation, a violation's id, or a path.
+            scope: For a path, only this scope's versions. By default it is every scope's.
 
         Returns:
             The trace of that violation's or path's versions.
         """
         from agentambit.audit.trace import trace
 
-        return trace(self, target.id if isinstance(target, Violation) else target)
+        return trace(self, target.id if isinstance(target, Violation) else target, scope)
 
     def seal(self) -> Seal | None:
         """Close the audit so far into a hash chain.

@@ -26,7 +26,7 @@ from agentambit.model import (
     Status,
     Version,
 )
-from agentambit.model.names import check_name
+from agentambit.model.names import check_name, digest
 from agentambit.model.requests import (
     Approvals,
     Caller,
@@ -183,11 +183,15 @@ def decide(context: Context, decision: Decide) -> Approval:
     address = address_of(decision.id)
     targets = [w.address for w in _existing(context.store.load(address), decision.id).writes]
     person = Caller(decision.by, operator=True)
+    named = decision.request_id
+    request_id = named and digest(decision.id, decision.approve, decision.by, named)
 
     def settle(stored: Records) -> tuple[Batch, Approval]:
         record = stored[address]
         approval = _existing(record, decision.id)
         if approval.status is not Status.PENDING:
+            if request_id and context.store.request_events(request_id):
+                return Batch(), approval
             raise InvalidInput(
                 f"approval {approval.id} was already {approval.status} by {approval.decided_by}"
             )
@@ -204,7 +208,7 @@ def decide(context: Context, decision: Decide) -> Approval:
         batch.changes.append(stored_as(approval, record.head.version + 1, person, now))
         outcome = Outcome.OK if decision.approve else Outcome.BLOCKED
         who = context.membership(NAMESPACE, person)
-        batch.events.insert(0, event(who, Op.DECIDE, outcome, approval.id, now))
+        batch.events.insert(0, event(who, Op.DECIDE, outcome, approval.id, now, request=request_id))
         return batch, approval
 
     return context.transact([address, *targets], settle)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import islice
 
@@ -153,15 +153,28 @@ def disputes(context: Context, request: Disputes) -> tuple[Record, ...]:
     rules = context.policy_source.current().namespaces
     if request.namespace is not None:
         rules = {request.namespace: context.policy_source.rule(request.namespace)}
-    now = context.now()
+    now, store = context.now(), context.store
+    records: Iterable[Record | Unreadable | None]
+    if request.among is None:
+        records = (record for name in rules for record in store.walk(name, disputed=True))
+    else:
+        records = (_intact(context, at) for at in request.among if at.namespace in rules)
     found = [
         record
-        for namespace, rule in rules.items()
-        for record in context.store.walk(namespace, disputed=True)
-        if isinstance(record, Record) and lifecycle.live(rule, record, now)
+        for record in records
+        if isinstance(record, Record)
+        and record.disputed
+        and lifecycle.live(rules[record.address.namespace], record, now)
     ]
     found = [replace(record, remarks=(), contradictions=()) for record in found]
     return tuple(sorted(found, key=lambda record: record.head.written_at))
+
+
+def _intact(context: Context, address: Address) -> Record | None:
+    try:
+        return context.store.load(address)
+    except Damaged:
+        return None
 
 
 def scopes(context: Context, request: Scopes) -> tuple[Scope, ...]:

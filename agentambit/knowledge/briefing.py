@@ -24,8 +24,8 @@ from agentambit.model.values import printable, quote
 MAX_LISTED = 50
 MAX_HOURS = 24 * 366
 _EPISODES = 10
-_EPISODE_DAYS = 7
-_BRIEFER = "briefing"
+RECENT = timedelta(days=7)
+BRIEFER = "briefing"
 _ISSUED = f"{DERIVED}-briefings"
 _ISSUE_KEPT = timedelta(hours=48)
 
@@ -84,38 +84,57 @@ def compose(ws: Workspace, hours: float = 24) -> Briefing:
         raise InvalidInput(f"hours must be above 0 and at most {MAX_HOURS:,}, not {hours!r:.40}")
     known = overview(ws, hours)
     since = known.at - timedelta(hours=hours)
-    approvals, disputes, issued = ws.approvals(), ws.disputes(), last_issued(ws)
+    approvals, disputes = ws.approvals(), ws.disputes()
     newest = deque(enumerate(ws.iter_violations(Filter(since=since)), 1), MAX_LISTED)
     totals = Totals(len(approvals), len(disputes), newest[-1][0] if newest else 0)
+    violations = [violation for _, violation in reversed(newest)]
+    return assemble(ws, known, hours, approvals, disputes, violations, totals)
+
+
+def assemble(
+    ws: Workspace,
+    known: Overview,
+    hours: float,
+    approvals: list[Approval],
+    disputes: list[Entry],
+    violations: list[Violation],
+    totals: Totals,
+) -> Briefing:
+    """Make a briefing from an overview and the start of each list."""
+    issued = last_issued(ws)
     return Briefing(
         **msgspec.structs.asdict(known),
-        since=since,
+        since=known.at - timedelta(hours=hours),
         headline=_headline(totals, hours),
         approvals=approvals[:MAX_LISTED],
         disputes=disputes[:MAX_LISTED],
-        violations=[violation for _, violation in reversed(newest)],
+        violations=violations,
         totals=totals,
         issued_at=issued.at if issued else None,
     )
 
 
 def overview(ws: Workspace, hours: float = 24) -> Overview:
+    graphs = list(stats.graphs(ws, BRIEFER))
+    since = ws.now() - max(timedelta(hours=hours), RECENT)
+    episodes = [each for graph in graphs for each in highlights(graph, since)]
+    return overview_of(ws, [stats.stats(graph) for graph in graphs], episodes)
+
+
+def highlights(graph: stats.Graph, since: datetime) -> list[Highlight]:
+    strongest = stats.strongest_episodes(graph, since, _EPISODES)
+    return [Highlight(graph.namespace, graph.scope, episode) for episode in strongest]
+
+
+def overview_of(ws: Workspace, graphs: list[GraphStats], episodes: list[Highlight]) -> Overview:
     now, schedule = ws.now(), ws.config.schedule
-    graphs = list(stats.graphs(ws, _BRIEFER))
-    since = now - max(timedelta(hours=hours), timedelta(days=_EPISODE_DAYS))
-    episodes = [
-        Highlight(graph.namespace, graph.scope, episode)
-        for graph in graphs
-        for episode in stats.strongest_episodes(graph, since, _EPISODES)
-    ]
-    episodes.sort(key=lambda each: (-each.episode.strength, each.episode.id))
     return Overview(
         now,
         schedule.owner,
         schedule.timezone,
         _greeting(now.astimezone(ZoneInfo(schedule.timezone)).hour, schedule.owner),
-        episodes[:_EPISODES],
-        [stats.stats(graph) for graph in graphs],
+        sorted(episodes, key=lambda each: (-each.episode.strength, each.episode.id))[:_EPISODES],
+        graphs,
         sleep.last_slept(ws),
     )
 
@@ -127,12 +146,12 @@ def issue(ws: Workspace) -> Briefing:
     text = msgspec.to_builtins(Issued(briefing.at, list(lines(briefing))))
     # A key for each, since a key's older versions would outlive its lifetime.
     path = f"{_ISSUED}/{briefing.at.isoformat()}"
-    ws.operator(_BRIEFER).set(path, text, ttl_sec=_ISSUE_KEPT.total_seconds())
+    ws.operator(BRIEFER).set(path, text, ttl_sec=_ISSUE_KEPT.total_seconds())
     return briefing
 
 
 def last_issued(ws: Workspace) -> Issued | None:
-    newest = ws.operator(_BRIEFER).entries(_ISSUED, newest_first=True, limit=1)
+    newest = ws.operator(BRIEFER).entries(_ISSUED, newest_first=True, limit=1)
     return next((msgspec.convert(entry.value, Issued) for entry in newest), None)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -11,7 +12,7 @@ from agentambit.errors import InvalidInput
 from agentambit.model.config import Dimension
 from agentambit.model.names import MAX_KEY, Scope, check_name
 from agentambit.model.positions import Position
-from agentambit.model.records import Address, Kind, View
+from agentambit.model.records import Address, Kind, Version, View
 from agentambit.model.violations import Outcome, Party, Reason, Violation, ViolationType
 
 
@@ -248,7 +249,24 @@ class Filter(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             and any(map(self._admits_actor, violation.parties))
         )
 
-    def _admits_occasion(self, namespace: str, outcome: Outcome, at: datetime) -> bool:
+    def admits_claims(self, address: Address, claims: Sequence[Version]) -> bool:
+        """Test a dispute against the filter. It has no operation or outcome.
+
+        Args:
+            address: The disputed key.
+            claims: Its claims, oldest first.
+
+        Returns:
+            True if it matches. The ids must all match one claim, and the period the newest.
+        """
+        return (
+            self._admits_occasion(address.namespace, None, claims[-1].written_at)
+            and self.key in (None, address.key)
+            and self.scope in (None, address.scope)
+            and any(map(self._admits_ids, claims))
+        )
+
+    def _admits_occasion(self, namespace: str, outcome: Outcome | None, at: datetime) -> bool:
         return (
             (self.namespaces is None or namespace in self.namespaces)
             and (self.outcomes is None or outcome in self.outcomes)
@@ -257,10 +275,12 @@ class Filter(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         )
 
     def _admits_actor(self, actor: Event | Party) -> bool:
+        return self.scope in (None, actor.scope) and self._admits_ids(actor)
+
+    def _admits_ids(self, actor: Event | Party | Version) -> bool:
         return (
             self.agent_id in (None, actor.agent_id)
             and self.session_id in (None, actor.session_id)
             and self.project_id in (None, actor.project_id)
             and self.user_id in (None, actor.user_id)
-            and self.scope in (None, actor.scope)
         )

@@ -401,9 +401,13 @@ class Decide(Request[Approval]):
     by: str
     note: str | None = None
     over: dict[str, int] = {}
+    request_id: str | None = None
+    """Repeating a decision with the same id returns the decided approval, and changes nothing."""
 
     def __post_init__(self) -> None:
         check_name("the approver's name", self.by)
+        if self.request_id is not None:
+            check_name("the request id", self.request_id)
         if self.note is not None:
             check_name("the note", self.note, 4096)
 
@@ -483,6 +487,8 @@ class Scopes(Request[tuple[Scope, ...]]):
 
 class Disputes(Request[tuple[Record, ...]]):
     namespace: str | None = None
+    among: tuple[Address, ...] | None = None
+    """If given, only these keys are looked at."""
 
 
 class Placed(Struct, frozen=True):

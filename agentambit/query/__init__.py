@@ -12,10 +12,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agentambit.client.entry import Entry, current_entry
 from agentambit.client.workspace import Workspace
 from agentambit.errors import InvalidInput, suggestion
 from agentambit.model import Event, Filter, Op, Role, Violation, ViolationType
 from agentambit.model.config import Sharing
+from agentambit.model.requests import Disputes
 
 _AGO = re.compile(r"(?!\d{8}$)(\d+(?:\.\d+)?) ?([smhdw]?)")  # eight digits are a date
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "": 86_400, "w": 604_800}
@@ -47,7 +49,7 @@ def parse_time(text: str, now: datetime) -> datetime:
 
 
 class Query(Struct, frozen=True):
-    """A search of the audit's events, or of the violations.
+    """A search of the audit's events, the violations or the open disputes.
 
     Args:
         matching: The namespaces, ids, operations and period. A violation matches the ids of any of
@@ -90,16 +92,49 @@ class Query(Struct, frozen=True):
             InvalidInput: A namespace is neither declared nor in the audit. This is raised by the
                 call, before any iteration.
         """
-        for namespace in self.matching.namespaces or ():
-            ws.known(namespace)
+        matching = self.narrowed(ws)
         if self.violations:
             return filter(self.admits, ws.iter_violations(self.matching))
+        return ws.events(matching=matching)
+
+    def narrowed(self, ws: Workspace) -> Filter:
+        """Make the filter that events and disputes must pass, with `policy` as its namespaces.
+
+        Args:
+            ws: The workspace, which supplies each namespace's policy.
+
+        Returns:
+            The filter.
+
+        Raises:
+            InvalidInput: A namespace is neither declared nor in the audit.
+        """
+        for namespace in self.matching.namespaces or ():
+            ws.known(namespace)
         if self.policy is None:
-            return ws.events(matching=self.matching)
+            return self.matching
         rules = ws.config.namespaces
         named = self.matching.namespaces or rules.keys()
         governed = frozenset(n for n in named if n in rules and rules[n].policy is self.policy)
-        return ws.events(matching=replace(self.matching, namespaces=governed))
+        return replace(self.matching, namespaces=governed)
+
+    def disputes(self, ws: Workspace) -> list[Entry]:
+        """List the open disputes that match. The ids are those of any one claim.
+
+        Args:
+            ws: The workspace to search.
+
+        Returns:
+            The entries, least recently written first.
+
+        Raises:
+            InvalidInput: A namespace is not declared.
+        """
+        matching = self.narrowed(ws)
+        named = [None] if matching.namespaces is None else matching.namespaces
+        records = (record for name in named for record in ws.runner.run(Disputes(name)))
+        found = [each for each in records if matching.admits_claims(each.address, each.claims)]
+        return sorted(map(current_entry, found), key=attrgetter("written_at"))
 
     def admits(self, violation: Violation) -> bool:
         """Test one violation against this query.

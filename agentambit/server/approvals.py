@@ -12,6 +12,7 @@ from agentambit.model import Approval, Status
 from agentambit.server.authentication import Ids
 from agentambit.server.endpoints import Access, Call
 from agentambit.server.failures import NotDecided, NotFound
+from agentambit.server.memory import IDEMPOTENCY_KEY
 from agentambit.server.routing import Server
 
 
@@ -62,7 +63,7 @@ def decide_approval(call: Call, approval_id: str, body: Decision) -> Approval:
     """Approve or reject, once, in the token's name.
 
     The answer is 409, with the approval as it stands, if it was decided already or a held key
-    has changed meanwhile.
+    has changed meanwhile. A repeat with the same `Idempotency-Key` gets the first answer.
     """
     try:
         approval = call.workspace.decide(
@@ -71,6 +72,7 @@ def decide_approval(call: Call, approval_id: str, body: Decision) -> Approval:
             by=call.bearer.token.name,
             note=body.note,
             over=body.over,
+            request_id=call.request.headers.get(IDEMPOTENCY_KEY),
         )
     except InvalidInput as error:
         approval = _find(call.workspace.operator(), approval_id)

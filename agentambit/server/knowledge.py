@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from agentambit.knowledge import Consolidated, Recalled, briefing, consolidate, search, stats
-from agentambit.knowledge.briefing import Briefing, Issued, Overview
+from agentambit.knowledge.briefing import Briefing, Issued
 from agentambit.knowledge.stats import GraphStats
 from agentambit.server.endpoints import Call
 from agentambit.server.failures import NotFound
@@ -15,17 +15,11 @@ from agentambit.server.routing import Server
 
 
 def add_to(server: Server) -> None:
-    server.route("GET", "/briefing", read_briefing)
     server.route("GET", "/briefing/issued", read_issued_briefing)
-    server.route("GET", "/briefing/overview", read_overview)
     server.route("POST", "/briefing/trigger", trigger_briefing)
     server.route("POST", "/consolidation/trigger", trigger_consolidation)
     server.route("GET", "/graph/stats", read_graph_stats)
     server.route("GET", "/graph/neighbourhood", read_neighbourhood)
-
-
-class BriefingQuery(Struct, forbid_unknown_fields=True):
-    hours: float = 24
 
 
 class ConsolidationQuery(Struct, forbid_unknown_fields=True):
@@ -51,16 +45,6 @@ class GraphTotals(Struct):
     episodes: int
     communities: int
     graphs: list[GraphStats]
-
-
-def read_briefing(call: Call, query: BriefingQuery) -> Briefing:
-    """Read what needs a person now, with the violations of the last `hours`."""
-    return briefing.compose(call.workspace, query.hours)
-
-
-def read_overview(call: Call) -> Overview:
-    """Read the briefing's greeting, episodes and graphs, without its lists of open items."""
-    return briefing.overview(call.workspace)
 
 
 def read_issued_briefing(call: Call) -> Issued:

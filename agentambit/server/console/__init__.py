@@ -5,9 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from agentambit.server.console import keys
-from agentambit.server.console.approvals import ApprovalRoutes
+from agentambit.server.console.approvals import ApprovalRoutes, decide_shown_approval
 from agentambit.server.console.audit import AuditRoutes
-from agentambit.server.console.disputes import DisputeRoutes
+from agentambit.server.console.briefing import BriefingRoutes
+from agentambit.server.console.disputes import DisputeRoutes, resolve_dispute
 from agentambit.server.console.live import Live
 from agentambit.server.console.namespaces import NamespaceRoutes
 from agentambit.server.console.status import StatusRoutes
@@ -29,13 +30,16 @@ HEADERS = {
 
 def add_to(server: Server) -> None:
     live = Live(server.workspace)
-    approvals, disputes = ApprovalRoutes(live), DisputeRoutes(live)
+    briefing = BriefingRoutes(live, server.workspace)
+    server.route("GET", "/briefing", briefing.read_briefing)
+    server.route("GET", "/briefing/overview", briefing.read_overview)
+    server.route("GET", "/console/briefing", briefing.read_knowledge)
+    server.route("POST", "/console/jobs/{job}", briefing.run_job)
     server.route("GET", "/console/status", StatusRoutes(live).read_status)
-    server.route("GET", "/console/disputes", disputes.list_disputes)
-    server.route("GET", "/console/dispute", disputes.read_dispute)
-    server.route("POST", "/console/resolve", disputes.resolve_dispute)
-    server.route("GET", "/console/approvals", approvals.list_approval_page)
-    server.route("GET", "/console/approvals/{approval_id}", approvals.show_approval)
+    server.route("GET", "/console/disputes", DisputeRoutes(live).list_disputes)
+    server.route("POST", "/console/resolve", resolve_dispute)
+    server.route("GET", "/console/approvals", ApprovalRoutes(live).list_approval_page)
+    server.route("POST", "/console/decide", decide_shown_approval)
     server.route("GET", "/console/violations", ViolationRoutes(live).list_feed)
     server.route("POST", "/console/dismiss", dismiss_contradiction)
     server.route("GET", "/console/trace", read_trace)
@@ -43,5 +47,5 @@ def add_to(server: Server) -> None:
     server.route("GET", "/console/scopes", keys.list_scopes)
     server.route("GET", "/console/keys", keys.list_keys)
     server.route("GET", "/console/history", keys.read_history)
-    server.route("GET", "/console/audit", AuditRoutes(server.workspace).list_audit_page)
+    server.route("GET", "/console/audit", AuditRoutes(live).list_audit_page)
     server.static(STATIC, HEADERS)

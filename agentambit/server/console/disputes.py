@@ -1,25 +1,33 @@
-"""Open disputes, and settling one."""
+"""Open disputes, and settling one as it was shown."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from agentambit.client.agent import Agent
-from agentambit.client.entry import Dispute, Entry
-from agentambit.errors import InvalidInput, VersionConflict
-from agentambit.model import Identity, values
-from agentambit.model.names import Scope, split_path
+from agentambit.client.entry import current_entry
+from agentambit.errors import InvalidInput
+from agentambit.knowledge import facts, layout
+from agentambit.model import Address, Identity, Kind, Record, Version, values
+from agentambit.model.names import Scope, digest, split_path
+from agentambit.model.requests import Disputes
 from agentambit.server.console.display import DisplayValue, display_rivals
-from agentambit.server.console.live import Live
-from agentambit.server.console.paging import Slice, SliceQuery
+from agentambit.server.console.filters import Filters, Search
+from agentambit.server.console.live import Live, OpenDispute
+from agentambit.server.console.paging import Slice
 from agentambit.server.endpoints import Call
+from agentambit.server.memory import IDEMPOTENCY_KEY
+
+_NO_VERSION = 2**31 - 1
 
 
 class DisplayClaim(Struct):
+    id: str
+    """Names the writer and the value, so it stays the same if the writer repeats itself."""
     agent_id: str
     session_id: str | None
     version: int
@@ -28,33 +36,33 @@ class DisplayClaim(Struct):
 
 
 class DisplayDispute(Struct):
+    id: str
+    stamp: str
+    """Names the set of claims."""
     path: str
     scope: Scope
-    version: int
+    title: str | None
+    """For a key of a knowledge graph, the entity and its property."""
     claims: list[DisplayClaim]
     parts: list[str]
     """Where the claims differ. An empty string is the whole value. Equal claims have none."""
 
 
-class DisputesQuery(SliceQuery):
+class DisputesQuery(Filters):
     search: str = ""
-
-
-class DisputeQuery(Struct, forbid_unknown_fields=True):
-    path: str
-    scope: Scope = ""
+    """Words from a path, a scope, an entity's name or an agent's."""
 
 
 class ResolutionChoice(Struct, forbid_unknown_fields=True):
-    """The value that settles a dispute: one of `claim` (its version), `text` and `json`.
+    """The value that settles a dispute: one of `claim` (its id), `text` and `json`.
 
-    `version` is the key's version that the operator has seen.
+    `stamp` is that of the dispute which the operator has seen.
     """
 
     path: str
-    version: Annotated[int, Meta(ge=1)]
+    stamp: str
     scope: Scope = ""
-    claim: int | None = None
+    claim: str | None = None
     text: str | None = None
     json: str | None = None
     reason: str = ""
@@ -70,46 +78,76 @@ class Resolved(Struct):
     """The sessions that read a losing claim."""
 
 
-class DisputeRoutes(Struct):
-    live: Live
+class DisputeRoutes:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self._titles: dict[Address, str] = {}
+        self._erasures = 0
 
-    def list_disputes(self, query: DisputesQuery) -> Slice[DisplayDispute]:
+    def list_disputes(self, call: Call, query: DisputesQuery) -> Slice[DisplayDispute]:
         """List open disputes, newest first."""
-        self.live.catch_up()
-        search = query.search.casefold()
-        entries = [
-            entry
-            for paced in self.live.disputes()
-            for entry in paced.get()
-            if search in entry.path.casefold()
-        ]
-        entries.sort(key=lambda entry: entry.written_at, reverse=True)
-        return Slice([_for_display(entry) for entry in query.of(entries)], len(entries))
+        matching = query.query(call.workspace).narrowed(call.workspace)
+        if not self._live.catch_up():
+            return Slice([], caught_up=False)
+        disputes, search = self._live.disputes(), Search(query.search)
+        titles = self._titled(call, disputes)
 
-    def read_dispute(self, query: DisputeQuery) -> DisplayDispute | None:
-        """Read the dispute on one key. The answer is null if there is none."""
-        entries = self.live.disputes_in(split_path(query.path)[0]).get()
-        wanted = (query.path, query.scope)
-        return next(
-            (_for_display(each) for each in entries if (each.path, each.scope) == wanted), None
+        def names(each: OpenDispute) -> str:
+            title = titles.get(each.record.address, "").casefold()
+            return f"{each.names}\n{title}\n{title.partition(' · ')[0]}" if title else each.names
+
+        ranked = {
+            rank + each.cursor: each
+            for each in disputes
+            if (rank := search.rank(names(each)))
+            and matching.admits_claims(each.record.address, each.record.claims)
+        }
+        by_id = {each.id: each for each in disputes}
+        return query.page(
+            ranked, lambda each: _for_display(each, titles.get(each.record.address)), by_id.get
         )
 
-    def resolve_dispute(self, call: Call, body: ResolutionChoice) -> Resolved:
-        """Settle a dispute in the token's name. The answer is 409 if the key has moved on."""
-        disputes = self.live.disputes_in(split_path(body.path)[0])
-        person = call.workspace.operator(call.bearer.token.name, body.scope)
-        try:
-            receipt = person.resolve(body.path, _chosen(person, body), body.reason, body.version)
-        except VersionConflict:
-            disputes.outdate(at_once=True)
-            raise
-        settled = (body.path, body.scope, body.version)
-        disputes.drop(lambda entry: (entry.path, entry.scope, entry.version) == settled)
-        return Resolved(receipt.version, receipt.readers)
+    def _titled(self, call: Call, disputes: list[OpenDispute]) -> dict[Address, str]:
+        """Name the disputed entities and properties, whose keys hold only a hash of the name."""
+        erasures = self._live.revisions["erasures"]
+        known = self._titles if erasures == self._erasures else {}
+        titles, unnamed = {}, defaultdict(list)
+        for address in (each.record.address for each in disputes):
+            if address in known:
+                titles[address] = known[address]
+            elif address.key.startswith((layout.ENTITIES, layout.PROPERTIES)):
+                unnamed[address.namespace, address.scope].append(address)
+        for (namespace, scope), addresses in unnamed.items():
+            person = call.workspace.operator(call.bearer.token.name, scope, session_id="console")
+            owners = {each: layout.ENTITIES + layout.owner_of(each.key) for each in addresses}
+            nodes = person.entries(namespace, keys=set(owners.values()), peek=True)
+            names = {node.key: facts.name_of(node) for node in nodes}
+            for each, owner in owners.items():
+                part = "" if each.key == owner else f" · {layout.property_of(each.key)}"
+                titles[each] = names[owner] + part if owner in names else ""
+        self._titles, self._erasures = titles, erasures
+        return titles
 
 
-def _chosen(person: Agent, resolution: ResolutionChoice) -> Any:
-    """Return the chosen value. A claim's is read here, since the browser's copy may be cut."""
+def resolve_dispute(call: Call, body: ResolutionChoice) -> Resolved:
+    """Settle a dispute in the token's name. The answer is 409 if its claims have changed.
+
+    An `Idempotency-Key` makes it safe to repeat.
+    """
+    namespace, key = split_path(body.path)
+    found = call.workspace.runner.run(Disputes(namespace, (Address(namespace, body.scope, key),)))
+    if found and _stamp(found[0]) == body.stamp:
+        value, version = _chosen(found[0], body), found[0].head.version
+    else:  # this cannot land, so the engine gives a repeat its first answer and refuses any other
+        value, version = None, _NO_VERSION
+    person = call.workspace.operator(call.bearer.token.name, body.scope, session_id="console")
+    write = person.stage(body.path, value, Kind.RESOLVE, version, keep_ttl=True, reason=body.reason)
+    (receipt,) = person.commit([write], call.request.headers.get(IDEMPOTENCY_KEY))
+    return Resolved(receipt.version, receipt.readers)
+
+
+def _chosen(record: Record, resolution: ResolutionChoice) -> Any:
+    """Return the chosen value. A claim's is taken from here, since the browser's may be cut."""
     if resolution.text is not None:
         return resolution.text
     if resolution.json is not None:
@@ -117,26 +155,29 @@ def _chosen(person: Agent, resolution: ResolutionChoice) -> Any:
             return values.decode(resolution.json)
         except (msgspec.MsgspecError, RecursionError) as error:
             raise InvalidInput(f"the value cannot be read: {error}") from None
-    entry = person.read(resolution.path, own_scope_only=True)
-    if entry is None or entry.version != resolution.version:
-        raise VersionConflict(
-            "the key has changed since it was displayed: read it again",
-            entry.version if entry else 0,
-            [],
-        )
-    for claim in entry.dispute.claims if entry.dispute else ():
-        if claim.version == resolution.claim:
-            return claim.value
-    raise InvalidInput(f"no open claim has version {resolution.claim}: read the dispute again")
+    for claim in record.claims:
+        if _id(claim) == resolution.claim:
+            return values.decode(claim.value)
+    raise InvalidInput("the dispute has no such claim")
 
 
-def _for_display(entry: Entry) -> DisplayDispute:
-    dispute = entry.dispute or Dispute([])
-    shown = display_rivals(
-        [values.encode(claim.value) for claim in dispute.claims], dispute.excerpts()
-    )
+def _id(claim: Version) -> str:
+    return digest(claim.agent_id, claim.project_id, claim.user_id, bytes(claim.value))
+
+
+def _stamp(record: Record) -> str:
+    return digest(*sorted(set(map(_id, record.claims))))
+
+
+def _for_display(open_dispute: OpenDispute, title: str | None) -> DisplayDispute:
+    record = open_dispute.record
+    dispute, address = current_entry(record).dispute, record.address
+    shown = display_rivals([claim.value for claim in record.claims])
     claims = [
-        DisplayClaim(c.agent_id, c.session_id, c.version, c.written_at, value)
-        for c, value in zip(dispute.claims, shown, strict=True)
+        DisplayClaim(_id(c), c.agent_id, c.session_id, c.version, c.written_at, value)
+        for c, value in zip(record.claims, shown, strict=True)
     ]
-    return DisplayDispute(entry.path, entry.scope, entry.version, claims, dispute.parts)
+    parts = dispute.parts if dispute else []
+    return DisplayDispute(
+        open_dispute.id, _stamp(record), address.path, address.scope, title or None, claims, parts
+    )

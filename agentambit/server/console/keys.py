@@ -1,39 +1,47 @@
 """Browsing a namespace: its scopes, their keys, and a key's history.
 
-These show stored values, so they are audited like anyone's reads, and the console never polls them.
+These show stored values, so they are audited. The console asks again only after a write.
 """
 
 from __future__ import annotations
 
 from datetime import datetime
+from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentambit.client.agent import Agent
 from agentambit.model import Kind, Remark, Version, View, values
-from agentambit.model.names import Scope, split_path
+from agentambit.model.names import Scope, digest, split_path
 from agentambit.model.requests import Read
-from agentambit.server.console.display import DisplayValue, Piece, diff, display
-from agentambit.server.console.paging import Limit, Position, Slice, SliceQuery
+from agentambit.server.console.display import DisplayValue, display
+from agentambit.server.console.filters import Search, names_of
+from agentambit.server.console.marks import Marked, diff
+from agentambit.server.console.paging import PageQuery, Slice
 from agentambit.server.endpoints import Call
 
 _LONGEST_PREVIEW = 160
 
 
-class ScopesQuery(SliceQuery, kw_only=True):
+class ScopesQuery(PageQuery, kw_only=True):
     namespace: str
     search: str = ""
 
 
-class KeyPageQuery(Struct, forbid_unknown_fields=True):
+class ScopeRow(Struct):
+    id: str
+    scope: Scope
+
+
+class KeyPageQuery(PageQuery, kw_only=True):
     namespace: str
     scope: Scope = ""
     prefix: str = ""
-    after: str | None = None
-    limit: Limit = 50
 
 
 class KeyRow(Struct):
+    id: str
     key: str
     version: int
     agent_id: str
@@ -45,16 +53,9 @@ class KeyRow(Struct):
     """Its notice is a remark, and nothing about it waits for a person."""
 
 
-class KeyPage(Struct):
-    items: list[KeyRow]
-    next: str | None
-
-
-class HistoryQuery(Struct, forbid_unknown_fields=True):
+class HistoryQuery(PageQuery, kw_only=True):
     path: str
     scope: Scope = ""
-    before: Position | None = None
-    limit: Limit = 20
 
 
 class DisplayRemark(Struct):
@@ -66,45 +67,47 @@ class DisplayRemark(Struct):
 
 
 class Revision(Struct):
+    id: str
     version: int
     kind: Kind
+    erased: bool
     agent_id: str
     session_id: str | None
     at: datetime
     reason: str | None
     value: DisplayValue | None
-    changes: list[Piece] | None
+    changes: Marked | None
     """The diff from the version before, if this one replaced its value."""
     remarks: list[DisplayRemark]
     """The remarks that readers are shown at present."""
 
 
-class History(Struct):
-    items: list[Revision]
-    next: int | None
+class History(Slice[Revision]):
     disputed: bool = False
 
 
-def list_scopes(call: Call, query: ScopesQuery) -> Slice[Scope]:
+def list_scopes(call: Call, query: ScopesQuery) -> Slice[ScopeRow]:
     """List the scopes of a namespace that hold entries."""
     call.workspace.config.rule(query.namespace)
-    search = query.search.casefold()
-    scopes = [each for each in call.workspace.scopes(query.namespace) if search in each.casefold()]
-    return Slice(query.of(scopes), len(scopes))
+    search, scopes = Search(query.search), call.workspace.scopes(query.namespace)
+    ranked = {
+        rank + scope: scope
+        for scope in scopes
+        if (rank := search.rank(names_of(scope) if query.search else ""))
+    }
+    return replace(query.page(ranked, lambda scope: ScopeRow(digest(scope), scope)), shown=None)
 
 
-def list_keys(call: Call, query: KeyPageQuery) -> KeyPage:
-    """List one scope's keys, last written first."""
-    page = _person(call, query.namespace, query.scope).entries(
-        query.namespace,
-        query.prefix,
-        newest_first=True,
-        limit=query.limit,
-        after=query.after,
-        peek=True,
-    )
+def list_keys(call: Call, query: KeyPageQuery) -> Slice[KeyRow]:
+    """List one scope's keys: last written first or, with a prefix, by name."""
+    prefix = query.prefix.strip()
+    person = _person(call, query.namespace, query.scope)
+    read = partial(person.entries, query.namespace, prefix, newest_first=not prefix, peek=True)
+    page = read(limit=query.limit, after=query.after)
+    has_more = page.next is not None and read(limit=1, after=page.next).entries
     rows = [
         KeyRow(
+            digest(entry.key),
             entry.key,
             entry.version,
             entry.agent_id,
@@ -116,13 +119,13 @@ def list_keys(call: Call, query: KeyPageQuery) -> KeyPage:
         )
         for entry in page
     ]
-    return KeyPage(rows, page.next)
+    return Slice(rows, next=page.next if has_more else None)
 
 
 def read_history(call: Call, query: HistoryQuery) -> History:
     """List a key's versions, newest first, each with what it changed."""
     namespace, key = split_path(query.path)
-    person, before = _person(call, namespace, query.scope), query.before
+    person, before = _person(call, namespace, query.scope), query.after_number
     if before is None:
         newest = person.entries(namespace, keys=[key], peek=True).entries
         before = newest[0].version + 1 if newest else None
@@ -135,8 +138,8 @@ def read_history(call: Call, query: HistoryQuery) -> History:
     pairs = zip(versions[: query.limit], [*versions[1:], None], strict=False)
     remarks = found.record.remarks if found.record else ()
     items = [_revision(version, earlier, remarks) for version, earlier in pairs]
-    older = items[-1].version if len(versions) > len(items) else None
-    return History(items, older, found.record is not None and found.record.disputed)
+    older = items[-1].id if len(versions) > len(items) else None
+    return History(items, next=older, disputed=found.record is not None and found.record.disputed)
 
 
 def _person(call: Call, namespace: str, scope: Scope) -> Agent:
@@ -146,11 +149,14 @@ def _person(call: Call, namespace: str, scope: Scope) -> Agent:
 
 def _revision(v: Version, earlier: Version | None, remarks: tuple[Remark, ...]) -> Revision:
     changes = None
-    if earlier is not None and earlier.value and v.value and v.kind is not Kind.APPEND:
+    is_replacement = v.value and v.kind is not Kind.APPEND and not v.erased
+    if is_replacement and earlier is not None and earlier.value and not earlier.erased:
         changes = diff(earlier.value, v.value)
     return Revision(
+        str(v.version),
         v.version,
         v.kind,
+        v.erased,
         v.agent_id,
         v.session_id,
         v.written_at,

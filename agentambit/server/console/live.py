@@ -1,80 +1,54 @@
 """What the console polls, kept current by following the audit instead of reading it all again.
 
-Nothing here adds to the audit, and nothing runs until somebody opens the console.
+Nothing here adds to the audit, and nothing runs until somebody asks.
 """
 
 from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable
-from datetime import datetime
-from functools import partial
 from time import monotonic
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from agentambit.audit.follow import follow
-from agentambit.client.entry import Entry
 from agentambit.client.workspace import Workspace
 from agentambit.errors import Damaged, Unavailable
-from agentambit.model import Approval, Event, Op, Outcome, Violation, ViolationType
-from agentambit.model.names import Scope, new_id
+from agentambit.knowledge import layout
+from agentambit.model import Address, Approval, Event, Op, Outcome, Record, Violation
+from agentambit.model.names import Scope, digest, new_id
+from agentambit.model.requests import Disputes
+from agentambit.model.values import NOTHING
+from agentambit.policy import lifecycle
+from agentambit.server.console.filters import names_of
+from agentambit.server.console.index import AuditIndex
+from agentambit.server.console.paging import descending
 
-T = TypeVar("T")
-
-PATIENCE_SEC = 0.4
+PATIENCE_SEC = 0.2
 """How long one request spends on catching up. The next carries on from there."""
 _REST_PER_SEC_OF_WORK = 10
-_DISPUTES_AGE_SEC = 60  # a dispute can expire without any event
-_VIOLATING = frozenset({Outcome.EMITTED, Outcome.BLOCKED, Outcome.OBSERVED})
+_RECOUNT_SEC = 60
+_CALM = frozenset({Outcome.OK, Outcome.MISS, Outcome.CONFLICT})
 
 
-class Paced(Generic[T]):
-    """A cached list that is costly to load. The longer a load takes, the longer it is kept."""
-
-    def __init__(self, load: Callable[[], list[T]], max_age_sec: float = 0) -> None:
-        self._load = load
-        self._max_age_sec = max_age_sec
-        self._lock = threading.Lock()
-        self._rested_at = self._expires_at = 0.0
-        self.items: list[T] = []
-        self.revision = 0
-
-    def get(self) -> list[T]:
-        with self._lock:
-            if (started := monotonic()) >= max(self._rested_at, self._expires_at):
-                self._keep(self._load())
-                ended = monotonic()
-                self._rested_at = ended + (ended - started) * _REST_PER_SEC_OF_WORK
-                self._expires_at = ended + self._max_age_sec
-            return self.items
-
-    def outdate(self, *, at_once: bool = False) -> None:
-        """Have `get` load the list again: after its rest, or with `at_once` on the next call."""
-        with self._lock:
-            self._expires_at = 0
-            if at_once:
-                self._rested_at = 0
-
-    def drop(self, unwanted: Callable[[T], bool]) -> None:
-        with self._lock:
-            self._keep([item for item in self.items if not unwanted(item)])
-
-    def _keep(self, items: list[T]) -> None:
-        self.revision += items != self.items
-        self.items = items
+def deadline() -> float:
+    return monotonic() + PATIENCE_SEC
 
 
 class Sighting(NamedTuple):
-    """A summary of a violation, to filter and count by. It holds no value that needs erasing."""
+    """A violation to filter and count by. It holds no value that needs erasing."""
 
+    violation: Violation
+    cursor: str
+    names: str
+
+
+class OpenDispute(NamedTuple):
     id: str
-    at: datetime
-    type: ViolationType
-    action: Outcome
-    namespace: str
-    words: str
-    """Its path and its parties' names, to search in."""
+    record: Record
+    cursor: str
+    names: str
 
 
 class Live:
@@ -82,34 +56,42 @@ class Live:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._backlog = workspace.iter_violations()
-        self._seen: set[str] = set()
-        self._disputes: dict[str, Paced[Entry]] = {}
-        self.approvals: Paced[Approval] = Paced(workspace.approvals)
-        self.sightings: list[Sighting] = []
-        """Every violation, oldest first. The list only grows, so positions in it are stable."""
-        self.cursor: str | None = None
-        self.amendments = 0
-        """How many events may have changed a violation: erasures, and repeats counted on one."""
-        self.writes: Counter[str] = Counter()
-        """How many events may have changed each namespace's entries."""
+        self._sightings: dict[str, Sighting] = {}
+        self._disputes: dict[Address, OpenDispute] = {}
+        self._touched: set[Address] = set()
+        self._approvals: list[Approval] = []
+        self._approvals_due = self._recount_due = 0.0
+        self._touched_graphs: set[tuple[str, Scope]] = set()
+        self.index = AuditIndex(workspace)
         self.run = new_id()
+        self.cursor: str | None = None
+        self.revisions: Counter[str] = Counter()
+        """For each topic, how often it may have changed during this `run`."""
         self.damage: str | None = None
 
     def catch_up(self) -> bool:
         """Process new events for up to `PATIENCE_SEC`, and return whether that reached the end."""
         with self._lock:
             if self.cursor is None:
-                self.cursor = self._workspace.audit_end()
-            deadline = monotonic() + PATIENCE_SEC
-            return self._read_backlog(deadline) and self._follow(deadline)
+                end = self._workspace.audit_end()
+                self.recount()
+                self.cursor = end
+            oldest = next(iter(self._sightings), None)
+            if oldest and not self.damage and self._workspace.violation(oldest) is None:
+                self._sightings, self._backlog = {}, self._workspace.iter_violations()  # pruned
+                self.revisions["violations"] += 1
+            until = deadline()
+            caught_up = self._read_backlog(until) and self._follow(until)
+            self._reload_touched()
+            return caught_up
 
-    def _read_backlog(self, deadline: float) -> bool:
+    def _read_backlog(self, until: float) -> bool:
         try:
             for violation in self._backlog:
                 self._sight(violation)
-                if monotonic() > deadline:
+                if monotonic() > until:
                     return False
         except Damaged as error:
             self._note_damage(error)
@@ -122,53 +104,105 @@ class Live:
         """Record a damaged violation, so that disputes and approvals can still be listed."""
         self.damage = str(error)
 
-    def _follow(self, deadline: float) -> bool:
-        disputed = {
-            (entry.namespace, entry.scope, entry.key)
-            for paced in list(self._disputes.values())
-            for entry in paced.items
-        }
+    def _follow(self, until: float) -> bool:
         for event, violation in follow(self._workspace, self.cursor, on_damage=self._note_damage):
             if violation:
                 self._sight(violation)
-            self._note(event, disputed)
+            self._note(event)
             self.cursor = event.cursor
-            if monotonic() > deadline:
+            if monotonic() > until:
                 return False
         return True
 
-    def _note(self, event: Event, disputed: set[tuple[str, Scope, str]]) -> None:
-        """Invalidate the cached lists that an event may have changed."""
-        self.amendments += event.violation is None and event.outcome in _VIOLATING
-        self.writes[event.namespace] += event.op not in (Op.READ, Op.LIST)
-        if event.op is Op.ERASE:
-            self.amendments += 1
-            self.approvals.outdate(at_once=True)
-            for each in list(self._disputes.values()):
-                each.outdate(at_once=True)
-        elif event.op is Op.DECIDE:
-            self.approvals.drop(lambda approval: approval.id == event.key)
-        elif event.op not in (Op.READ, Op.LIST) and (paced := self._disputes.get(event.namespace)):
-            keys = (event.versions or ()) if event.key is None else (event.key,)
-            touched = ((event.namespace, event.scope, key) for key in keys)
-            if event.outcome is Outcome.EMITTED or not disputed.isdisjoint(touched):
-                paced.outdate()
+    def _note(self, event: Event) -> None:
+        """Note what an event may have changed."""
+        is_look, is_calm = event.op in (Op.READ, Op.LIST, Op.ASSERT), event.outcome in _CALM
+        self.revisions["audit"] += 1
+        self.revisions["violations"] += not is_calm or event.op in (Op.ERASE, Op.DISMISS)
+        self.revisions["activity"] += not (is_look and event.basis and event.basis.operator)
+        if is_look:
+            return
+        self.revisions.update(["writes", f"writes:{event.namespace}"])
+        if event.op in (Op.DECIDE, Op.ERASE):
+            self._approvals_due = 0
+        self.revisions["erasures"] += event.op is Op.ERASE
+        for key in (event.versions or ()) if event.key is None else (event.key,):
+            address = Address(event.namespace, event.scope, key)
+            if not is_calm or address in self._disputes:
+                self._touched.add(address)
+            if key.startswith(layout.ROOT):
+                self._touched_graphs.add((event.namespace, event.scope))
+                self.revisions["graphs"] += 1
 
     def _sight(self, found: Violation) -> None:
-        if found.id not in self._seen:
-            self._seen.add(found.id)
-            words = "\n".join([found.path, *(party.agent_id for party in found.parties)])
-            self.sightings.append(
-                Sighting(
-                    found.id, found.at, found.type, found.action, found.namespace, words.casefold()
-                )
-            )
+        if found.id not in self._sightings:
+            parties = tuple(replace(party, json=NOTHING) for party in found.parties)
+            cursor = descending(found.at.timestamp()) + descending(len(self._sightings))
+            names = "\n".join([found.path, found.key or "", *(p.agent_id for p in parties)])
+            sighting = Sighting(replace(found, parties=parties), cursor, names.casefold())
+            self._sightings[found.id] = sighting
+            self.revisions["violations"] += 1
 
-    def disputes_in(self, namespace: str) -> Paced[Entry]:
-        self._workspace.config.rule(namespace)
-        load = partial(self._workspace.disputes, namespace)
-        return self._disputes.setdefault(namespace, Paced(load, _DISPUTES_AGE_SEC))
+    def sightings(self) -> dict[str, Sighting]:
+        """Every violation by its id, oldest first."""
+        with self._lock:
+            return self._sightings.copy()
 
-    def disputes(self) -> list[Paced[Entry]]:
-        """Return the cached disputes of each declared namespace."""
-        return [self.disputes_in(name) for name in self._workspace.config.namespaces]
+    def take_touched_graphs(self) -> set[tuple[str, Scope]]:
+        """The graphs that may have changed since the last call."""
+        with self._lock:
+            touched, self._touched_graphs = self._touched_graphs, set()
+            return touched
+
+    def recount(self) -> None:
+        """Now and then, look for disputes that came or went with no event, as by a `git pull`."""
+        if (started := monotonic()) < self._recount_due:
+            return
+        found = {each.address: each for each in self._workspace.runner.run(Disputes())}
+        self._recount_due = started + max(_RECOUNT_SEC, (monotonic() - started) * 100)
+        with self._lock:
+            if self.cursor is None:
+                self._disputes = {address: _opened(each) for address, each in found.items()}
+            held = {address: each.record for address, each in self._disputes.items()}
+            self._touched.update(at for at in held | found if held.get(at) != found.get(at))
+
+    def _reload_touched(self) -> None:
+        if self._touched:
+            found = self._workspace.runner.run(Disputes(among=tuple(self._touched)))
+            for address in self._touched:
+                self._disputes.pop(address, None)
+            self._disputes.update((each.address, _opened(each)) for each in found)
+            self._touched.clear()
+            self.revisions["disputes"] += 1
+
+    def disputes(self) -> list[OpenDispute]:
+        """The open disputes. One can expire with no event."""
+        rules, now = self._workspace.config.namespaces, self._workspace.now()
+        with self._lock:
+            ended = [
+                address
+                for address, each in self._disputes.items()
+                if address.namespace not in rules
+                or lifecycle.expired(rules[address.namespace], each.record, now)
+            ]
+            for address in ended:
+                del self._disputes[address]
+            self.revisions["disputes"] += len(ended)
+            return list(self._disputes.values())
+
+    def approvals(self) -> list[Approval]:
+        """Every approval. A question has no event, so all are read again, rarely if that is slow."""
+        with self._lock:
+            if (started := monotonic()) >= self._approvals_due:
+                found = self._workspace.approvals(None)
+                self.revisions["approvals"] += found != self._approvals
+                self._approvals = found
+                self._approvals_due = started + (monotonic() - started) * _REST_PER_SEC_OF_WORK
+            return self._approvals
+
+
+def _opened(record: Record) -> OpenDispute:
+    address = record.address
+    name = digest(*address)
+    names = names_of(address.scope, address.path, address.key, *(c.agent_id for c in record.claims))
+    return OpenDispute(name, record, descending(record.head.written_at.timestamp()) + name, names)

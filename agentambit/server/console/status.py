@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from agentambit.client.workspace import Workspace
 from agentambit.errors import InvalidInput
-from agentambit.model import Filter, Op
+from agentambit.model import Filter, Op, Status
 from agentambit.model.requests import Events
-from agentambit.server.console.live import Live
+from agentambit.server.console.live import Live, deadline
 from agentambit.server.endpoints import Call
 
+_TOPICS = ("disputes", "approvals", "violations", "graphs", "writes", "activity", "audit")
 _ERASURES = Filter(ops=frozenset({Op.ERASE}))
 
 
@@ -36,7 +37,10 @@ class ConsoleStatus(Struct):
     caught_up: bool
     damage: str | None
     revisions: dict[str, str]
-    """A view loads again when the revision of its topic changes."""
+    """A view loads again when the revision of one of its topics changes.
+
+    `activity` is all but operators' looks, and `minute` is for what depends on the time.
+    """
 
 
 class StatusRoutes(Struct):
@@ -45,7 +49,12 @@ class StatusRoutes(Struct):
     def read_status(self, call: Call, query: StatusQuery) -> ConsoleStatus:
         """Count what waits for a person, and say which of the console's lists have changed."""
         live, rules = self.live, call.workspace.config.namespaces
-        caught_up, disputes = live.catch_up(), live.disputes()
+        caught_up = live.catch_up()
+        live.recount()
+        with live.index.lock:
+            indexed = live.index.catch_up(deadline())
+        disputes, approvals = live.disputes(), live.approvals()
+        topics = [*_TOPICS, *(f"writes:{name}" for name in rules)]
         return ConsoleStatus(
             run=live.run,
             cursor=live.cursor,
@@ -54,18 +63,15 @@ class StatusRoutes(Struct):
             workspace=call.workspace.location,
             now=call.workspace.now(),
             namespaces=list(rules),
-            disputes=sum(len(paced.get()) for paced in disputes),
-            approvals=len(live.approvals.get()),
-            caught_up=caught_up,
+            disputes=len(disputes),
+            approvals=sum(each.status is Status.PENDING for each in approvals),
+            caught_up=caught_up and indexed,
             damage=live.damage,
             revisions={
-                "disputes": str(sum(paced.revision for paced in disputes)),
-                "approvals": str(live.approvals.revision),
-                "violations": f"{len(live.sightings)} {live.amendments} {caught_up}",
+                **{topic: str(live.revisions[topic]) for topic in topics},
                 "policy": str(hash(tuple(rules.items()))),
-                "audit": live.cursor or "",
-                "writes": str(live.writes.total()),
-                **{f"writes:{name}": str(live.writes[name]) for name in rules},
+                "index": str(indexed),
+                "minute": f"{call.workspace.now():%F %R}",
             },
         )
 

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from datetime import datetime
+from functools import partial
 
 from msgspec import Struct
 
 from agentambit.audit.trace import TracedWrite
+from agentambit.client.workspace import Workspace
 from agentambit.model import Outcome, Reason, Role, Violation, ViolationType, describe
 from agentambit.model.names import Scope
 from agentambit.policy.commit import MOST_RIVALS
-from agentambit.query import parse_time
+from agentambit.server.console.filters import Filters, Search
 from agentambit.server.console.live import Live
-from agentambit.server.console.paging import Slice, SliceQuery
+from agentambit.server.console.paging import Slice
 from agentambit.server.endpoints import Call
 
 
 class DisplayParty(Struct):
     agent_id: str
+    session_id: str | None
     project_id: str | None
+    user_id: str | None
     role: Role
     scope: Scope | None
     path: str | None
@@ -40,6 +45,7 @@ class DisplayViolation(Struct):
     at: datetime
     namespace: str
     key: str | None
+    policy: str
     parties: list[DisplayParty]
     why: str
     hint: str | None
@@ -49,22 +55,19 @@ class DisplayViolation(Struct):
     dismissed_by: str | None
 
 
-class FeedQuery(SliceQuery):
-    """Filters for the violations. `search` is part of a path or of an agent's name."""
-
-    type: ViolationType | None = None
-    action: Outcome | None = None
-    namespace: str | None = None
+class FeedQuery(Filters):
     search: str = ""
-    since: str | None = None
+    """Words from a path or an agent's name."""
 
 
 class Feed(Slice[DisplayViolation]):
-    caught_up: bool
+    unrecorded: dict[str, int] = {}
+    """How many matching events broke a rule and have no violation: `logged` or `repeated`."""
 
 
 class TraceQuery(Struct, forbid_unknown_fields=True):
     target: str
+    scope: Scope | None = None
 
 
 class DisplayTrace(Struct):
@@ -79,20 +82,23 @@ class ViolationRoutes(Struct):
 
     def list_feed(self, call: Call, query: FeedQuery) -> Feed:
         """List violations, newest first."""
-        workspace, search = call.workspace, query.search.casefold()
-        since = parse_time(query.since, workspace.now()) if query.since else None
-        caught_up = self.live.catch_up()
-        matches = [
-            each
-            for each in reversed(self.live.sightings)
-            if query.type in (None, each.type)
-            and query.action in (None, each.action)
-            and query.namespace in (None, each.namespace)
-            and (since is None or each.at >= since)
-            and search in each.words
-        ]
-        found = (workspace.violation(each.id) for each in query.of(matches))
-        return Feed([_for_display(each) for each in found if each], len(matches), caught_up)
+        workspace, search, index = call.workspace, Search(query.search), self.live.index
+        wanted = query.query(workspace, violations=True)
+        matching = wanted.narrowed(workspace)
+        caught_up, sightings = self.live.catch_up(), self.live.sightings()
+        if not caught_up:
+            return Feed([], len(sightings), caught_up=False)
+        ranked = {
+            rank + each.cursor: name
+            for name, each in sightings.items()
+            if (rank := search.rank(each.names)) and wanted.admits(each.violation)
+        }
+        page = query.page(ranked, partial(_read, workspace), lambda name: name or None)
+        with index.lock:
+            is_counted = index.catch_up(0) and not (query.search or wanted.types)
+            found = index.select(matching, index.unrecorded) if is_counted else ()
+            unrecorded = Counter[str](index.unrecorded[position].kind for position in found)
+        return Feed(page.items, page.total, page.next, page.shown, unrecorded=unrecorded)
 
 
 class Dismissal(Struct, forbid_unknown_fields=True):
@@ -102,26 +108,32 @@ class Dismissal(Struct, forbid_unknown_fields=True):
 def dismiss_contradiction(call: Call, body: Dismissal) -> DisplayViolation | None:
     """Say, in the token's name, that a violation's statements do not conflict."""
     call.workspace.dismiss(body.id, by=call.bearer.token.name)
-    violation = call.workspace.violation(body.id)
-    return _for_display(violation) if violation else None
+    return _read(call.workspace, body.id)
 
 
 def read_trace(call: Call, query: TraceQuery) -> DisplayTrace:
     """Trace who read a violation's or a path's versions, and what they wrote afterwards."""
-    trace = call.workspace.trace(query.target)
+    trace = call.workspace.trace(query.target, query.scope)
     violation = _for_display(trace.violation) if trace.violation else None
     return DisplayTrace(violation, trace.writes, trace.truncated, trace.trace_id)
 
 
+def _read(workspace: Workspace, name: str) -> DisplayViolation | None:
+    violation = workspace.violation(name)
+    return _for_display(violation) if violation else None
+
+
 def _for_display(v: Violation) -> DisplayViolation:
     parties = [
-        DisplayParty(party.agent_id, party.project_id, party.role, party.scope, party.path, quoted)
-        for party, quoted in zip(v.parties, describe.quoted_values(v), strict=True)
+        DisplayParty(
+            p.agent_id, p.session_id, p.project_id, p.user_id, p.role, p.scope, p.path, quoted
+        )
+        for p, quoted in zip(v.parties, describe.quoted_values(v), strict=True)
     ]
     again = v.repeats
     repeats = DisplayRepeats(again.count, again.projects, again.latest_at) if again else None
     is_full = v.type is ViolationType.CONTENTION and len(parties) > MOST_RIVALS
     return DisplayViolation(
-        v.id, v.type, v.reason, v.action, v.at, v.namespace, v.key, parties,
+        v.id, v.type, v.reason, v.action, v.at, v.namespace, v.key, v.policy, parties,
         describe.why(v), describe.hint(v), repeats, is_full, v.dismissed_by,
     )  # fmt: skip

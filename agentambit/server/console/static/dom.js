@@ -22,32 +22,3 @@ export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter(Boolean));
   return element;
 }
-
-const drawnFrom = new WeakMap();
-
-/**
- * Make a list show these items, redrawing only those that changed, so that focus and text
- * selection survive. An element with `data-held="draft"` is being worked in, and stays as it is.
- * One with `data-held="outcome"` outlasts its item, unless that item comes back changed.
- */
-export function reconcile(list, items, keyOf, draw) {
-  const stale = new Map([...list.children].map((child) => [drawnFrom.get(child).key, child]));
-  const wanted = items.map((item) => {
-    const [key, json] = [keyOf(item), JSON.stringify(item)];
-    const old = stale.get(key);
-    if (old && (old.dataset.held === "draft" || drawnFrom.get(old).json === json)) {
-      stale.delete(key);
-      return old;
-    }
-    old?.remove();
-    const fresh = draw(item);
-    drawnFrom.set(fresh, { key, json });
-    return fresh;
-  });
-  for (const child of stale.values()) if (!("held" in child.dataset)) child.remove();
-  // Only new elements are placed: moving an old one would take the focus from it.
-  wanted.reduceRight((next, child) => {
-    if (child.parentNode !== list) list.insertBefore(child, next);
-    return child;
-  }, null);
-}

@@ -76,6 +76,7 @@ async function poll() {
   if (!before) return open({ moveFocus: false });
   const restarted = answer.run !== before.run;
   const topics = Object.keys(answer.revisions).filter((topic) => restarted || answer.revisions[topic] !== before.revisions[topic]);
+  if (answer.erased) drafts.doubtAll();
   page.tell({ topics, erased: answer.erased });
 }
 

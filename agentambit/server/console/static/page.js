@@ -39,18 +39,6 @@ export class Page {
     for (const panel of [...this.panels]) panel.check(news);
   }
 
-  remember(changes) {
-    this.set(changes);
-  }
-
-  watch(topics, notice, load) {
-    let queue = Promise.resolve();
-    const run = () => (queue = queue.then(load).then(() => notice.replaceChildren(), (error) => notice.replaceChildren(error.message)));
-    this.panels.add({ check: (news) => (news.topics && notice.firstChild || topics.some((topic) => news.topics?.includes(topic))) && run() });
-    run();
-    return run;
-  }
-
   leave() {
     this.#left.abort();
     this.panels.clear();

@@ -1,6 +1,6 @@
 // The frame around every view: navigation, who is signed in, and the state of the connection.
 
-import { fill, h, reconcile } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { href } from "./page.js";
 import { icon } from "./parts/icons.js";
 import { approvals } from "./views/approvals.js";
@@ -28,7 +28,8 @@ export class Shell {
 
   #links = {};
   #counts = { disputes: h("span.count"), approvals: h("span.count") };
-  #main = h("main", { tabindex: -1 });
+  #returnTo;
+  #main = h("main", { tabindex: -1, onloaded: () => this.#restoreScroll(), onclick: noteScroll });
   #banner = h("div.banner", { role: "status" });
   #namespaces = h("datalist", { id: "namespace-names" });
   #operator = h("strong");
@@ -64,6 +65,7 @@ export class Shell {
     fill(this.#main, VIEWS[page.view](page));
     document.title = `${this.#main.querySelector("h1").textContent} · Ambit`;
     scrollTo(0, 0);
+    this.#returnTo = window.history.state?.scrolled;
     if (moveFocus) this.#main.focus({ preventScroll: true });
   }
 
@@ -71,13 +73,20 @@ export class Shell {
     for (const [name, badge] of Object.entries(this.#counts)) fill(badge, status[name] && number(status[name]));
     fill(this.#operator, status.operator);
     fill(this.#workspace, status.workspace.split(/[\\/]/).at(-1)).title = status.workspace;
-    reconcile(this.#namespaces, status.namespaces, String, (name) => h("option", { value: name }));
+    if (this.#namespaces.textContent !== status.namespaces.join("")) fill(this.#namespaces, status.namespaces.map((name) => h("option", name)));
     if (status.damage) this.#announce(`Some violations are missing here. ${capital(status.damage)}`);
-    else this.#announce(status.caught_up ? "" : "Catching up with the workspace. The newest violations are still to come…");
+    else this.#announce(status.caught_up ? "" : "Catching up with the workspace. Some counts are still to come…");
   }
 
   showOutage(error) {
     this.#announce(`${error.message} What you see may be out of date. Trying again…`);
+  }
+
+  /** Back returns to where a link was followed, once the page is long enough again. */
+  #restoreScroll() {
+    if (!this.#returnTo || this.#main.querySelector(".loading")) return;
+    scrollTo(0, this.#returnTo);
+    this.#returnTo = null;
   }
 
   #announce(text) {
@@ -91,6 +100,10 @@ export class Shell {
   #openMore(open) {
     this.#more.ariaExpanded = String(open);
   }
+}
+
+function noteScroll({ target }) {
+  if (target.closest("a")) window.history.replaceState({ ...window.history.state, scrolled: scrollY }, "");
 }
 
 function themeChoice() {

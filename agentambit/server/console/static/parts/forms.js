@@ -29,9 +29,9 @@ export function choice(page, key, label, choices) {
     options.map(([value, text]) => h("option", { value, selected: value === chosen }, text))));
 }
 
-/** A row of buttons for one parameter. The first is chosen unless the address says otherwise. */
-export function tabs(page, key, label, choices) {
-  const chosen = page.parameters[key] ?? Object.keys(choices)[0];
+/** A row of buttons for one parameter. `usual` is chosen unless the address says otherwise. */
+export function tabs(page, key, label, choices, usual = Object.keys(choices)[0]) {
+  const chosen = page.parameters[key] ?? usual;
   const buttons = Object.entries(choices).map(([value, text]) => {
     const press = () => {
       for (const each of buttons) each.ariaPressed = String(each === button);
@@ -54,7 +54,10 @@ export const drafts = {
     }
   },
   forget: (about) => sessionStorage.removeItem(DRAFTS + about),
-  forgetAll: () => Object.keys(sessionStorage).filter((key) => key.startsWith(DRAFTS)).forEach((key) => sessionStorage.removeItem(key)),
+  all: () => Object.keys(sessionStorage).filter((key) => key.startsWith(DRAFTS)).map((key) => key.slice(DRAFTS.length)),
+  forgetAll: () => drafts.all().forEach(drafts.forget),
+  /** After an erasure, any draft may quote an erased value. */
+  doubtAll: () => drafts.all().forEach((about) => drafts.save(about, { doubted: true })),
 };
 
 /** Make a box keep its text in the draft `about` something, through redrawing, leaving and reloading. */

@@ -14,7 +14,7 @@ const REST_PER_MS_OF_WORK = 3;
  * - `route` answers it, or else `load(get, query, first)` does, with as many requests as it needs.
  * - It is asked again when one of `topics` changes, after a failure, and after a restart or an erasure.
  * - `draw(answer)` returns the contents. A later answer that differs is drawn in their place, or with
- *   `held` waits behind a button, or goes to `update(answer, erased)`.
+ *   `held` (true, or a test of the drawn answer) waits behind a button, or goes to `update(answer, erased)`.
  * - An erasure starts again from `draw`, unless `updatesErased` says that `update` sees to it.
  */
 export function panel(page, { route, load = (ask, query) => ask(route, query), query = () => ({}), topics = [], draw, update, held, updatesErased }) {
@@ -39,7 +39,7 @@ export function panel(page, { route, load = (ask, query) => ask(route, query), q
     if (first) show(answer);
     else if (update) update(answer, erased);
     else if (JSON.stringify(answer) === drawn) fill(offer);
-    else if (held) fill(offer, h("button.pill", { onclick: () => show(answer) }, "Show changes"));
+    else if (held === true || held?.(JSON.parse(drawn))) fill(offer, h("button.pill", { onclick: () => show(answer) }, "Show changes"));
     else show(answer);
   }
 

@@ -3,8 +3,10 @@
 import { post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { href } from "../page.js";
-import { ago, capital, count } from "../words.js";
-import { badge, meta, name, scopeTag, submitting } from "./basics.js";
+import { ago, capital, count, number } from "../words.js";
+import { badge, meta, name, scopeTag, session } from "./basics.js";
+import { UNRECORDED } from "./chart.js";
+import { submitting } from "./forms.js";
 import { listing } from "./listing.js";
 
 const MOST_PARTIES = 4;
@@ -12,22 +14,27 @@ const MOST_PARTIES = 4;
 export const violationList = (page, options) =>
   listing(page, {
     route: "console/violations",
-    topic: "violations",
+    topics: ["violations", "index", "minute"],
+    noun: ["violation"],
     list: h("div.card.flush.feed"),
-    keyOf: (violation) => violation.id,
+    note: ({ unrecorded }) => Object.keys(unrecorded).length > 0 && ["Also in the audit: ", Object.entries(unrecorded).map(([kind, total], index) => [index > 0 && ", ",
+      h("a", { href: href("audit", { ...options.query(), ...UNRECORDED[kind].filters }) }, `${number(total)} ${UNRECORDED[kind].words}`)])],
     draw: (violation) => violationRow(violation, h("a", { href: href("trace", { target: violation.id }) }, "Trace")),
     ...options,
   });
 
 export function violationRow(violation, link) {
-  const { type, why, action, at, namespace, key, parties, repeats, is_full } = violation;
+  const { type, why, action, at, namespace, key, policy, parties, repeats, is_full } = violation;
   const path = key === null ? namespace : `${namespace}/${key}`;
-  const scope = parties.find((party) => party.role === "writer" && !party.path)?.scope;
+  const scope = parties.find((party) => party.role === "writer" && !party.path && party.scope)?.scope ?? parties.at(-1).scope;
+  // An outsider has no scope, so the key is looked for in the namespace's.
+  const target = policy === "isolated" && !scope ? href("namespace", { name: namespace, prefix: key }) : href("history", { path, scope });
   const earlier = parties.length - MOST_PARTIES;
   return h("article.violation",
     h("div.kind", badge(type)),
     h("div.what",
-      key === null ? h("span.path", path) : h("a.path", { href: href("history", { path, scope }) }, path),
+      key === null ? h("span.path", path) : h("a.path", { href: target }, path),
+      type === "contention" && scopeTag(scope),
       meta(capital(why), h(`span.action-${action}`, action)),
       h("ul.parties", earlier > 0 && h("li.muted", `${is_full ? "At least " : ""}${earlier} more, and`),
         parties.slice(-MOST_PARTIES).map((party) => side(party, violation))),
@@ -47,7 +54,8 @@ function dismissal({ id, dismissed_by }) {
 function side(party, { action, parties, type }) {
   const withheld = type === "bleed" && action !== "observed";
   const refused = party === parties.at(-1) && (withheld || action === "blocked" || action === "held");
+  const hasTwin = type === "contention" && parties.some((each) => each.agent_id === party.agent_id && each.session_id !== party.session_id);
   const verb = party.role === "reader" ? (refused ? "tried to read" : "read") : refused ? "tried to write" : "wrote";
-  return h("li", name(party.agent_id), h("span.muted", verb), party.quoted && h("span.value.json", party.quoted),
+  return h("li", name(party.agent_id), hasTwin && meta(session(party.session_id)), h("span.muted", verb), party.quoted && h("span.value.json", party.quoted),
     party.path && h("span.path", party.path), type !== "contention" && scopeTag(party.scope));
 }

@@ -1,18 +1,14 @@
-import { h } from "../dom.js";
-import { empty, filter, heading } from "../parts/basics.js";
+import { empty, heading } from "../parts/basics.js";
 import { disputeList } from "../parts/dispute.js";
+import { CONTROLS, WORDS, filters } from "../parts/filters.js";
 
 export function disputes(page) {
-  const list = disputeList(page, {
-    limit: 20,
-    query: () => ({ search: page.parameters.search }),
-    nothing: () => page.parameters.search
-      ? empty("disputes", "No dispute matches", "Try a shorter part of the path.")
-      : empty("approvals", "No open disputes", "When two agents write different values to one key, their claims appear here side by side."),
-  });
+  const { element, query, isSet } = filters(page, { ...WORDS, ...CONTROLS }, ["search", "project"]);
+  const nothing = () => isSet()
+    ? empty("disputes", "No dispute matches", "Try fewer filters.")
+    : empty("approvals", "No open disputes", "When two agents write different values to one key, their claims appear here side by side.");
   return [
-    h("div.top", heading("Disputes", "Your agents disagree on these. Readers are told so until you choose."),
-      filter(page, "search", "Find a key", list.restart)),
-    list.element,
+    heading("Disputes", "Your agents disagree on these. Readers are told so until you choose."),
+    element, disputeList(page, { limit: 20, query, nothing }),
   ];
 }

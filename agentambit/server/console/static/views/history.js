@@ -1,46 +1,39 @@
-import { get } from "../api.js";
-import { fill, h } from "../dom.js";
+import { h } from "../dom.js";
 import { href } from "../page.js";
-import { badge, empty, heading, meta, name, value } from "../parts/basics.js";
+import { badge, empty, heading, marked, meta, name, session } from "../parts/basics.js";
+import { listing } from "../parts/listing.js";
 import { count, moment, scopeName } from "../words.js";
 
 const KINDS = { resolve: "resolved", delete: "deleted", append: "appended" };
-const TAGS = { same: "span", removed: "del", added: "ins" };
 
 export function history(page) {
   const { path = "", scope } = page.parameters;
-  const [namespace, key] = path.split(/\/(.*)/s);
-  const [notice, warning, list, end] = [h("div"), h("div"), h("ol.timeline"), h("div")];
-  const older = h("div.pager", h("button", { onclick: () => load() }, "Show older versions"));
-  let before;
-  const load = page.watch([], notice, async () => {
-    if (before === null) return;
-    const found = await get("console/history", { path, scope, before });
-    before = found.next;
-    list.append(...found.items.map(revision));
-    fill(warning, found.disputed && h("p.callout.amber", "Agents disagree about this key. ",
-      h("a", { href: href("disputes", { search: path }) }, "Compare their claims")));
-    fill(end, before && older, !list.firstChild && empty("audit", "No versions", "This key was never written here, or has expired."));
-  });
+  const [namespace] = path.split("/");
+  const audit = href("audit", { key: path, scope });
   return [
     h("div.top", heading(path, scopeName(scope), { href: href("namespace", { name: namespace, scope }), label: namespace }),
-      h("span.links", h("a", { href: href("trace", { target: path }) }, "Trace"),
-        h("a", { href: href("audit", { namespace, key }) }, "Audit"))),
-    notice, warning, list, end,
+      h("span.links", h("a", { href: href("trace", { target: path, scope }) }, "Trace"), h("a", { href: audit }, "Audit"))),
+    listing(page, {
+      route: "console/history",
+      query: () => ({ path, scope }),
+      topics: [`writes:${namespace}`, "policy"],
+      limit: 20,
+      list: h("ol.timeline"),
+      draw: revision,
+      note: ({ disputed }) => disputed && [badge("disputed"), " ", h("a", { href: href("disputes", { key: path, scope }) }, "Compare the claims")],
+      nothing: () => empty("audit", "No versions are stored", h("a", { href: audit }, "The audit"), " says whether this key expired, was erased or was never written."),
+    }),
   ];
 }
 
-function revision({ version, kind, agent_id, session_id, at, reason, value: display, changes, remarks }) {
-  const differs = changes?.some((piece) => piece.change !== "same");
+function revision({ version, kind, erased, agent_id, session_id, at, reason, value: display, changes, remarks }) {
+  const state = erased ? "erased" : KINDS[kind];
   return h("li", h("span.version", `v${version}`),
     h("article.card", { "aria-label": `Version ${version}` },
-      h("header.card-title", h("h2", { title: session_id }, name(agent_id)), KINDS[kind] && badge(KINDS[kind]),
-        meta(moment(at), reason && h("q", reason), changes && !differs && "same value")),
+      h("header.card-title", h("h2", name(agent_id)), state && badge(state),
+        meta(moment(at), session(session_id), reason && !erased && h("q", reason), changes?.parts.length === 0 && "same value")),
       remarks.map(remark),
-      differs
-        ? [h(`span.value.diff.${display.is_string ? "string" : "json"}`, { tabindex: 0 }, changes.map((piece) => h(TAGS[piece.change], piece.text))),
-          h("details", h("summary", "Whole value"), value(display))]
-        : value(display)));
+      marked(erased ? null : display, changes)));
 }
 
 const remark = ({ agent_id, was, more }) =>

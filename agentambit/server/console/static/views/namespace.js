@@ -1,72 +1,71 @@
-import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { href } from "../page.js";
-import { badge, empty, field, filter, heading, name as who, table, value } from "../parts/basics.js";
-import { chart, chartQuery } from "../parts/chart.js";
+import { badge, empty, heading, name as who, table, value } from "../parts/basics.js";
+import { PERIODS, TOPICS, chart, chartQuery, periodOf } from "../parts/chart.js";
+import { search, tabs } from "../parts/forms.js";
+import { listing } from "../parts/listing.js";
+import { panel } from "../parts/panel.js";
 import { policy } from "../parts/policy.js";
 import { ago, scopeName } from "../words.js";
 
 export function namespace(page) {
-  const { name } = page.parameters;
-  const [notice, kind, summary, browser] = [h("div"), h("span"), h("div.card.summary"), h("section")];
-  page.watch(["violations", "policy"], notice, async () => {
-    const { namespaces, ...period } = await get("console/namespaces", chartQuery(page));
-    const found = namespaces.find((each) => each.name === name);
-    if (!found) throw new Error("No namespace of this name is declared.");
+  const { name, scope } = page.parameters;
+  const [kind, contents] = [h("span", "\u00a0"), h("section")];
+  function draw(answer) {
+    const [found] = answer.namespaces;
+    const link = (view, label) => h("a", { href: href(view, { namespace: name, since: periodOf(page) }) }, label);
     fill(kind, badge(found.rule.policy));
-    fill(summary, policy(found), chart(found.bars, period));
-    if (!browser.firstChild) fill(browser, keys(page, found.divided_by.length > 0));
-  });
-  return [
-    h("div.top", heading(name, kind, { href: href("namespaces"), label: "Namespaces" }),
-      h("span.links", h("a", { href: href("violations", { namespace: name }) }, "Violations"),
-        h("a", { href: href("audit", { namespace: name }) }, "Audit"))),
-    notice, summary, browser,
-  ];
-}
-
-function keys(page, scoped) {
-  const { name } = page.parameters;
-  const [notice, result, rows] = [h("div"), h("div"), h("tbody")];
-  const scopes = h("select", { onchange: () => (page.remember({ scope: scopes.value }), restart()) });
-  const more = h("button", { onclick: () => refresh() }, "Show more");
-  const listed = table("Keys", ["Key", "Value", "Written by", "Version"], rows);
-  let after = null;
-  let starting = true;
-
-  const refresh = page.watch([], notice, async () => {
-    const afresh = starting;
-    starting = false;
-    if (afresh) after = null;
-    if (afresh && scoped) await offerScopes(page, scopes);
-    const scope = scopes.value;
-    const found = scoped && !scope
-      ? { items: [], next: null }
-      : await get("console/keys", { namespace: name, scope, prefix: page.parameters.prefix, after });
-    if (afresh) fill(rows);
-    rows.append(...found.items.map((item) => row(item, `${name}/${item.key}`, scope)));
-    after = found.next;
-    fill(result, rows.firstChild ? listed : empty("namespaces", "No keys here", "Nothing stored matches."), after && h("div.pager", more));
-  });
-
-  function restart() {
-    starting = true;
-    refresh();
+    if (!contents.firstChild) fill(contents, found.divided_by.length && !scope ? scopes(page) : keys(page));
+    return h("div.card.summary", policy(found),
+      h("div.stack", chart(found, answer, periodOf(page)), h("span.links", link("violations", "Violations"), link("audit", "Audit"))));
   }
-
   return [
-    h("h2.section", "Keys"),
-    h("div.filters", { role: "search" }, filter(page, "prefix", "Key starts with", restart),
-      scoped && [field("Scope", scopes), filter(page, "scopes", "Find a scope", restart)]),
-    notice, result,
+    h("div.top", heading(name, kind, { href: href("namespaces", { period: page.parameters.period }), label: "Namespaces" }),
+      tabs(page, "period", "Period", PERIODS, periodOf(page))),
+    panel(page, { route: "console/namespaces", query: () => chartQuery(page), topics: TOPICS, held: ({ counted }) => counted, draw }),
+    contents,
   ];
 }
 
-async function offerScopes(page, select) {
-  const { name, scope, scopes: search } = page.parameters;
-  const { items, total } = await get("console/scopes", { namespace: name, search, limit: 200 });
-  fill(select, items.map((each) => h("option", { value: each, selected: each === scope }, scopeName(each))),
-    total > items.length && h("option", { disabled: true }, "Use “Find a scope” for the rest"));
+function scopes(page) {
+  const { name, prefix } = page.parameters;
+  const open = (scope) => (event) => (event.currentTarget.href = href("namespace", { name, scope, prefix, period: page.parameters.period }));
+  return [
+    h("h2.section", "Scopes"),
+    h("div.filters", { role: "search" }, search(page, "scopes", "Find a scope")),
+    listing(page, {
+      route: "console/scopes",
+      query: () => ({ namespace: name, search: page.parameters.scopes }),
+      topics: [`writes:${name}`],
+      limit: 50,
+      noun: ["scope"],
+      list: h("ul.card.flush.feed"),
+      draw: ({ scope }) => h("li", h("a.scope", { href: href("namespace", { name, scope, prefix }), onclick: open(scope) }, scopeName(scope))),
+      nothing: () => empty("namespaces", "No scopes here", "Nothing stored matches."),
+    }),
+  ];
+}
+
+function keys(page) {
+  const { name, scope } = page.parameters;
+  const exact = () => page.parameters.prefix?.trim();
+  return [
+    h("div.top", h("h2.section", scope ? `Keys of ${scopeName(scope)}` : "Keys"),
+      h("span.links", scope && h("a", { href: href("namespace", { name, period: page.parameters.period }) }, "Other scopes"),
+        h("a", { href: href("audit", { namespace: name, scope, op: "delete,expire,archive,erase" }) }, "Deleted keys"))),
+    h("div.filters", { role: "search" }, search(page, "prefix", "Key starts with")),
+    listing(page, {
+      route: "console/keys",
+      query: () => ({ namespace: name, scope, prefix: page.parameters.prefix }),
+      topics: [`writes:${name}`],
+      limit: 50,
+      list: h("tbody"),
+      frame: (rows) => table("Keys", ["Key", "Value", "Written by", "Version"], rows),
+      draw: (item) => row(item, `${name}/${item.key}`, scope),
+      nothing: () => empty("namespaces", "No keys here", "Nothing stored matches. ",
+        exact() && h("a", { href: href("history", { path: `${name}/${exact()}`, scope }) }, "See this key’s history")),
+    }),
+  ];
 }
 
 function row(item, path, scope) {

@@ -1,30 +1,28 @@
-import { get } from "../api.js";
-import { fill, h } from "../dom.js";
+import { h } from "../dom.js";
 import { href } from "../page.js";
-import { empty, heading, meta, name, scopeTag, traceId } from "../parts/basics.js";
+import { empty, heading, meta, name, scopeTag, session, traceId } from "../parts/basics.js";
+import { panel } from "../parts/panel.js";
 import { violationRow } from "../parts/violation.js";
 import { count, moment } from "../words.js";
 
 const MOST_BRANCHES_AT_FIRST = 8;
 
 export function trace(page) {
-  const [notice, result] = [h("div"), h("div.stack")];
-  page.watch([], notice, async () => {
-    const found = await get("console/trace", { target: page.parameters.target });
-    const { violation, writes, truncated, trace_id } = found;
-    fill(result,
-      violation && h("div.card.flush", violationRow(violation)),
-      trace_id && h("p", traceId(trace_id)),
-      violation?.hint && h("p.muted", violation.hint.split("`").map((part, index) => (index % 2 ? h("code", part) : part))),
-      writes.length
-        ? h("div.card.trace", { role: "group", tabindex: 0, "aria-label": "Trace" }, branches(violation ? writes : writes.toReversed(), (write) => writing(write, "")))
-        : empty("graph", "Nothing to follow", "No stored version is involved, so nothing can have been written after reading one."),
-      truncated && h("p.callout.amber", "The trace is cut short. Trace one of its keys to follow on from there."));
-  });
+  const { target, scope } = page.parameters;
+  const draw = ({ violation, writes, truncated, trace_id }) => [
+    violation && h("div.card.flush", violationRow(violation)),
+    trace_id && h("p", traceId(trace_id)),
+    violation?.hint && h("p.muted", violation.hint.split("`").map((part, index) => (index % 2 ? h("code", part) : part))),
+    truncated && h("p.callout.amber", "The trace is cut short. Trace one of its keys to follow on from there."),
+    writes.length
+      ? h("div.card.trace", { role: "group", tabindex: 0, "aria-label": "Trace" }, branches(violation ? writes : writes.toReversed(), (write) => writing(write, "")))
+      : empty("graph", "Nothing to follow", "No stored version is involved, so nothing can have been written after reading one."),
+  ];
+  const isPath = target?.includes("/");
   return [
-    heading("Trace", "Who read a value, and what they wrote after reading it. The audit shows order, not cause.",
-      { href: href("violations"), label: "Violations" }),
-    notice, result,
+    heading(isPath ? `Trace of ${target}` : "Trace", [scopeTag(scope), " Who read a value, and what they wrote after reading it. The audit shows order, not cause."],
+      isPath ? { href: href("history", { path: target, scope }), label: "History" } : { href: href("violations"), label: "Violations" }),
+    panel(page, { route: "console/trace", query: () => ({ target, scope }), topics: ["activity"], held: true, draw }),
   ];
 }
 
@@ -58,4 +56,4 @@ function reading(step) {
 }
 
 const byline = ({ agent_id, session_id, project_id, at, trace_id }) =>
-  h("span", { title: `${moment(at)}, session ${session_id ?? "none"}` }, name(agent_id), " ", meta(project_id, new Date(at).toLocaleTimeString()), traceId(trace_id));
+  h("span.byline", name(agent_id), " ", meta(project_id, moment(at), session(session_id)), traceId(trace_id));

@@ -1,0 +1,139 @@
+"""An index of the audit, to count its events and page backwards. Stores read it only forwards."""
+
+from __future__ import annotations
+
+import threading
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from itertools import compress, count, groupby, islice
+from operator import attrgetter
+from time import monotonic
+from typing import Any, Literal, NamedTuple
+
+from agentambit.client.workspace import Workspace
+from agentambit.errors import InvalidInput
+from agentambit.model import Event, Filter, Op, Outcome
+from agentambit.model.requests import Events
+
+STRETCH = 50
+"""The events between two cursors that are kept."""
+_BATCH = 5000
+_IDS = ("session_id", "user_id", "scope", "project_id", "agent_id")
+_REFUSED_OR_TOLD = frozenset({Outcome.EMITTED, Outcome.BLOCKED, Outcome.OBSERVED})
+_kind = attrgetter("namespace", "op", "outcome")
+
+
+class Unrecorded(NamedTuple):
+    """A broken rule that has an event, and no violation of its own."""
+
+    namespace: str
+    at: datetime
+    kind: Literal["logged", "repeated"]
+
+
+class AuditIndex:
+    """A column of numbers for each field that can be filtered by. Hold `lock` to use it."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.lock = threading.Lock()
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self._cursors: list[str | None] = [None]
+        self._first: str | None = None
+        self._last: str | None = None
+        self._before_last: str | None = None
+        self._codes: dict[object, int] = defaultdict(count().__next__)
+        self._kinds: dict[tuple[str, Op, Outcome], int] = defaultdict(count().__next__)
+        self._columns = {name: array("I") for name in (*_IDS, "kind")}
+        self._times = array("d")
+        self._by_key: dict[str, array[int]] = defaultdict(lambda: array("I"))
+        self.unrecorded: dict[int, Unrecorded] = {}
+        self.last_used: dict[str, datetime] = {}
+        """When each namespace was last used by anyone but an operator."""
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    def catch_up(self, deadline: float) -> bool:
+        """Take in new events until the deadline, and return whether that reached the end."""
+        if self._last and not self._is_intact():
+            self._start_again()
+        while events := self._read(self._last, _BATCH):
+            self._add(events)
+            if len(events) < _BATCH:
+                break
+            if monotonic() > deadline:
+                return False
+        return True
+
+    def _read(self, after: str | None, limit: int) -> Sequence[Event]:
+        return self._workspace.runner.run(Events(after=after, limit=limit)).events
+
+    def _is_intact(self) -> bool:
+        """Whether the store still has what was counted. It may be pruned, or restored."""
+        try:
+            ends = [*self._read(None, 1), *self._read(self._before_last, 1)]
+        except InvalidInput:
+            return False
+        return [event.cursor for event in ends] == [self._first, self._last]
+
+    def _add(self, events: Sequence[Event]) -> None:
+        for position, event in enumerate(events, len(self)):
+            for key in event.versions or (() if event.key is None else (event.key,)):
+                self._by_key[key].append(position)
+            if event.outcome is Outcome.LOGGED:
+                self.unrecorded[position] = Unrecorded(event.namespace, event.at, "logged")
+            elif event.op is Op.READ and event.outcome in _REFUSED_OR_TOLD and not event.violation:
+                self.unrecorded[position] = Unrecorded(event.namespace, event.at, "repeated")
+            if event.basis and not event.basis.operator:
+                self.last_used[event.namespace] = event.at
+        self._cursors += (e.cursor for e in islice(events, ~len(self) % STRETCH, None, STRETCH))
+        for name in _IDS:
+            self._columns[name].extend(map(self._codes.__getitem__, map(attrgetter(name), events)))
+        self._columns["kind"].extend(map(self._kinds.__getitem__, map(_kind, events)))
+        self._times.extend(event.at.timestamp() for event in events)
+        self._first = self._first or events[0].cursor
+        self._before_last = events[-2].cursor if len(events) > 1 else self._last
+        self._last = events[-1].cursor
+
+    def select(self, matching: Filter, among: Iterable[int] | None = None) -> Sequence[int]:
+        """The positions of the events that a filter admits, in order."""
+        found: Sequence[int] = range(len(self)) if among is None else list(among)
+        if matching.key is not None:
+            keyed = self._by_key.get(matching.key, ())
+            found = keyed if among is None else sorted(set(found).intersection(keyed))
+        for column, admits in self._tests(matching):
+            cells = column if isinstance(found, range) else map(column.__getitem__, found)
+            found = list(compress(found, map(admits, cells)))
+        return found
+
+    def _tests(self, matching: Filter) -> Iterable[tuple[array[Any], Callable[[Any], bool]]]:
+        """A test of one column for each filter that is set. The usual narrowest come first."""
+        for name in _IDS:
+            if (wanted := getattr(matching, name)) is not None:
+                yield self._columns[name], {self._codes.get(wanted)}.__contains__
+        sets = matching.namespaces, matching.ops, matching.outcomes
+        kinds = {
+            code
+            for kind, code in self._kinds.items()
+            if all(among is None or part in among for part, among in zip(kind, sets, strict=True))
+        }
+        if len(kinds) < len(self._kinds):
+            yield self._columns["kind"], kinds.__contains__
+        if matching.since:
+            yield self._times, matching.since.timestamp().__le__
+        if matching.until:
+            yield self._times, matching.until.timestamp().__gt__
+
+    def events(self, positions: Iterable[int]) -> list[Event]:
+        """Read the events at these positions, which are in order."""
+        found: list[Event] = []
+        for stretch, near in groupby(positions, lambda position: position // STRETCH):
+            offsets = [position % STRETCH for position in near]
+            read = self._read(self._cursors[stretch], offsets[-1] + 1)
+            found += (read[offset] for offset in offsets if offset < len(read))
+        return found
