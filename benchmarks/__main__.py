@@ -22,6 +22,7 @@ SECTIONS = {
     "mem0": ("mem0_calls",),
     "width": ("width", "in_turn", "cold", "evidence"),
     "growth": ("growth",),
+    "meaning": ("crowding", "judging"),
     "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
     "anthropic": ("memory_tool",),
     "pydantic_ai": ("memory_store",),

@@ -10,23 +10,23 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Struct
 
-from agentambit.client.entry import Entry, current_entry
+from agentambit.client.entry import Entry
 from agentambit.client.workspace import Workspace
 from agentambit.errors import InvalidInput
 from agentambit.knowledge import sleep, stats
-from agentambit.knowledge.census import EPISODES, RECENT, Census
 from agentambit.knowledge.exploring import title_of
 from agentambit.knowledge.facts import Episode
 from agentambit.knowledge.stats import GraphStats
 from agentambit.model import Approval, Filter, Violation, describe
 from agentambit.model.describe import counted
 from agentambit.model.names import DERIVED, Scope
-from agentambit.model.requests import Disputes
 from agentambit.model.values import printable, quote
 
 MAX_LISTED = 50
 MAX_HOURS = 24 * 366
-_BRIEFER = "briefing"
+_EPISODES = 10
+RECENT = timedelta(days=7)
+BRIEFER = "briefing"
 _ISSUED = f"{DERIVED}-briefings"
 _ISSUE_KEPT = timedelta(hours=48)
 
@@ -54,7 +54,6 @@ class Overview(Struct, frozen=True):
     """The strongest of the last seven days, or of a briefing's hours if those are longer."""
     graphs: list[GraphStats]
     slept_at: datetime | None
-    issued_at: datetime | None
 
 
 class Briefing(Overview, frozen=True):
@@ -70,6 +69,7 @@ class Briefing(Overview, frozen=True):
     violations: list[Violation]
     """Newest first."""
     totals: Totals
+    issued_at: datetime | None
 
 
 class Issued(Struct, frozen=True):
@@ -79,48 +79,64 @@ class Issued(Struct, frozen=True):
     lines: list[str]
 
 
-def compose(ws: Workspace, hours: float = 24, census: Census | None = None) -> Briefing:
-    """Build a briefing on the workspace as it stands, with the violations of the last `hours`.
-
-    A `census` that is kept between calls saves counting the graphs again.
-    """
+def compose(ws: Workspace, hours: float = 24) -> Briefing:
+    """Build a briefing on the workspace as it stands, with the violations of the last `hours`."""
     if not 0 < hours <= MAX_HOURS:
         raise InvalidInput(f"hours must be above 0 and at most {MAX_HOURS:,}, not {hours!r:.40}")
-    period = timedelta(hours=hours)
-    known = overview(ws, Census(ws, period) if period > RECENT else census)
-    since = known.at - period
-    approvals, disputes = ws.approvals(), ws.runner.run(Disputes())
+    known = overview(ws, hours)
+    since = known.at - timedelta(hours=hours)
+    approvals, disputes = ws.approvals(), ws.disputes()
     newest = deque(enumerate(ws.iter_violations(Filter(since=since)), 1), MAX_LISTED)
     totals = Totals(len(approvals), len(disputes), newest[-1][0] if newest else 0)
+    violations = [violation for _, violation in reversed(newest)]
+    return assemble(ws, known, hours, approvals, disputes, violations, totals)
+
+
+def assemble(
+    ws: Workspace,
+    known: Overview,
+    hours: float,
+    approvals: list[Approval],
+    disputes: list[Entry],
+    violations: list[Violation],
+    totals: Totals,
+) -> Briefing:
+    """Make a briefing from an overview and the start of each list."""
+    issued = last_issued(ws)
     return Briefing(
         **msgspec.structs.asdict(known),
-        since=since,
+        since=known.at - timedelta(hours=hours),
         headline=_headline(totals, hours),
         approvals=approvals[:MAX_LISTED],
-        disputes=[current_entry(record) for record in disputes[:MAX_LISTED]],
-        violations=[violation for _, violation in reversed(newest)],
+        disputes=disputes[:MAX_LISTED],
+        violations=violations,
         totals=totals,
+        issued_at=issued.at if issued else None,
     )
 
 
-def overview(ws: Workspace, census: Census | None = None) -> Overview:
-    now, schedule, issued = ws.now(), ws.config.schedule, last_issued(ws)
-    graphs = (census or Census(ws)).graphs()
-    episodes = [
-        Highlight(graph.namespace, graph.scope, episode)
-        for graph, strongest in graphs
-        for episode in strongest
-    ]
-    episodes.sort(key=lambda each: (-each.episode.strength, each.episode.id))
+def overview(ws: Workspace, hours: float = 24) -> Overview:
+    graphs = list(stats.graphs(ws, BRIEFER))
+    since = ws.now() - max(timedelta(hours=hours), RECENT)
+    episodes = [each for graph in graphs for each in highlights(graph, since)]
+    return overview_of(ws, [stats.stats(graph) for graph in graphs], episodes)
+
+
+def highlights(graph: stats.Graph, since: datetime) -> list[Highlight]:
+    strongest = stats.strongest_episodes(graph, since, _EPISODES)
+    return [Highlight(graph.namespace, graph.scope, episode) for episode in strongest]
+
+
+def overview_of(ws: Workspace, graphs: list[GraphStats], episodes: list[Highlight]) -> Overview:
+    now, schedule = ws.now(), ws.config.schedule
     return Overview(
         now,
         schedule.owner,
         schedule.timezone,
         _greeting(now.astimezone(ZoneInfo(schedule.timezone)).hour, schedule.owner),
-        episodes[:EPISODES],
-        [each.stats for each in graphs],
+        sorted(episodes, key=lambda each: (-each.episode.strength, each.episode.id))[:_EPISODES],
+        graphs,
         sleep.last_slept(ws),
-        issued.at if issued else None,
     )
 
 
@@ -131,12 +147,12 @@ def issue(ws: Workspace) -> Briefing:
     text = msgspec.to_builtins(Issued(briefing.at, list(lines(briefing))))
     # A key for each, since a key's older versions would outlive its lifetime.
     path = f"{_ISSUED}/{briefing.at.isoformat()}"
-    ws.operator(_BRIEFER).set(path, text, ttl_sec=_ISSUE_KEPT.total_seconds())
+    ws.operator(BRIEFER).set(path, text, ttl_sec=_ISSUE_KEPT.total_seconds())
     return briefing
 
 
 def last_issued(ws: Workspace) -> Issued | None:
-    newest = ws.operator(_BRIEFER).entries(_ISSUED, newest_first=True, limit=1)
+    newest = ws.operator(BRIEFER).entries(_ISSUED, newest_first=True, limit=1)
     return next((msgspec.convert(entry.value, Issued) for entry in newest), None)
 
 

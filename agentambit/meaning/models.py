@@ -6,19 +6,25 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from fnmatch import filter as filter_names
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from agentambit._util.forks import watch
 from agentambit.errors import Unavailable
+from agentambit.meaning.questions import Odds
+from agentambit.meaning.reading import Vocabulary
 
 RETRY_SEC = 300
 """How long a model that failed to load is left alone."""
 _HUB_TIMEOUT_SEC = 10
 _MOST_TOKENS = 512
-_BATCH_TOKENS = 1024
+_BATCH = 8
+_FILES = ["config.json", "tokenizer*.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
+
+Progress = Callable[[str], object]
 
 
 class _Model:
@@ -50,11 +56,17 @@ class _Model:
             tokens = self._tokenizer(
                 *map(list, columns), truncation=True, max_length=self._most_tokens
             )
-        outputs = {}
-        for batch in _batches([len(row) for row in tokens["input_ids"]]):
+        outputs: dict[int, Any] = {}
+        order = sorted(range(len(columns[0])), key=lambda at: len(tokens["input_ids"][at]))
+        for start in range(0, len(order), _BATCH):
+            batch = order[start : start + _BATCH]
+            rows = {name: [column[at] for at in batch] for name, column in tokens.items()}
+            # torch keeps megabytes for each shape that it has run, so there must be few shapes.
+            step = 4 if len(rows["input_ids"][-1]) <= 64 else 64
             with self._lock, torch.inference_mode():
-                rows = {name: [column[at] for at in batch] for name, column in tokens.items()}
-                inputs = self._tokenizer.pad(rows, return_tensors="pt", verbose=False)
+                inputs = self._tokenizer.pad(
+                    rows, pad_to_multiple_of=step, return_tensors="pt", verbose=False
+                )
                 outputs.update(zip(batch, self._outputs(inputs), strict=True))
         return [outputs[at] for at in sorted(outputs)]
 
@@ -78,13 +90,6 @@ class Embedder(_Model):
         return [row.tobytes() for row in scaled.round().char().numpy()]
 
 
-class Odds(NamedTuple):
-    """How likely a premise is to entail a hypothesis, and to contradict it."""
-
-    entails: float
-    contradicts: float
-
-
 class Inference(_Model):
     """A classifier for natural language inference."""
 
@@ -95,18 +100,14 @@ class Inference(_Model):
         if not {"entail", "contra"} <= labels.keys():
             raise ValueError("it has no labels for entailment and contradiction")
         self._columns = [labels["entail"], labels["contra"]]
+        tokens = self._tokenizer.get_vocab()
+        words = {token[1:]: at for token, at in tokens.items() if token[0] in "▁Ġ"}
+        self.vocabulary = Vocabulary(words or tokens)
         self._distances = _Distances(self._network) if _Distances.suits(config) else None
 
     def infer(self, pairs: Sequence[tuple[str, str]]) -> list[Odds]:
         """The odds for each premise and hypothesis."""
         return self._run([first for first, _ in pairs], [second for _, second in pairs])
-
-    def is_name(self, word: str) -> bool:
-        """Whether a word is usually capitalised, as the order of the vocabulary tells."""
-        with self._lock:
-            forms = [f" {word.capitalize()}", f" {word.lower()}"]
-            capital, lower = self._tokenizer(forms, add_special_tokens=False)["input_ids"]
-        return bool(len(lower) > 1 or (capital < lower and len(capital) == 1))
 
     def _outputs(self, inputs: Any) -> list[Odds]:
         if self._distances:
@@ -147,21 +148,11 @@ class _Distances:
         return distances[self._whole - self._span : self._whole + self._span]
 
 
-def _batches(lengths: list[int]) -> Iterator[list[int]]:
-    batch: list[int] = []
-    for at in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[at] > _BATCH_TOKENS:
-            yield batch
-            batch = []
-        batch.append(at)
-    yield batch
-
-
 def _has_bfloat16() -> bool:
     """Whether the CPU has instructions for it. It is then three times as fast, and else slower."""
     import torch
 
-    found = getattr(torch.cpu, "get_capabilities", dict)()
+    found: Any = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
 
 
@@ -182,16 +173,21 @@ class _Loaded:
         if self._models:  # torch's threads did not come along, and it would wait for them
             sys.modules["torch"].set_num_threads(1)
 
-    def get(self, kind: type[_Kind], name: str, retry: bool = False) -> _Kind:
-        """A model, loaded at its first use. Only `retry` repeats a load that failed lately."""
+    def peek(self, kind: type[_Kind], name: str) -> _Kind | None:
+        """A model, if it is loaded."""
+        return cast("_Kind | None", self._models.get((kind, name)))
+
+    def get(self, kind: type[_Kind], name: str, progress: Progress | None = None) -> _Kind:
+        """A model, loaded at its first use. A recent failure stands, unless someone is watching."""
         key = kind, name
         if key not in self._models:
             with self._lock:
                 until, problem = self._failures.get(key, (0, ""))
-                if problem and not retry and time.monotonic() < until:
+                if problem and not progress and time.monotonic() < until:
                     raise Unavailable(problem)
                 try:
-                    self._models[key] = self._models.get(key) or _load(kind, name)
+                    if key not in self._models:
+                        self._models[key] = _load(kind, name, progress or (lambda _: None))
                 except Exception as error:
                     problem = _problem(name, error)
                     self._failures[key] = time.monotonic() + RETRY_SEC, problem
@@ -210,32 +206,38 @@ def _problem(name: str, error: Exception) -> str:
     )
 
 
-def _load(kind: type[_Kind], name: str) -> _Kind:
+def _load(kind: type[_Kind], name: str, progress: Progress) -> _Kind:
+    progress(name)
     is_folder = Path(name).expanduser().is_dir()
     if not is_folder and (Path(name).is_absolute() or name.startswith((".", "~"))):
         raise FileNotFoundError("there is no such folder")
     with _quietly():
         if is_folder:
             return kind(str(Path(name).expanduser()))
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import try_to_load_from_cache
 
-        with suppress(Exception):  # it is not in the cache, or only a part is
-            return kind(snapshot_download(name, local_files_only=True, allow_patterns=_FILES))
-        return kind(_download(name))
-
-
-_FILES = ["config.json", "tokenizer*.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
+        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+            with suppress(Exception):  # a download was cut short
+                return kind(str(Path(config).parent))
+        return kind(_download(name, progress))
 
 
-def _download(name: str) -> str:
+def _download(name: str, progress: Progress) -> str:
     """Fetch a model's tokenizer and one copy of its weights. Its code is never fetched."""
-    from huggingface_hub import model_info, snapshot_download
+    from huggingface_hub import hf_hub_download, model_info
 
     # One request that fails quickly. A download would retry each file for minutes.
-    files = model_info(name, timeout=_HUB_TIMEOUT_SEC).siblings or ()
-    is_safe = any(each.rfilename.startswith("model.safetensors") for each in files)
-    weights = "model*.safetensors*" if is_safe else "pytorch_model*.bin*"
-    return str(snapshot_download(name, allow_patterns=[*_FILES, weights]))
+    files = [each.rfilename for each in model_info(name, timeout=_HUB_TIMEOUT_SEC).siblings or ()]
+    safe = filter_names(files, "model*.safetensors*")
+    weights = safe or filter_names(files, "pytorch_model*.bin*")
+    if not weights:
+        raise FileNotFoundError("it has no weights for torch")
+    wanted = [file for pattern in _FILES for file in filter_names(files, pattern)] + weights
+    for number, file in enumerate(wanted, 1):
+        progress(f"{name}: fetching {file}, {number} of {len(wanted)}")
+        path = hf_hub_download(name, file)
+    progress(name)
+    return str(Path(path).parents[file.count("/")])
 
 
 @contextmanager

@@ -15,10 +15,8 @@ from agentambit.knowledge import (
     facts,
     layout,
 )
-from agentambit.knowledge.briefing import Briefing, Issued, Overview
-from agentambit.knowledge.census import Census
+from agentambit.knowledge.briefing import Briefing, Issued
 from agentambit.knowledge.exploring import Profile
-from agentambit.knowledge.stats import GraphStats
 from agentambit.model.values import decode
 from agentambit.server.endpoints import Call
 from agentambit.server.failures import NotFound
@@ -26,19 +24,11 @@ from agentambit.server.routing import Server
 
 
 def add_to(server: Server) -> None:
-    counted = CountedRoutes(Census(server.workspace))
-    server.route("GET", "/briefing", counted.read_briefing)
     server.route("GET", "/briefing/issued", read_issued_briefing)
-    server.route("GET", "/briefing/overview", counted.read_overview)
     server.route("POST", "/briefing/trigger", trigger_briefing)
     server.route("POST", "/consolidation/trigger", trigger_consolidation)
-    server.route("GET", "/graph/stats", counted.read_graph_stats)
     server.route("GET", "/graph/neighbourhood", read_neighbourhood)
     server.route("GET", "/graph/entity", read_entity)
-
-
-class BriefingQuery(Struct, forbid_unknown_fields=True):
-    hours: float = 24
 
 
 class ConsolidationQuery(Struct, forbid_unknown_fields=True):
@@ -46,24 +36,11 @@ class ConsolidationQuery(Struct, forbid_unknown_fields=True):
     dry_run: bool = False
 
 
-class StatsQuery(Struct, forbid_unknown_fields=True):
-    namespace: str | None = None
-    scope: str | None = None
-
-
 class NeighbourhoodQuery(Struct, forbid_unknown_fields=True):
     namespace: str
     scope: str = ""
     q: str = ""
     limit: Annotated[int, Meta(ge=1, le=200)] = 40
-
-
-class GraphTotals(Struct):
-    entities: int
-    relations: int
-    episodes: int
-    communities: int
-    graphs: list[GraphStats]
 
 
 class EntityQuery(Struct, forbid_unknown_fields=True):
@@ -86,35 +63,6 @@ class EntityProfile(Profile, frozen=True):
     paths: dict[str, str]
     """Each property's entry."""
     held: list[HeldChange]
-
-
-class CountedRoutes(Struct):
-    census: Census
-
-    def read_briefing(self, call: Call, query: BriefingQuery) -> Briefing:
-        """Read what needs a person now, with the violations of the last `hours`."""
-        return briefing.compose(call.workspace, query.hours, self.census)
-
-    def read_overview(self, call: Call) -> Overview:
-        """Read the briefing's greeting, episodes and graphs, without its lists of open items."""
-        return briefing.overview(call.workspace, self.census)
-
-    def read_graph_stats(self, call: Call, query: StatsQuery) -> GraphTotals:
-        """Count the entities, relations, episodes and communities of each graph, and in total."""
-        if query.namespace is not None:
-            call.workspace.config.rule(query.namespace)
-        found = [
-            graph
-            for graph, _ in self.census.graphs()
-            if query.namespace in (None, graph.namespace) and query.scope in (None, graph.scope)
-        ]
-        return GraphTotals(
-            sum(each.entities for each in found),
-            sum(each.relations for each in found),
-            sum(each.episodes for each in found),
-            sum(each.communities for each in found),
-            found,
-        )
 
 
 def read_issued_briefing(call: Call) -> Issued:
