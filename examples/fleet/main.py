@@ -29,6 +29,11 @@ WATCH_SEC = 10
 
 
 def choose_model() -> tuple[BaseLlm, str]:
+    if url := os.environ.get("FLEET_MODEL_URL"):
+        from google.adk.integrations.openai import OpenAILlm
+
+        name, key = os.environ.get("FLEET_MODEL", "local"), os.environ.get("MODEL_API_KEY", "none")
+        return OpenAILlm(model=name, base_url=url, api_key=key, max_tokens=200), f"{name} (local)"
     if os.environ.get("GOOGLE_API_KEY") or os.environ.get("GEMINI_API_KEY"):
         name = os.environ.get("FLEET_MODEL") or LlmAgent.DEFAULT_MODEL
         return Gemini(model=name), f"Gemini ({name})"

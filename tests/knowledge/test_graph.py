@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentambit import Blocked, InvalidInput, Op, Status, Workspace
-from agentambit.knowledge import Knowledge, consolidate, search
+from agentambit.knowledge import Knowledge, consolidate, exploring, indexing, search
 from tests.knowledge.scenario import ACME, CITY
 from tests.support.server import serving_quickly
 
@@ -199,6 +199,40 @@ def test_among_very_many_matches_the_important_still_come_first(tmp_path, team, 
         assert texts(pia.recall("invoices"))[0] == "The invoice that matters"
         monkeypatch.setattr(search, "_WIDE_SAMPLE", 1)  # the night's ranking has to do it
         assert names(pia.recall("shops"))[0] == "Shop zenith"
+
+
+def test_a_common_word_keeps_its_best_matches_whatever_else_is_stored(tmp_path, team, monkeypatch):
+    monkeypatch.setattr(search, "SAMPLE", 12)
+    monkeypatch.setattr(indexing, "SAMPLE", 12)
+    with Workspace.init(tmp_path / "big", "sqlite") as ws:
+        pia, _ = team(ws)
+        for number in range(60):
+            pia.store_entity(f"n{number}", kind="company")
+            pia.store_entity(f"p{number}", kind="person", colour="red")
+            pia.relate_entities(f"p{number}", "LIKES", f"n{[57, 57, 57, 31, 31, 8][number % 6]}")
+        pia.store_entity("n44", city="Oslo")
+        pia.store_entity("n45", colour="red")
+        pia.store_entity("Aaron", city="Oslo")
+        consolidate(ws)
+        pia.remember("The company picnic is on Friday")
+        assert names(pia.recall("company", 3)) == ["n57", "n31", "n8"]
+        assert names(pia.recall("company picnic", 3)) == ["n57", "n31", "n8"]
+        assert names(pia.recall("a company in Oslo", 2)) == ["n44", "n57"]
+        assert names(pia.recall("a red company", 2)) == ["n45", "n57"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "first"),
+    [("Ac", "Acme Logistics"), ("acme log", "Acme Logistics"), ("compani", "Acme Logistics"),
+     ("the", "Theatre"), ("Wil", "Will"), ("osl", "Will"), ("Log", "Log"), ("zoe", "Zoëtrope")],
+)  # fmt: skip
+def test_the_explorer_finds_by_part_of_a_word(pia, typed, first):
+    pia.store_entity("Acme Logistics", kind="company")
+    pia.store_entity("Will", city="Oslo")
+    pia.relate_entities("Theatre", "KEEPS", "Log")
+    pia.remember("The picnic was moved", about=["Zoëtrope"])
+    assert names(exploring.neighbourhood(pia.agent, "graph", typed, 5))[0] == first
+    assert texts(exploring.neighbourhood(pia.agent, "graph", "picn", 5)) == ["The picnic was moved"]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -34,6 +35,12 @@ def test_each_job_runs_once_at_its_hour_in_the_owners_zone(scheduled, clock):
         assert (
             briefing.last_issued(ws).lines[0].startswith("Good morning, Ada. It is Fri 26 Jun 06")
         )
+
+
+def test_a_graph_without_the_knowledge_extra_is_no_failure(pia, timed_ws, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "agentambit.knowledge.algorithms", None)
+    pia.store_entity("Acme")
+    assert (run_due(timed_ws), run_due(timed_ws), caplog.records) == (ALL, [], [])
 
 
 def test_missed_nights_are_made_up_once(pia, timed_ws, clock):

@@ -16,7 +16,7 @@ export function entity(found, { namespace, scope }, drawn) {
     h("dt", key),
     h("dd", Object.hasOwn(disputes, key)
       ? [badge("disputed"), disputes[key].claims.map((claim) => h("p", JSON.stringify(claim.value), " ", meta(claim.agent_id))),
-        h("a", { href: href("disputes", { search: paths[key], scope }) }, "Compare the claims")]
+        h("a", { href: href("disputes", { key: paths[key], scope }) }, "Compare the claims")]
       : typeof value === "string" ? value : JSON.stringify(value)),
   ];
   const change = ({ agent_id, property: key, value, deleted }) =>
