@@ -191,6 +191,27 @@ class Changes(AgentRequest[Changed]):
     after: str | None = None
 
 
+class Renew(AgentRequest[None]):
+    """Take or extend the lease on a key, or with 0 seconds give it up."""
+
+    path: str
+    seconds: int
+
+    def __post_init__(self) -> None:
+        _check_count("seconds", self.seconds)
+
+
+class Leased(Struct):
+    live: dict[str, bool]
+    """By key. A lease that was never taken, or was given up, is left out."""
+    violation: Violation | None = None
+
+
+class Leases(AgentRequest[Leased]):
+    namespace: str
+    keys: tuple[str, ...]
+
+
 class Admitted(Struct):
     scope: Scope
     rule: Rule | None = None
@@ -406,9 +427,13 @@ class Decide(Request[Approval]):
     by: str
     note: str | None = None
     over: dict[str, int] = {}
+    request_id: str | None = None
+    """Repeating a decision with the same id returns the decided approval, and changes nothing."""
 
     def __post_init__(self) -> None:
         check_name("the approver's name", self.by)
+        if self.request_id is not None:
+            check_name("the request id", self.request_id)
         if self.note is not None:
             check_name("the note", self.note, 4096)
 
@@ -495,6 +520,8 @@ class Scopes(Request[tuple[Scope, ...]]):
 
 class Disputes(Request[tuple[Record, ...]]):
     namespace: str | None = None
+    among: tuple[Address, ...] | None = None
+    """If given, only these keys are looked at."""
 
 
 class Placed(Struct, frozen=True):

@@ -38,6 +38,8 @@ export function scopeName(scope) {
   return scope ? scope.split("/").map(named).join(" · ") : "";
 }
 
+export const placeOf = ({ namespace, scope }) => [namespace, scopeName(scope)].filter(Boolean).join(" · ");
+
 export function duration(seconds) {
   const [unit, size] = UNITS.find(([, size]) => seconds % size === 0) ?? ["second", 1];
   return count(seconds / size, unit);

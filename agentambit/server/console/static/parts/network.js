@@ -1,66 +1,100 @@
 // Entities and relations as a picture.
 
 import { svg } from "../dom.js";
+import { LINE, place, shortened } from "./labels.js";
 
-const TONES = ["green", "blue", "violet", "amber", "red"];
 const ROUNDS = 300;
 const MARGIN = { x: 64, y: 44 };
-const LONGEST_LABEL = 20;
+const MOST_TYPES = 3;
 
 /** Returns the picture, and a function that highlights one entity with its relations. */
 export function network({ entities, relations }, { width, height }, choose) {
-  const nodes = new Map(entities.map((entity, index) => [entity.name, { entity, edgesBelow: 0, ...onSpiral(index) }]));
-  const edges = relations
-    .map(({ source, type, target }) => ({ type, from: nodes.get(source), to: nodes.get(target) }))
-    .filter(({ from, to }) => from && to && from !== to);
+  const nodes = new Map(entities.map((entity, index) => [entity.name, { entity, index, ...onSpiral(index) }]));
+  const edges = joined(relations, nodes);
   settle([...nodes.values()], edges);
   stretch([...nodes.values()], "x", width);
   stretch([...nodes.values()], "y", height);
 
-  for (const { from, to } of edges) {
-    const slope = (to.y - from.y) / (Math.hypot(to.x - from.x, to.y - from.y) || 1);
-    from.edgesBelow += slope;
-    to.edgesBelow -= slope;
-  }
   const greatest = Math.max(...entities.map((entity) => entity.importance)) || 1;
+  const communities = [...new Set(entities.map((entity) => entity.community))].filter((each) => each !== null);
   for (const node of nodes.values()) {
     node.radius = 7 + 9 * Math.sqrt(node.entity.importance / greatest);
-    node.element = drawNode(node, choose);
+    node.element = drawNode(node, communities, choose);
   }
   for (const edge of edges) edge.element = drawEdge(edge);
 
-  const arrow = svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" },
+  const arrow = svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto-start-reverse" },
     svg("path", { d: "M0 0 8 4 0 8z" }));
   const element = svg("svg.network", { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "Graph" },
-    arrow, [...edges, ...nodes.values()].map((each) => each.element));
+    arrow, [...edges, ...nodes.values()].map((each) => each.element), edges.map((edge) => edge.label));
 
   function highlight(name) {
     const chosen = nodes.get(name);
     for (const node of nodes.values()) node.element.ariaPressed = String(node === chosen);
-    for (const edge of edges) edge.element.classList.toggle("near", edge.from === chosen || edge.to === chosen);
+    const near = edges.filter(({ from, to }) => from === chosen || to === chosen);
+    for (const edge of edges) {
+      edge.element.classList.toggle("near", near.includes(edge));
+      edge.label.classList.add("unplaced");
+    }
+    const byRank = [...nodes.values()].sort((a, b) => (b === chosen) - (a === chosen));
+    const discs = byRank.map(({ x, y, radius }) => ({ x, y, width: 2 * radius + 6, height: 2 * radius + 6 }));
+    place([...byRank.map(besideNode), ...near.sort((a, b) => b.types.length - a.types.length).map(alongEdge)], discs, { width, height });
   }
   return { element, highlight };
 }
 
-function drawNode({ entity, x, y, radius, edgesBelow }, choose) {
-  const { name, community, disputes } = entity;
+/** One edge for each pair of entities, with all of their relations' types. */
+function joined(relations, nodes) {
+  const edges = new Map();
+  for (const { source, type, target } of relations) {
+    const [from, to] = [nodes.get(source), nodes.get(target)];
+    if (!from || !to || from === to) continue;
+    const pair = [from.index, to.index].sort().join();
+    const edge = edges.get(pair) ?? edges.set(pair, { from, to, types: [] }).get(pair);
+    edge.types.push(type);
+    edge.mutual ||= edge.from !== from;
+  }
+  return [...edges.values()];
+}
+
+function drawNode(node, communities, choose) {
+  const { entity: { name, community, disputes }, x, y, radius } = node;
   const onkeydown = (event) => {
     if (event.key !== "Enter" && event.key !== " ") return;
     event.preventDefault();
     choose(name);
   };
-  const attributes = { transform: `translate(${x} ${y})`, role: "button", tabindex: 0, "aria-label": name };
-  return svg(`g.node.${TONES[(community ?? 0) % TONES.length]}`, { ...attributes, onclick: () => choose(name), onkeydown },
-    svg(`circle.ring${Object.keys(disputes).length ? ".contested" : ""}`, { r: radius + 5 }), svg("circle", { r: radius }),
-    svg("text", { y: edgesBelow > 0 ? -radius - 10 : radius + 19 }, name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 1)}…` : name));
+  node.label = svg("text", shortened(name));
+  const element = svg("g.node.plain", { role: "button", tabindex: 0, "aria-label": name, onclick: () => choose(name), onkeydown },
+    svg("title", name), svg(`circle.ring${Object.keys(disputes).length ? ".contested" : ""}`, { cx: x, cy: y, r: radius + 5 }),
+    svg("circle", { cx: x, cy: y, r: radius }), node.label);
+  // The hues are shared out among the communities on screen, and neighbouring hues differ in lightness.
+  const rank = communities.indexOf(community);
+  const colour = `oklch(${[0.6, 0.75, 0.5][communities.length > 6 ? rank % 3 : 0]} 0.13 ${185 + (360 * rank) / communities.length})`;
+  if (rank >= 0) element.style.setProperty("--tone", colour);
+  return element;
 }
 
-function drawEdge({ type, from, to }) {
-  const share = 1 - (to.radius + 6) / (Math.hypot(to.x - from.x, to.y - from.y) || 1);
-  const along = (axis, part) => from[axis] + (to[axis] - from[axis]) * part;
+function drawEdge(edge) {
+  const { from, to, types, mutual } = edge;
+  const length = Math.hypot(to.x - from.x, to.y - from.y) || 1;
+  const [start, end] = [between(edge, (from.radius + 6) / length), between(edge, 1 - (to.radius + 6) / length)];
+  const lines = types.length > MOST_TYPES ? [...types.slice(0, MOST_TYPES - 1), `and ${types.length - MOST_TYPES + 1} more`] : types;
+  edge.label = svg("text.relation", { "aria-hidden": "true" }, lines.map((line) => svg("tspan", shortened(line))));
   return svg("g.edge", { "aria-hidden": "true" },
-    svg("line", { x1: from.x, y1: from.y, x2: along("x", share), y2: along("y", share), "marker-end": "url(#arrow)" }),
-    svg("text", { x: along("x", 0.5), y: along("y", 0.5) + 4 }, type.slice(0, LONGEST_LABEL)));
+    svg("line", { x1: start.x, y1: start.y, x2: end.x, y2: end.y, "marker-end": "url(#arrow)", "marker-start": mutual && "url(#arrow)" }));
+}
+
+const between = ({ from, to }, share) => ({ x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share });
+
+const alongEdge = (edge) => ({ text: edge.label, spots: () => [0.5, 0.6, 0.4, 0.7, 0.3].map((share) => between(edge, share)) });
+
+function besideNode({ label, x, y, radius }) {
+  const spots = (width) => {
+    const [dx, dy] = [radius + 7 + width / 2, radius + 6 + LINE / 2];
+    return [[0, dy], [0, -dy], [dx, 0], [-dx, 0], [dx / 2, dy], [-dx / 2, dy], [dx / 2, -dy], [-dx / 2, -dy]].map(([a, b]) => ({ x: x + a, y: y + b }));
+  };
+  return { text: label, spots };
 }
 
 /** A start with no randomness, so that the same graph always looks the same. */

@@ -1,8 +1,12 @@
 import { get, post, queryOf } from "../api.js";
 import { fill, h } from "../dom.js";
 import { href } from "../page.js";
-import { badge, heading, meta, name as who, submitting } from "../parts/basics.js";
+import { badge, heading, meta, name as who } from "../parts/basics.js";
+import { composer } from "../parts/composer.js";
+import { submitting } from "../parts/forms.js";
+import { panel } from "../parts/panel.js";
 import { ago } from "../words.js";
+import { ROOM_TOPICS, statusBadge } from "./rooms.js";
 
 const PAGE = 100;
 const CLOSINGS = {
@@ -24,63 +28,79 @@ const HAPPENINGS = {
 };
 
 export function room(page) {
-  const { name, project } = page.parameters;
+  const { name = "", project } = page.parameters;
   const route = `rooms/${encodeURIComponent(name)}`;
-  const [notice, about, start] = [h("div"), h("div.about"), h("div")];
-  const record = h("ol.record");
-  const to = h("select", { "aria-label": "To" });
-  let [first, last, cursor, seats] = [null, null, null, []];
-
-  const showEarlier = submitting(notice, async () => {
-    const after = Math.max(0, first - PAGE);
-    const { messages } = await get(route, { project, after });
-    record.prepend(...messages.filter(({ number }) => number <= first).map((each) => message(each, seats)));
-    if (!(first = after)) fill(start);
-  });
+  const [notice, about, start, record] = [h("div"), h("div.about"), h("div"), h("ol.record")];
+  let [first, last, cursor, info, roster] = [null, null, null, null, null];
 
   // With a cursor, asking adds nothing to the audit until somebody speaks.
-  const follow = page.watch(["audit"], notice, async () => {
-    if (last === null) {
-      const { room: info } = await get(route, { project, after: Number.MAX_SAFE_INTEGER });
-      first = last = Math.max(0, info.last - PAGE);
-      fill(start, first > 0 && h("form.pager", { onsubmit: showEarlier }, h("button", "Show earlier messages")));
-    }
-    const found = await get(route, { project, after: last, cursor });
-    const atEnd = cursor === null || innerHeight + scrollY > document.body.scrollHeight - 80;
-    cursor = found.cursor;
-    if (!found.room) return;
-    seats = found.room.seats;
-    describe(found.room, about, to);
-    record.append(...found.messages.map((each) => message(each, seats)));
+  async function load(ask, _, afresh) {
+    const after = afresh ? Math.max(0, (await ask(route, { project, after: Number.MAX_SAFE_INTEGER })).room.last - PAGE) : last;
+    const found = await ask(route, { project, after, cursor: afresh ? null : cursor });
+    if (afresh || found.messages.some(changesRoster)) found.roster = await ask(`${route}/roster`, { project });
+    if (afresh) Object.assign(found, await ask(`${route}/preferences`, { project }));
+    return { after, ...found };
+  }
+
+  const changesRoster = ({ kind, author }) =>
+    kind === "said" ? ![...roster.people, ...info.seats.map((seat) => seat.name)].includes(author) : ["arrived", "seated", "started"].includes(kind);
+
+  function draw(found) {
+    first = last = found.after;
+    fill(start, first > 0 && h("form.pager", { onsubmit: showEarlier }, h("button", "Show earlier messages")));
+    fill(record);
+    update(found);
+    return [about, preferences(`${route}/preferences${queryOf({ project })}`, found.preferences), notice, start,
+      h("div", { role: "log", "aria-label": "Record" }, record)];
+  }
+
+  function update(found) {
+    const atEnd = !record.firstChild || innerHeight + scrollY > document.body.scrollHeight - 120;
+    [cursor, info, roster] = [found.cursor, found.room ?? info, found.roster ?? roster];
+    fill(notice);
+    fill(about, info.goal && h("p.goal", info.goal),
+      h("p", statusBadge(found.status), " ", meta(`project ${info.project}`, "seats"), info.seats.map((seat) => [" ", badge(seat.name, "plain")])));
+    box.showStatus(found.status);
+    box.offer(info.seats.filter((seat) => seat.attention !== "none").map((seat) => seat.name), roster.people);
+    record.append(...found.messages.map((each) => message(each, roster)));
     last = found.messages.at(-1)?.number ?? last;
-    if (atEnd && record.isConnected) scrollTo(0, document.body.scrollHeight);
+    if (atEnd) queueMicrotask(() => scrollTo(0, document.body.scrollHeight));
+  }
+
+  const showEarlier = submitting(notice, async () => {
+    const [top, after] = [record.firstChild, Math.max(0, first - PAGE)];
+    const { messages } = await get(route, { project, after }).catch(() => {
+      throw Object.assign(new Error("The earlier messages did not load."), { status: 0 });
+    });
+    if (top !== record.firstChild) return; // an erasure has started the record again
+    const before = top?.getBoundingClientRect().top;
+    record.prepend(...messages.filter(({ number }) => number <= first).map((each) => message(each, roster)));
+    if (!(first = after)) fill(start);
+    if (top) scrollBy(0, top.getBoundingClientRect().top - before);
   });
 
-  const text = h("input", { required: true, placeholder: "Say something", "aria-label": "Message", autocomplete: "off" });
-  const refusal = h("div");
-  const say = submitting(refusal, async () => {
-    await post(route + queryOf({ project }), { text: text.value, to: to.value || null });
-    text.value = "";
-    follow();
+  const box = composer(href("room", { name, project }), async (said) => {
+    await post(route + queryOf({ project }), said);
+    followed.reload();
   });
-  return [
-    heading(name, null, { href: href("rooms"), label: "Rooms" }), about, notice, start,
-    h("div", { role: "log", "aria-label": "Record" }, record),
-    h("form.composer", { onsubmit: say }, refusal, h("div.actions", text, to, h("button.primary", "Send"))),
-  ];
+  const followed = panel(page, { load, topics: ROOM_TOPICS, draw, update });
+  return [heading(name, null, { href: href("rooms"), label: "Rooms" }), followed, box.element];
 }
 
-function describe({ goal, seats }, about, to) {
-  fill(about, goal && h("p.goal", goal), h("p", meta("Seats"), seats.map((seat) => [" ", badge(seat.name, "plain")])));
-  const names = seats.filter((seat) => seat.attention !== "none").map((seat) => seat.name);
-  const chosen = to.value;
-  fill(to, h("option", { value: "" }, "Everyone"), names.map((each) => h("option", { value: each, selected: each === chosen }, each)));
+function preferences(route, known) {
+  const [notice, saved] = [h("div"), h("span.muted", { role: "status" })];
+  const box = h("input", { value: known, "aria-label": "How you like your summaries", placeholder: "Lead with the decision.", oninput: () => fill(saved) });
+  const save = submitting(notice, async () => {
+    await post(route, { preferences: box.value });
+    fill(saved, "Saved. Only the assistant sees it.");
+  });
+  return h("details", h("summary", "Your summaries"), h("form.stack", { onsubmit: save }, notice, h("div.actions", box, h("button", "Save"), saved)));
 }
 
-function message(each, seats) {
+function message(each, { agents }) {
   const { number, kind, author, at, text, to, covers } = each;
   if (Object.hasOwn(HAPPENINGS, kind)) return h("li.happening", meta(HAPPENINGS[kind](each), ago(at)));
-  const byPerson = kind === "said" && !seats.some((seat) => seat.name === author);
+  const byPerson = kind === "said" && !agents.includes(author);
   return h(`li.message.${byPerson ? "person" : kind}`,
     h("header", who(author), kind !== "said" && badge(kind, kind === "summary" ? "green" : "plain"),
       meta(to && `to ${to}`, covers && `of #${covers[0]} to #${covers[1]}`, `#${number}`, ago(at))),
