@@ -27,6 +27,7 @@ SECTIONS = {
     "anthropic": ("memory_tool",),
     "pydantic_ai": ("memory_store",),
     "merging": ("large_file", "hard_inputs"),
+    "console": ("views",),
     "openai_agents": ("session",),
 }
 # These need an environment of their own, so they run only when they are named.

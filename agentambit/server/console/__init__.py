@@ -12,7 +12,7 @@ from agentambit.server.console.disputes import DisputeRoutes, resolve_dispute
 from agentambit.server.console.live import Live
 from agentambit.server.console.namespaces import NamespaceRoutes
 from agentambit.server.console.status import StatusRoutes
-from agentambit.server.console.violations import ViolationRoutes, dismiss_contradiction, read_trace
+from agentambit.server.console.violations import ViolationRoutes, dismiss_contradiction
 from agentambit.server.routing import Server
 
 STATIC = Path(__file__).with_name("static")
@@ -42,7 +42,7 @@ def add_to(server: Server) -> None:
     server.route("POST", "/console/decide", decide_shown_approval)
     server.route("GET", "/console/violations", ViolationRoutes(live).list_feed)
     server.route("POST", "/console/dismiss", dismiss_contradiction)
-    server.route("GET", "/console/trace", read_trace)
+    server.route("GET", "/console/trace", ViolationRoutes(live).read_trace)
     server.route("GET", "/console/namespaces", NamespaceRoutes(live).list_namespaces)
     server.route("GET", "/console/scopes", keys.list_scopes)
     server.route("GET", "/console/keys", keys.list_keys)

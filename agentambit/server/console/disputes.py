@@ -100,7 +100,7 @@ class DisputeRoutes:
             rank + each.cursor: each
             for each in disputes
             if (rank := search.rank(names(each)))
-            and matching.admits_claims(each.record.address, each.record.claims)
+            and matching.admits_claims(each.record.address, each.claims)
         }
         by_id = {each.id: each for each in disputes}
         return query.page(

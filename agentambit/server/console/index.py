@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import threading
 from array import array
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import compress, count, groupby, islice
+from math import inf
 from operator import attrgetter
 from time import monotonic
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from agentambit.client.workspace import Workspace
 from agentambit.errors import InvalidInput
 from agentambit.model import Event, Filter, Op, Outcome
-from agentambit.model.requests import Events
+from agentambit.model.requests import Answer, EventPage, Events, Request
 
 STRETCH = 50
 """The events between two cursors that are kept."""
 _BATCH = 5000
 _IDS = ("session_id", "user_id", "scope", "project_id", "agent_id")
+_LISTED = ("key", "session_id", "scope")
+"""Each value of these has a list of its positions, since a trace asks for many in turn."""
 _REFUSED_OR_TOLD = frozenset({Outcome.EMITTED, Outcome.BLOCKED, Outcome.OBSERVED})
 _kind = attrgetter("namespace", "op", "outcome")
 
@@ -50,7 +54,10 @@ class AuditIndex:
         self._kinds: dict[tuple[str, Op, Outcome], int] = defaultdict(count().__next__)
         self._columns = {name: array("I") for name in (*_IDS, "kind")}
         self._times = array("d")
-        self._by_key: dict[str, array[int]] = defaultdict(lambda: array("I"))
+        self._periods: list[tuple[float, float]] = []
+        self._lists: dict[str, dict[str | None, array[int]]] = {
+            name: defaultdict(lambda: array("I")) for name in _LISTED
+        }
         self.unrecorded: dict[int, Unrecorded] = {}
         self.last_used: dict[str, datetime] = {}
         """When each namespace was last used by anyone but an operator."""
@@ -82,9 +89,12 @@ class AuditIndex:
         return [event.cursor for event in ends] == [self._first, self._last]
 
     def _add(self, events: Sequence[Event]) -> None:
+        by_key, by_session, by_scope = (self._lists[name] for name in _LISTED)
         for position, event in enumerate(events, len(self)):
+            by_session[event.session_id].append(position)
+            by_scope[event.scope].append(position)
             for key in event.versions or (() if event.key is None else (event.key,)):
-                self._by_key[key].append(position)
+                by_key[key].append(position)
             if event.outcome is Outcome.LOGGED:
                 self.unrecorded[position] = Unrecorded(event.namespace, event.at, "logged")
             elif event.op is Op.READ and event.outcome in _REFUSED_OR_TOLD and not event.violation:
@@ -96,20 +106,38 @@ class AuditIndex:
             self._columns[name].extend(map(self._codes.__getitem__, map(attrgetter(name), events)))
         self._columns["kind"].extend(map(self._kinds.__getitem__, map(_kind, events)))
         self._times.extend(event.at.timestamp() for event in events)
+        del self._periods[-1:]
+        for start in range(len(self._periods) * _BATCH, len(self), _BATCH):
+            times = self._times[start : start + _BATCH]
+            self._periods.append((min(times), max(times)))
         self._first = self._first or events[0].cursor
         self._before_last = events[-2].cursor if len(events) > 1 else self._last
         self._last = events[-1].cursor
 
-    def select(self, matching: Filter, among: Iterable[int] | None = None) -> Sequence[int]:
+    def select(self, matching: Filter, among: Sequence[int] | None = None) -> Sequence[int]:
         """The positions of the events that a filter admits, in order."""
-        found: Sequence[int] = range(len(self)) if among is None else list(among)
-        if matching.key is not None:
-            keyed = self._by_key.get(matching.key, ())
-            found = keyed if among is None else sorted(set(found).intersection(keyed))
+        named = ((name, getattr(matching, name)) for name in _LISTED)
+        lists = {name: self._lists[name].get(of, ()) for name, of in named if of is not None}
+        found = min([self._span(matching), *lists.values()], key=len) if among is None else among
         for column, admits in self._tests(matching):
-            cells = column if isinstance(found, range) else map(column.__getitem__, found)
+            if isinstance(found, range):
+                cells: Iterable[object] = column[found.start : found.stop]
+            else:
+                cells = map(column.__getitem__, found)
             found = list(compress(found, map(admits, cells)))
-        return found
+        keyed = lists.get("key")  # an event may have many keys, so they have no column
+        if keyed is None or keyed is found:
+            return found
+        if len(found) < len(keyed) // 20:
+            return [at for at in found if at in keyed[(n := bisect_left(keyed, at)) : n + 1]]
+        return list(filter(set(keyed).__contains__, found))
+
+    def _span(self, matching: Filter) -> range:
+        """The positions outside which nothing is in the period. Times are only roughly in order."""
+        since = matching.since.timestamp() if matching.since else -inf
+        until = matching.until.timestamp() if matching.until else inf
+        near = [at for at, (low, high) in enumerate(self._periods) if high >= since and low < until]
+        return range(near[0] * _BATCH, min(len(self), (near[-1] + 1) * _BATCH)) if near else range(0)
 
     def _tests(self, matching: Filter) -> Iterable[tuple[array[Any], Callable[[Any], bool]]]:
         """A test of one column for each filter that is set. The usual narrowest come first."""
@@ -137,3 +165,31 @@ class AuditIndex:
             read = self._read(self._cursors[stretch], offsets[-1] + 1)
             found += (read[offset] for offset in offsets if offset < len(read))
         return found
+
+
+class IndexedRunner:
+    """Runs requests on a workspace, finding events through the index. For one thread and task."""
+
+    def __init__(self, workspace: Workspace, index: AuditIndex) -> None:
+        self._runner, self._index = workspace.runner, index
+        self._positions: dict[str | None, int] = {None: -1}
+        self.location, self.listeners = self._runner.location, self._runner.listeners
+
+    def run(self, request: Request[Answer]) -> Answer:
+        page = self._find(request) if isinstance(request, Events) else None
+        return self._runner.run(request) if page is None else cast("Answer", page)
+
+    def _find(self, request: Events) -> EventPage | None:
+        if request.after not in self._positions:
+            return None
+        with self._index.lock:
+            found = self._index.select(request.filter)
+            found = found[bisect_right(found, self._positions[request.after]) :]
+            if len(found) > max(_BATCH, len(self._index) // STRETCH):
+                return None  # the store reads so many faster in one pass
+            events = self._index.events(found[: request.limit])
+        self._positions.update(zip((event.cursor for event in events), found, strict=False))
+        return EventPage(tuple(events), more=len(found) > request.limit)
+
+    def close(self) -> None:
+        """The workspace stays open, since it is not this runner's."""

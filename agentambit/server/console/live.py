@@ -16,7 +16,7 @@ from agentambit.audit.follow import follow
 from agentambit.client.workspace import Workspace
 from agentambit.errors import Damaged, Unavailable
 from agentambit.knowledge import layout
-from agentambit.model import Address, Approval, Event, Op, Outcome, Record, Violation
+from agentambit.model import Address, Approval, Event, Op, Outcome, Record, Version, Violation
 from agentambit.model.names import Scope, digest, new_id
 from agentambit.model.requests import Disputes
 from agentambit.model.values import NOTHING
@@ -47,6 +47,7 @@ class Sighting(NamedTuple):
 class OpenDispute(NamedTuple):
     id: str
     record: Record
+    claims: tuple[Version, ...]
     cursor: str
     names: str
 
@@ -205,4 +206,5 @@ def _opened(record: Record) -> OpenDispute:
     address = record.address
     name = digest(*address)
     names = names_of(address.scope, address.path, address.key, *(c.agent_id for c in record.claims))
-    return OpenDispute(name, record, descending(record.head.written_at.timestamp()) + name, names)
+    cursor = descending(record.head.written_at.timestamp()) + name
+    return OpenDispute(name, record, record.claims, cursor, names)

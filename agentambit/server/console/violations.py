@@ -14,7 +14,8 @@ from agentambit.model import Outcome, Reason, Role, Violation, ViolationType, de
 from agentambit.model.names import Scope
 from agentambit.policy.commit import MOST_RIVALS
 from agentambit.server.console.filters import Filters, Search
-from agentambit.server.console.live import Live
+from agentambit.server.console.index import IndexedRunner
+from agentambit.server.console.live import Live, deadline
 from agentambit.server.console.paging import Slice
 from agentambit.server.endpoints import Call
 
@@ -96,9 +97,19 @@ class ViolationRoutes(Struct):
         page = query.page(ranked, partial(_read, workspace), lambda name: name or None)
         with index.lock:
             is_counted = index.catch_up(0) and not (query.search or wanted.types)
-            found = index.select(matching, index.unrecorded) if is_counted else ()
+            found = index.select(matching, [*index.unrecorded]) if is_counted else ()
             unrecorded = Counter[str](index.unrecorded[position].kind for position in found)
         return Feed(page.items, page.total, page.next, page.shown, unrecorded=unrecorded)
+
+    def read_trace(self, call: Call, query: TraceQuery) -> DisplayTrace:
+        """Trace who read a violation's or a path's versions, and what they wrote afterwards."""
+        workspace, index = call.workspace, self.live.index
+        with index.lock:
+            if index.catch_up(deadline()):
+                workspace = Workspace(IndexedRunner(workspace, index))
+        trace = workspace.trace(query.target, query.scope)
+        violation = _for_display(trace.violation) if trace.violation else None
+        return DisplayTrace(violation, trace.writes, trace.truncated, trace.trace_id)
 
 
 class Dismissal(Struct, forbid_unknown_fields=True):
@@ -109,13 +120,6 @@ def dismiss_contradiction(call: Call, body: Dismissal) -> DisplayViolation | Non
     """Say, in the token's name, that a violation's statements do not conflict."""
     call.workspace.dismiss(body.id, by=call.bearer.token.name)
     return _read(call.workspace, body.id)
-
-
-def read_trace(call: Call, query: TraceQuery) -> DisplayTrace:
-    """Trace who read a violation's or a path's versions, and what they wrote afterwards."""
-    trace = call.workspace.trace(query.target, query.scope)
-    violation = _for_display(trace.violation) if trace.violation else None
-    return DisplayTrace(violation, trace.writes, trace.truncated, trace.trace_id)
 
 
 def _read(workspace: Workspace, name: str) -> DisplayViolation | None:

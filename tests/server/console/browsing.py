@@ -1,20 +1,27 @@
 """Opening the console in Chromium."""
 
+import os
+
+AFAR = os.environ.get("AMBIT_TEST_CONSOLE") == "afar"
+"""Run on PostgreSQL, behind TLS and at a phone's size."""
 LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 844}
+USUAL = PHONE if AFAR else LAPTOP
+
+_SIGNING_IN = "localStorage[`ambit-token:${location.pathname}`] ??= '%s'"
 
 
 class Browser:
-    def __init__(self, chromium, served):
+    def __init__(self, chromium, site):
         self._chromium = chromium
-        self._served = served
+        self._site = site
         self._contexts = []
         self.complaints = []
 
-    def blank_page(self, size=LAPTOP, **options):
+    def blank_page(self, size=USUAL, **options):
         touch = size == PHONE
         context = self._chromium.new_context(
-            viewport=size, is_mobile=touch, has_touch=touch, **options
+            viewport=size, is_mobile=touch, has_touch=touch, ignore_https_errors=AFAR, **options
         )
         self._contexts.append(context)
         page = context.new_page()
@@ -23,12 +30,12 @@ class Browser:
         page.on("request", self._on_request)
         return page
 
-    def visit(self, view="", size=LAPTOP, **options):
-        """Follow the link that `ambit serve` prints, then go to a view."""
+    def visit(self, view="disputes", size=USUAL, **options):
+        """Open a view, or given none the first page, already signed in."""
         page = self.blank_page(size, **options)
-        page.goto(f"{self._served.url}/#token={self._served.operator_token}")
-        if view:
-            go(page, view)
+        page.add_init_script(_SIGNING_IN % self._site.token)
+        page.goto(f"{self._site.url}/#/{view}")
+        page.wait_for_selector("main h1")
         return page
 
     def close(self):
@@ -40,8 +47,12 @@ class Browser:
             self.complaints.append(message.text)
 
     def _on_request(self, request):
-        if not request.url.startswith(self._served.url):
+        if not request.url.startswith(self._site.url):
             self.complaints.append(request.url)
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
 
 
 def go(page, view):

@@ -1,19 +1,24 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from agentambit import Workspace
 from tests.server.console import desk
-from tests.server.console.browsing import Browser
+from tests.server.console.browsing import AFAR, Browser
+from tests.server.console.hosting import Proxy, Site
 from tests.support.server import serving_quickly
+
+expect.set_options(timeout=15_000)
 
 
 @pytest.fixture
-def team(tmp_path, clock):
-    with Workspace.init(tmp_path / "desk", clock=clock) as workspace:
+def team(tmp_path, clock, dsn_for):
+    store = "postgres" if AFAR else "file"
+    with Workspace.init(tmp_path / "desk", store, dsn=dsn_for(store), clock=clock) as workspace:
         desk.declare(workspace)
         yield workspace
 
@@ -42,10 +47,22 @@ def chromium():
         yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
+@pytest.fixture(scope="module")
+def proxy(tmp_path_factory):
+    with closing(Proxy(tmp_path_factory.mktemp("proxy"), tls=AFAR)) as proxy:
+        yield proxy
+
+
 @pytest.fixture
-def browser(chromium, served):
+def site(proxy, team):
+    with closing(Site(proxy, team)) as site:
+        yield site
+
+
+@pytest.fixture
+def browser(chromium, site):
     """Any script error, breach of the security policy or request to another host fails the test."""
-    browser = Browser(chromium, served)
+    browser = Browser(chromium, site)
     yield browser
     browser.close()
     assert browser.complaints == []

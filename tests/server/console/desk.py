@@ -61,3 +61,8 @@ def talk(ws):
             await room.quiet()
 
     asyncio.run(run())
+
+
+def clash(ws, path, first="buy", second="sell", **ids):
+    ws.agent("warren", **ids).set(path, first)
+    return ws.agent("qin", **ids).set(path, second).violation

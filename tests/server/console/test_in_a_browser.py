@@ -9,33 +9,25 @@ from playwright.sync_api import expect
 from agentambit.knowledge import Knowledge
 from agentambit.rooms import Door
 from tests.server.console import desk
-from tests.server.console.browsing import LAPTOP, PHONE, go, poll
+from tests.server.console.browsing import AFAR, LAPTOP, PHONE, button, go, poll
+from tests.server.console.desk import clash
 
-expect.set_options(timeout=20_000)
+UNTRUSTED = ["not-from-secure-origin"] if AFAR else []  # the test's certificate is its own
 BIG = 2**64 + 1
 
 
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def clash(ws, path, first, second):
-    ws.agent("warren").set(path, first)
-    return ws.agent("qin").set(path, second).violation
-
-
-def test_signing_in_and_out(browser, served):
-    page = browser.blank_page()
-    page.goto(f"{served.url}/")
-    refusals = {"wröng": "not valid", served.token("warren"): "needs an operator"}
+def test_signing_in_and_out(browser, site):
+    page = browser.blank_page(LAPTOP)
+    page.goto(f"{site.url}/")
+    refusals = {" ": "Paste a token", "wröng": "revoked", site.served.token("warren"): "needs an operator"}
     for token, refusal in refusals.items():
         page.get_by_label("Operator’s token").fill(token)
         page.keyboard.press("Enter")
         expect(page.get_by_role("alert")).to_contain_text(refusal)
 
-    page.goto(f"{served.url}/#token={served.operator_token}")
-    expect(page.get_by_text("No open disputes")).to_be_visible()
-    assert served.operator_token not in page.url
+    page.goto(f"{site.url}/#token={site.served.operator_token}")
+    expect(page.get_by_role("navigation")).to_contain_text("operator")
+    assert site.served.operator_token not in page.url
     page.reload()
     button(page, "Sign out").click()
     page.reload()
@@ -46,7 +38,7 @@ def test_resolving_by_keyboard_keeps_the_value_exact_and_names_its_readers(team,
     team.agent("warren").set("decisions/limit", {"wei": BIG, "rate": 1.0})
     team.agent("tony", "run-7").get("decisions/limit")
     team.agent("qin").set("decisions/limit", {"wei": BIG + 2, "rate": 2.0})
-    page = visit()
+    page = visit(size=LAPTOP)
     claims = page.locator(".claim")
     expect(claims).to_contain_text([str(BIG), str(BIG + 2)])
     left, right = (claim.bounding_box() for claim in claims.all())
@@ -54,7 +46,7 @@ def test_resolving_by_keyboard_keeps_the_value_exact_and_names_its_readers(team,
 
     page.keyboard.press("Tab")
     expect(button(page, "Skip to content")).to_be_focused()
-    for key in ["Enter", "Tab", "Tab", "Tab", "Tab", "ArrowDown", "Tab"]:
+    for key in ["Enter", *["Tab"] * 6, "ArrowDown", "Tab"]:
         page.keyboard.press(key)
     page.keyboard.type("qin has the later quote\n")
 
@@ -66,7 +58,7 @@ def test_resolving_by_keyboard_keeps_the_value_exact_and_names_its_readers(team,
     assert entry.dispute is None
 
 
-def test_a_dispute_that_moved_on_is_shown_and_not_overwritten(team, visit):
+def test_a_dispute_that_moved_on_is_shown_and_not_overwritten(team, site, visit):
     clash(team, "decisions/plan", "buy", "sell")
     page = visit()
     page.get_by_label("Another value").check()
@@ -76,30 +68,34 @@ def test_a_dispute_that_moved_on_is_shown_and_not_overwritten(team, visit):
     expect(page.get_by_role("alert")).to_contain_text("cannot be read")
 
     page.get_by_label("Read it as JSON").uncheck()
+    unaware = site.trouble("refuse", "status")
     team.agent("tony").set("decisions/plan", "short")
-    poll(page)
     button(page, "Resolve").click()
     expect(page.get_by_role("alert")).to_contain_text("The key changed meanwhile")
-    expect(page.locator(".claim .value")).to_have_text(["buy", "sell", "short"])
+    expect(page.locator(".claim .value")).to_have_text(["“buy”", "“sell”", "“short”"])
     assert team.agent("ines").read("decisions/plan").value == "short"
 
-    page.get_by_label("Another value").check()
+    expect(page.get_by_label("New value")).to_have_value("{hold")
     button(page, "Resolve").click()
     expect(page.locator(".outcome")).to_contain_text("resolved")
     assert team.agent("ines").get("decisions/plan") == "{hold"
 
     team.agent("sam").set("decisions/plan", "a new quarrel")
-    expect(page.locator(".claim .value").last).to_have_text("a new quarrel")
+    unaware.over.set()
+    poll(page)
+    button(page, "Show 1 new").click()
+    expect(page.locator(".claim .value").last).to_have_text("“a new quarrel”")
 
 
-def test_a_held_write_whose_key_changed_needs_a_second_look(team, visit):
+def test_a_held_write_whose_key_changed_needs_a_second_look(team, site, visit):
     approval_id = desk.hold_a_write(team)
     page = visit("approvals")
     page.get_by_label("Note").fill("Looks good")
     page.keyboard.press("Enter")
+    site.trouble("refuse", "status")
     team.agent("qin").set("pipeline-flags/trading", "exchange outage")
     button(page, "Approve").click()
-    expect(page.get_by_role("alert")).to_contain_text("The key changed meanwhile")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was written")
     expect(page.locator(".claim").first).to_contain_text("exchange outage")
     button(page, "Approve").click()
     expect(page.get_by_label("I have seen the change")).to_be_focused()
@@ -112,10 +108,11 @@ def test_a_held_write_whose_key_changed_needs_a_second_look(team, visit):
     assert team.agent("ines").get("pipeline-flags/trading") == {"enabled": True}
 
 
-def test_an_approval_decided_elsewhere_stands(team, visit):
+def test_an_approval_decided_elsewhere_stands(team, site, visit):
     asked = team.agent("inbox").request_approval("Send it?")
     page = visit("approvals")
     page.get_by_label("Note").fill("No")
+    site.trouble("refuse", "status")
     team.decide(asked.id, approve=True, by="maria")
     button(page, "Reject").click()
     expect(page.locator(".outcome")).to_contain_text(re.compile("decided meanwhile.*by maria"))
@@ -130,7 +127,7 @@ def test_the_morning_after_on_a_phone(team, clock, visit):
     Knowledge(team.agent("ops", project_id="beta"), "knowledge").store_entity("Northwind")
     asked = graph.request_approval("Send the drafted email to Acme?")
     clock.advance(hours=23)
-    page = visit(size=PHONE)
+    page = visit("", PHONE)
     expect(page.get_by_role("heading", level=1)).to_have_text("Good morning.")
     expect(page.get_by_text("Acme moved order 1042 to Thursday.")).to_be_visible()
     expect(button(page, "Approve")).to_be_in_viewport()
@@ -149,20 +146,23 @@ def test_the_morning_after_on_a_phone(team, clock, visit):
     expect(page.get_by_role("main")).not_to_contain_text("Acme")
 
 
-def test_the_feed_is_live_filterable_and_paged(team, visit):
+def test_the_feed_is_live_filterable_and_paged(team, site, visit):
     page = visit("violations")
     expect(page.get_by_text("No violations")).to_be_visible()
+    unaware = site.trouble("refuse", "status")
     team.agent("warren", project_id="alpha").set("project-memory/thesis", "private")
     team.agent("warren", project_id="beta").get("project-memory/thesis")
     for agent in ("warren", "qin"):
         team.agent(agent).set_many({f"decisions/k{n}": agent for n in range(50)})
+    unaware.over.set()
+    poll(page)
     rows = page.get_by_role("article")
     expect(rows.first).to_contain_text("decisions/k49")
     expect(rows).to_have_count(50)
     button(page, "Next").click()
     expect(rows).to_contain_text(["warren" + "tried to read" + "project beta"])
 
-    page.get_by_label("Key or agent").fill("K4")
+    page.get_by_label("Search").fill("K4")
     expect(rows).to_have_count(11)
     page.get_by_label("Type").select_option("bleed")
     page.reload()
@@ -205,11 +205,12 @@ def test_from_a_namespace_to_a_keys_diffs_and_its_audit(team, visit):
     expect(chart).to_have_accessible_name(re.compile("1 violation"))
     page.get_by_role("link", name="project-memory").click()
     expect(page.get_by_text("90 days, then archived")).to_be_visible()
+    page.get_by_role("link", name="project a/b").click()
     page.get_by_role("link", name="n", exact=True).click()
     newest = page.get_by_role("article", name="Version 60")
     expect(newest.locator("del, ins")).to_have_text(["58.5", "59.5"])
-    button(page, "Show older versions").click()
-    expect(page.get_by_role("article")).to_have_count(40)
+    button(page, "Next").click()
+    expect(page.get_by_role("article").first).to_have_accessible_name("Version 40")
 
     page.get_by_role("main").get_by_role("link", name="Audit").click()
     page.get_by_label("Operation").select_option("write")
@@ -217,8 +218,9 @@ def test_from_a_namespace_to_a_keys_diffs_and_its_audit(team, visit):
     expect(rows.first).to_contain_text(re.compile("warren.*v60"))
     warren.set("project-memory/n", 0)
     poll(page)
+    button(page, "Show 1 new").click()
     expect(rows.first).to_contain_text("v61")
-    button(page, "Older").click()
+    button(page, "Next").click()
     expect(rows.locator(".lead .meta")).to_have_text([f"v{n}" for n in range(11, 0, -1)])
 
 
@@ -245,7 +247,7 @@ def test_an_outage_is_announced_and_recovered_from(team, visit):
     page.context.set_offline(True)
     go(page, "approvals")
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-    expect(page.get_by_role("status")).to_contain_text("may be out of date")
+    expect(page.locator(".banner")).to_contain_text("may be out of date")
     page.context.set_offline(False)
     poll(page)
     expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
@@ -299,11 +301,11 @@ def test_every_view_keeps_text_as_text_fits_and_is_accessible(talked, team, visi
 
 
 def test_it_can_be_installed_and_themed(visit):
-    page = visit(color_scheme="light")
+    page = visit(size=LAPTOP, color_scheme="light")
     tools = page.context.new_cdp_session(page)
     assert tools.send("Page.getAppManifest")["errors"] == []
     obstacles = tools.send("Page.getInstallabilityErrors")["installabilityErrors"]
-    assert {each["errorId"] for each in obstacles} <= {"in-incognito"}
+    assert {each["errorId"] for each in obstacles} <= {"in-incognito", *UNTRUSTED}
     page.get_by_label("Theme").select_option("dark")
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", "rgb(18, 20, 22)")

@@ -7,7 +7,6 @@ from tests.server.console.browsing import LAPTOP, PHONE, go, poll
 from tests.support import rivals
 from tests.support.judges import conflict
 
-expect.set_options(timeout=20_000)
 LINES = [f'content, line 841: "Never hold more than {limit} BTC."' for limit in (5, 50)]
 
 
@@ -23,12 +22,15 @@ def test_each_view_shows_the_line_that_differs_and_resolving_stores_it_all(team,
     for view, where in [
         ("violations?namespace=decisions", ".parties .value"),
         (f"trace?target={violation.id}", ".quoted"),
-        ("approvals", ".excerpt"),
-        ("disputes", ".excerpt"),
     ]:
         go(page, view)
         expect(page.locator(where)).to_contain_text(LINES)
         assert all(map(is_unclipped, page.locator(where).all()))
+    for view in ("approvals", "disputes"):
+        go(page, view)
+        expect(page.locator(".claim .place")).to_have_text(["content, line 841"] * 2)
+        expect(page.locator(".claim ins")).to_have_text(["5", "50"])
+        assert all(map(is_unclipped, page.locator(".part").all()))
     expect(page.locator(".parts code")).to_have_text("content, line 841")
     page.get_by_text("Whole value").first.click()
     expect(page.locator(".cut").first).to_be_visible()
@@ -44,13 +46,13 @@ def test_an_edit_elsewhere_does_not_hide_the_disputed_line(team, visit):
     tony = team.agent("tony")
     tony.read("decisions/rules")
     tony.set("decisions/rules", rivals.document(50, heading="# Limits"))
-    expect(visit().locator(".excerpt")).to_contain_text([*LINES, 'content, line 1: "# Limits"'])
+    expect(visit().locator(".claim")).to_contain_text(["than 5 BTC", "than 50 BTC", "# Limits"])
 
 
 def test_a_difference_that_has_no_width_is_spelled_out(team, visit):
     team.agent("warren").set("decisions/plan", "buy")
     team.agent("qin").set("decisions/plan", "b\u200buy")
-    expect(visit().locator(".excerpt")).to_have_text(['"buy"', '"b\\u200buy"'])
+    expect(visit().locator(".part")).to_have_text(["“buy”", "“b\\u200buy”"])
 
 
 def test_equal_claims_are_explained(team, visit):

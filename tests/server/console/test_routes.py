@@ -1,15 +1,23 @@
 """The routes behind the console."""
 
+import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from click.testing import CliRunner
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from agentambit import InvalidInput
+from agentambit.cli import main
+from agentambit.client import wire
+from agentambit.knowledge import briefing
 from agentambit.model import values
-from agentambit.server.console import audit, live
-from agentambit.server.console.display import LONGEST, diff
+from agentambit.server.console import index, live
+from agentambit.server.console.marks import LONGEST, diff, set_apart
 from tests.server.console import desk
+from tests.server.console.browsing import AFAR
+from tests.server.console.desk import clash
 from tests.support.server import serving_quickly
 
 POLLED = ["status", "disputes", "approvals", "violations", "namespaces", "audit"]
@@ -27,11 +35,6 @@ def get(http, route, **query):
         assert answer.status_code == 200, answer.text
         if answer.json().get("caught_up", True):
             return answer.json()
-
-
-def clash(ws, path, first="buy", second="sell", **ids):
-    ws.agent("warren", **ids).set(path, first)
-    ws.agent("qin", **ids).set(path, second)
 
 
 def test_polling_adds_nothing_to_the_audit_and_reads_nothing_again(team, clock, http, monkeypatch):
@@ -61,8 +64,8 @@ def test_the_lists_follow_every_store(local_ws):
         assert [each["key"] for each in get(http, "violations")["items"]] == ["new", "old"]
         assert get(http, "audit")["items"][0]["event"]["agent_id"] == "tony"
 
-        chosen = {"path": dispute["path"], "scope": dispute["scope"], "version": 2, "claim": 1}
-        assert http.post("/console/resolve", json=chosen).status_code == 200
+        dispute, claim = shown(http)
+        assert http.post("/console/resolve", json=dispute | {"claim": claim}).status_code == 200
         assert get(http, "disputes")["total"] == 0
         assert local_ws.agent("ines", project_id="alpha").get("project-memory/new") == "buy"
 
@@ -76,6 +79,7 @@ def test_a_backlog_is_taken_in_over_several_requests(team, http, monkeypatch):
     assert [each["key"] for each in get(http, "violations")["items"]] == list("543210")
 
 
+@pytest.mark.skipif(AFAR, reason="it damages a file")
 def test_a_damaged_violation_is_named_and_hides_no_dispute(team, http):
     clash(team, "decisions/plan")
     [file] = Path(team.location, ".ambit", "violations").glob("*.yaml")
@@ -86,12 +90,12 @@ def test_a_damaged_violation_is_named_and_hides_no_dispute(team, http):
 
 def test_erased_values_leave_the_console(team, http):
     clash(team, "decisions/plan", "a secret", user_id="u7")
-    shown = ["disputes", "violations"]
-    assert all("a secret" in str(get(http, route)) for route in shown)
+    lists = ["disputes", "violations"]
+    assert all("a secret" in str(get(http, route)) for route in lists)
     before = get(http, "status")["revisions"]
     team.erase(user_id="u7")
-    assert not any("a secret" in str(get(http, route)) for route in shown)
-    assert all(get(http, "status")["revisions"][topic] != before[topic] for topic in shown)
+    assert not any("a secret" in str(get(http, route)) for route in lists)
+    assert all(get(http, "status")["revisions"][topic] != before[topic] for topic in lists)
 
 
 def test_an_audit_row_carries_its_basis_with_few_of_the_withheld_keys(team, http):
@@ -107,21 +111,28 @@ def test_an_audit_row_carries_its_basis_with_few_of_the_withheld_keys(team, http
     ]
 
 
+def shown(http):
+    """What a resolution says of the dispute that was shown, and the id of its first claim."""
+    [dispute] = get(http, "disputes")["items"]
+    return {name: dispute[name] for name in ("path", "scope", "stamp")}, dispute["claims"][0]["id"]
+
+
 def test_a_claim_too_long_to_show_is_chosen_whole(team, http):
     clash(team, "decisions/plan", "x" * (LONGEST + 1))
     assert get(http, "disputes")["items"][0]["claims"][0]["value"]["cut"]
-    http.post("/console/resolve", json={"path": "decisions/plan", "version": 2, "claim": 1})
+    dispute, claim = shown(http)
+    http.post("/console/resolve", json=dispute | {"claim": claim})
     assert team.agent("ines").get("decisions/plan") == "x" * (LONGEST + 1)
 
 
 @pytest.mark.parametrize(
     ("body", "status"),
     [
-        ({"version": 1, "claim": 1}, 409),
-        ({"version": 1, "text": "hold"}, 409),
-        ({"claim": 9}, 400),
+        ({"stamp": "another", "text": "hold"}, 409),
+        ({"path": "decisions/absent", "text": "hold"}, 409),
+        ({"claim": "another"}, 400),
         ({}, 400),
-        ({"claim": 1, "text": "hold"}, 400),
+        ({"claim": "1", "text": "hold"}, 400),
         ({"json": "NaN"}, 400),
         ({"json": "1e999"}, 400),
         ({"json": "[" * 100_000}, 400),
@@ -130,9 +141,33 @@ def test_a_claim_too_long_to_show_is_chosen_whole(team, http):
 )
 def test_a_bad_resolution_changes_nothing(team, http, body, status):
     clash(team, "decisions/plan")
-    answer = http.post("/console/resolve", json={"path": "decisions/plan", "version": 2} | body)
-    assert answer.status_code == status
+    assert http.post("/console/resolve", json=shown(http)[0] | body).status_code == status
     assert [entry.version for entry in team.disputes()] == [2]
+
+
+def test_a_repeated_decision_is_recognised_only_by_its_request_id(ws):
+    asked = ws.agent("inbox").request_approval("Send it?")
+    first = ws.decide(asked.id, approve=True, by="maria", request_id="r1")
+    assert ws.decide(asked.id, approve=True, by="maria", request_id="r1") == first
+    for other in ({"request_id": "r2"}, {"request_id": None}, {"by": "sam"}, {"approve": False}):
+        with pytest.raises(InvalidInput, match="already approved"):
+            ws.decide(asked.id, **{"approve": True, "by": "maria", "request_id": "r1"} | other)
+
+
+def test_a_repeated_job_runs_once(team, clock, http):
+    def issue(request_id):
+        http.post("/console/jobs/briefing", headers={"Idempotency-Key": request_id})
+        clock.advance(minutes=1)
+        return get(http, "briefing")["issued_at"]
+
+    assert issue("r1") == issue("r1") != issue("r2")
+
+
+def test_the_served_briefing_is_the_composed_one_as_things_change(team, clock, http):
+    desk.disagree(team, clock)
+    for change in (desk.learn, desk.hold_a_write, lambda ws: ws.erase(project_id="alpha")):
+        change(team)
+        assert http.get("/briefing").content == wire.encode(briefing.compose(team))
 
 
 def test_bad_queries_are_refused(http):
@@ -145,26 +180,60 @@ def test_bad_queries_are_refused(http):
         "violations?limit=100000",
         "violations?since=soon",
         "audit?op=fly",
+        "audit?after=x",
         "trace?target=absent",
     ]:
         assert http.get(f"/console/{url}").status_code == 400, url
 
 
-@pytest.mark.parametrize("wanted", [{}, {"agent": "a2"}, {"key": "k3", "op": "read"}])
-def test_the_audit_pages_backwards_without_gaps(team, http, monkeypatch, wanted):
-    monkeypatch.setattr(audit, "STRETCH", 10)
-    for number in range(70):
-        team.agent(f"a{number // 15}").get(f"decisions/k{number % 4}")
-        if number % 23 == 0:
+def everything(http, route, **query):
+    """Every item of a list, page by page. Each page must have the same total, and some items."""
+    pages = [get(http, route, limit=7, **query)]
+    while pages[-1]["next"]:
+        pages.append(get(http, route, limit=7, after=pages[-1]["next"], **query))
+        assert pages[-1]["items"]
+    items = [item for page in pages for item in page["items"]]
+    assert {page["total"] for page in pages} <= {len(items), None}
+    return items
+
+
+def test_each_list_has_what_the_command_line_has(file_ws, monkeypatch):
+    monkeypatch.setattr(index, "STRETCH", 10)
+    desk.declare(team := file_ws)
+    monkeypatch.chdir(team.location)
+    times = []
+    with serving_quickly(team) as served, served.http() as http:
+        for n in range(24):
+            path = f"{('decisions', 'project-memory')[n % 2]}/k{n % 9}"
+            ids = {"project_id": f"p{n % 3}", "user_id": f"u{n % 4}"}
+            team.agent("warren", **ids).set(path, n)
+            team.agent(("qin", "qing")[n % 5 == 0], f"s{n % 2}", **ids).set(path, -n - 1)
+            team.agent("tony", **ids).entries(path.partition("/")[0])
+            times.append(team.now().isoformat())
             get(http, "audit")
-    seen, page = [], {}
-    while page is not None:
-        answer = get(http, "audit", limit=7, **wanted, **page)
-        seen += [row["event"]["id"] for row in answer["items"]]
-        page = answer["next"] and {"before": answer["next"]}
-    matching = audit.AuditQuery(**wanted).filter()
-    assert seen == [event.id for event in team.events(matching=matching)][::-1]
-    assert [row["position"] for row in get(http, "audit", after=68)["items"]] == [69, 68]
+        for filters in [
+            {},
+            {"agent": "qin"},
+            {"project": "p1", "user": "u1"},
+            {"session": "s1", "namespace": "project-memory"},
+            {"key": "k3"},
+            {"scope": "project=p2"},
+            {"policy": "shared", "since": times[5], "until": times[20]},
+        ]:
+            options = [word for name, given in filters.items() for word in (f"--{name}", given)]
+            for name in ("audit", "violations", "disputes"):
+                run = CliRunner().invoke(main, [name, "--json", *options])
+                printed, listed = json.loads(run.stdout), everything(http, name, **filters)
+                assert len(printed) == len(listed) > 0, (name, filters)
+                if name != "disputes":
+                    assert [each["id"] for each in listed] == [e["id"] for e in printed][::-1]
+        as_path = everything(http, "audit", key=" decisions/k2 ")
+        assert as_path == everything(http, "audit", namespace="decisions", key="k2") != []
+
+
+def test_a_full_last_page_of_keys_has_no_next(team, http):
+    team.agent("warren").set_many({f"decisions/k{n}": n for n in range(14)})
+    assert len(everything(http, "keys", namespace="decisions")) == 14
 
 
 def test_history_pages_through_a_delete(team, http):
@@ -173,7 +242,7 @@ def test_history_pages_through_a_delete(team, http):
         warren.set("decisions/n", number)
     warren.delete("decisions/n")
     first = get(http, "history", path="decisions/n", limit=3)
-    second = get(http, "history", path="decisions/n", limit=4, before=first["next"])
+    second = get(http, "history", path="decisions/n", limit=4, after=first["next"])
     items = first["items"] + second["items"]
     assert [item["version"] for item in items] == [7, 6, 5, 4, 3, 2, 1]
     assert [bool(item["changes"]) for item in items] == [False, *[True] * 5, False]
@@ -185,7 +254,7 @@ def test_the_charts_days_are_the_viewers(team, clock, http):
     clock.advance(hours=1)
     overview = get(http, "namespaces", period="30d", utc_offset_min=-480)
     bars = next(each["bars"] for each in overview["namespaces"] if each["name"] == "decisions")
-    assert bars == [*[{}] * 28, {"contention": 1}, {}]
+    assert bars == [*[{}] * 29, {"contention": 1}, {}]
 
 
 def test_the_page_is_public_under_a_strict_policy(served):
@@ -194,16 +263,52 @@ def test_the_page_is_public_under_a_strict_policy(served):
     assert "unsafe" not in policy
 
 
-@given(st.text("ab .1\n", max_size=400), st.text("ab .1\n", max_size=400))
-def test_a_diff_holds_both_versions(old, new):
-    pieces = diff(values.encode(old), values.encode(new))
-    assert "".join(piece.text for piece in pieces if piece.change != "added") == old
-    assert "".join(piece.text for piece in pieces if piece.change != "removed") == new
+def texts(marked, change):
+    return [p.text for part in marked.parts for p in part.pieces if p.change == change]
 
 
-def test_a_diff_finds_one_word_in_a_huge_value_and_tells_types_apart():
-    filler = "lorem ipsum " * 200_000
-    pieces = diff(*(values.encode(f"{filler}{word} {filler}") for word in ("buy", "bury")))
-    assert [piece.text for piece in pieces if piece.change != "same"] == ["buy", "bury"]
-    assert sum(len(piece.text) for piece in pieces) < 2000
-    assert {piece.change for piece in diff(values.encode(1), values.encode("1"))} != {"same"}
+@given(st.text("ab .1\n", max_size=100), st.text("ab .1\n", max_size=100))
+def test_a_diff_holds_both_versions_and_each_rival_its_own(old, new):
+    assume(old != new)
+    [part] = diff(values.encode(old), values.encode(new)).parts
+    assert "".join(piece.text for piece in part.pieces if piece.change != "added") == f"“{old}”"
+    assert "".join(piece.text for piece in part.pieces if piece.change != "removed") == f"“{new}”"
+    rivals = set_apart([values.encode(each) for each in (old, new, "b a")])
+    for own, marked in zip((old, new, "b a"), rivals, strict=True):
+        assert "".join(piece.text for piece in marked.parts[0].pieces) == f"“{own}”"
+
+
+FILLER = "lorem ipsum " * 200_000
+WORDS = [f"word{number}" for number in range(347)]
+FIELDS = {f"field{number}": number for number in range(700)}
+ROWS = [{"sku": number, "qty": 1} for number in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "removed", "added"),
+    [
+        (f"{FILLER}buy {FILLER}", f"{FILLER}bury {FILLER}", ["buy"], ["bury"]),
+        (
+            " ".join(WORDS),
+            " ".join(["x", *WORDS[1:-1], "y"]),
+            ["word0", "word346"],
+            ["x", "y"],
+        ),
+        (
+            FIELDS,
+            FIELDS | {"field1": -1, "field350": -2, "field699": -3},
+            ["1", "350", "699"],
+            ["-1", "-2", "-3"],
+        ),
+        (ROWS, [*ROWS[:-1], {"sku": 39, "qty": 1000}], ["1"], ["1000"]),
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, [], []),
+        (1, "1", [], ["“", "”"]),
+    ],
+    ids=["huge", "words", "fields", "rows", "reordered", "types"],
+)
+def test_only_what_differs_is_marked(old, new, removed, added):
+    pair = [values.encode(old), values.encode(new)]
+    changes = diff(*pair)
+    assert (texts(changes, "removed"), texts(changes, "added")) == (removed, added)
+    assert [texts(each, "added") for each in set_apart(pair)] == [removed, added]
+    assert len("".join(texts(changes, "same"))) < 2000
