@@ -28,6 +28,7 @@ SECTIONS = {
     "pydantic_ai": ("memory_store",),
     "merging": ("large_file", "hard_inputs"),
     "planning": ("plan",),
+    "console": ("views",),
     "openai_agents": ("session",),
 }
 # These need an environment of their own, so they run only when they are named.

@@ -109,7 +109,7 @@ def assemble(
     disputes: list[Entry],
     violations: list[Violation],
     totals: Totals,
-    across: Sequence[OpenContradiction] = (),
+    across: Sequence[Placed] = (),
 ) -> Briefing:
     """Make a briefing from an overview and the start of each list."""
     issued = last_issued(ws)
