@@ -900,7 +900,9 @@ def _quoted_in(record: Record) -> list[Version]:
 
 def _warn_of(record: Record) -> None:
     """A remark is routine, so it alone is no warning."""
-    level = logging.WARNING if record.contended or record.pending or record.suspicions else logging.INFO
+    level = (
+        logging.WARNING if record.contended or record.pending or record.suspicions else logging.INFO
+    )
     if log.isEnabledFor(level) and (notice := current_entry(record).notice):
         log.log(level, "%s", notice)
 

@@ -137,7 +137,9 @@ class AuditIndex:
         since = matching.since.timestamp() if matching.since else -inf
         until = matching.until.timestamp() if matching.until else inf
         near = [at for at, (low, high) in enumerate(self._periods) if high >= since and low < until]
-        return range(near[0] * _BATCH, min(len(self), (near[-1] + 1) * _BATCH)) if near else range(0)
+        return (
+            range(near[0] * _BATCH, min(len(self), (near[-1] + 1) * _BATCH)) if near else range(0)
+        )
 
     def _tests(self, matching: Filter) -> Iterable[tuple[array[Any], Callable[[Any], bool]]]:
         """A test of one column for each filter that is set. The usual narrowest come first."""

@@ -132,8 +132,16 @@ def _read(workspace: Workspace, name: str) -> DisplayViolation | None:
 def _for_display(v: Violation) -> DisplayViolation:
     parties = [
         DisplayParty(
-            p.agent_id, p.session_id, p.project_id, p.user_id, p.role, p.scope, p.path, quoted,
-            p.deleted, p.erased,
+            p.agent_id,
+            p.session_id,
+            p.project_id,
+            p.user_id,
+            p.role,
+            p.scope,
+            p.path,
+            quoted,
+            p.deleted,
+            p.erased,
         )  # fmt: skip
         for p, quoted in zip(v.parties, describe.quoted_values(v), strict=True)
     ]

@@ -19,7 +19,11 @@ BIG = 2**64 + 1
 def test_signing_in_and_out(browser, site):
     page = browser.blank_page(LAPTOP)
     page.goto(f"{site.url}/")
-    refusals = {" ": "Paste a token", "wröng": "revoked", site.served.token("warren"): "needs an operator"}
+    refusals = {
+        " ": "Paste a token",
+        "wröng": "revoked",
+        site.served.token("warren"): "needs an operator",
+    }
     for token, refusal in refusals.items():
         page.get_by_label("Operator’s token").fill(token)
         page.keyboard.press("Enter")

@@ -198,7 +198,9 @@ def test_an_expired_dispute_and_a_quick_decision_are_noticed(team, clock, visit)
     expect(page.get_by_text("No decisions yet")).to_be_visible()
     team.decide(desk.hold_a_write(team), approve=True, by="maria")
     poll(page)
-    expect(page.get_by_role("article")).to_contain_text(re.compile("asked to write.*by maria", re.S))
+    expect(page.get_by_role("article")).to_contain_text(
+        re.compile("asked to write.*by maria", re.S)
+    )
 
 
 # A retry is recognised
