@@ -106,7 +106,7 @@ def relay_store(shadow: Shadow[StoreWatch], part: BaseStore, store: BaseStore) -
     shadow.relay(part, store, {f"a{name}": replaying(name, False) for name in names})
     shadow.relay(part, store, dict.fromkeys(("list_namespaces", "alist_namespaces", "sweep_ttl")))
     vars(part).update(batch=batch, abatch=abatch)
-    part.supports_ttl, part.ttl_config = store.supports_ttl, store.ttl_config
+    vars(part).update(supports_ttl=store.supports_ttl, ttl_config=store.ttl_config)
 
 
 def _read(

@@ -62,7 +62,9 @@ class Screen:
         pairs = [Pair(Statement(text), Statement(new)) for text in earlier.values()]
         said: dict[str, Relation] = {}
         with suppress(Unavailable):
-            answers = self._panel.ask(self._judge, self._judge.relate, pairs) if pairs else ()
+            answers = (
+                self._panel.ask(self._judge, lambda: self._judge.relate(pairs)) if pairs else ()
+            )
             said = dict(zip(earlier, answers, strict=False))
         return [key for key in earlier if said.get(key) in (None, Relation.CONTRADICTS)]
 

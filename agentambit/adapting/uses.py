@@ -80,7 +80,8 @@ class Uses:
         """
         if not self._binding.is_operator:
             raise InvalidInput("adopt(observed=True) needs an operator's token")
-        workspace, known = self._binding.workspace, {}
+        workspace = self._binding.workspace
+        known: dict[str, str] = {}
         users = self.of(workspace.operator(), names)
         for namespace in {names[name] for name in users}:
             known |= {tag_of(namespace, scope): scope for scope in workspace.scopes(namespace)}

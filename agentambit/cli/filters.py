@@ -47,7 +47,7 @@ places_and_ids = together(
     *(click.option(f"--{name.removesuffix('_id')}", name, metavar="ID") for name in IDS),
     click.option("--policy", type=click.Choice(Sharing, case_sensitive=False)),
 )
-operations = together(
+operations: Callable[[Any], Any] = together(
     _any_of("--op", "--operation", "ops", among=Op),
     _any_of("--outcome", "--action", "outcomes", among=Outcome),
 )

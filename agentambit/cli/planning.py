@@ -39,7 +39,7 @@ _MOST_NAMES = 5
     metavar="NAMESPACE.OPTION=VALUE",
     help="Change one option. NAMESPACE/PATTERN.OPTION=VALUE is for some keys. Repeatable.",
 )
-@time_option()
+@time_option("--since")
 @json_option
 @click.option("--check", is_flag=True, help="Exit 3 if anything would newly be refused or held.")
 @workspace_options
@@ -76,7 +76,7 @@ def plan(
 
 
 @click.command()
-@time_option()
+@time_option("--since")
 @click.option("--write", metavar="FILE", help="Make the changes in FILE, keeping its comments.")
 @json_option
 @workspace_options

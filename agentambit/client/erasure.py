@@ -81,7 +81,8 @@ def retract(workspace: Workspace, request: Retract | UndoRetraction) -> Retracte
 
 def _purge(location: str, twin: str, changed: Sequence[Address] = ()) -> tuple[int, list[str]]:
     """How many records the copies dropped, and which failed. `twin` is the async method."""
-    dropped, failures = 0, []
+    dropped = 0
+    failures: list[str] = []
     for copy in [each for each in list(_attached) if each.location == location]:
         try:
             dropped += copy.purge()

@@ -47,7 +47,8 @@ class _Impatient:
         self._runner, self._patience, self._is_near = runner, patience, is_near
 
     def run(self, request: Request[Answer]) -> Answer:
-        if self._is_near and type(request) is Describe:  # it is asked often, and takes no lock
+        is_free = type(request) is Describe  # it is asked often, and takes no lock
+        if self._is_near and is_free:
             return self._runner.run(request)
         return self._patience.call(self._runner.run, request)
 

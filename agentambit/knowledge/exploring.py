@@ -62,9 +62,9 @@ def profile(agent: Agent, namespace: str, name: str) -> Profile | None:
     told = existing(indexed(layout.episodes_about(slug)))
     return Profile(
         facts.entity_of(nodes[0], page, page.withheld),
-        [each for entry in linked[:MOST_RELATIONS] if (each := facts.relation_of(entry))],
+        list(filter(None, map(facts.relation_of, linked[:MOST_RELATIONS]))),
         len(linked),
-        [each for entry in told[:MOST_EPISODES] if (each := facts.episode_of(entry))],
+        list(filter(None, map(facts.episode_of, told[:MOST_EPISODES]))),
         len(told),
     )
 

@@ -78,9 +78,9 @@ class Authors:
     def _stored(self, place: _Place) -> Author | None:
         namespace, scope, key, number = place
         found = self._ws.runner.run(Authorship(Address(namespace, scope, key or ""), number or 0))
-        return found and Author(
-            found.ids, found.written_at, found.position, found.kind, found.spooled_at
-        )
+        if found is None:
+            return None
+        return Author(found.ids, found.written_at, found.position, found.kind, found.spooled_at)
 
     @cached_property
     def _earlier(self) -> dict[_Place, Author]:

@@ -181,7 +181,8 @@ def _pattern(rule: Rule, key: str) -> str | None:
 
 
 def _copies(name: str, traffic: Traffic) -> Iterator[_Idea]:
-    settings, evidence = [], []
+    settings: list[str] = []
+    evidence = []
     for key, bleeds in traffic.bleeds.most_common():
         owners, pattern = traffic.owners[key], _pattern(traffic.rule, key)
         lacking = (traffic.askers[key] | traffic.writing_scopes) & ~owners
@@ -201,7 +202,8 @@ def _copies(name: str, traffic: Traffic) -> Iterator[_Idea]:
 
 
 def _bookkeeping(name: str, traffic: Traffic, noise: set[tuple[str, str]]) -> Iterator[_Idea]:
-    settings, evidence = [], []
+    settings: list[str] = []
+    evidence = []
     for key, count in traffic.contended.most_common():
         if (name, key) not in noise or count < _ENOUGH_NOISE or key in traffic.resolved:
             continue

@@ -1,7 +1,7 @@
 """A building site in a room: three agents with tools, three people and one assistant.
 
-It stays open in the workspace that --workspace or AMBIT_WORKSPACE names. Without one, it plays a day
-in a temporary folder and exits. Needs the `langchain` extra; see README.md.
+It stays open in the workspace that --workspace or AMBIT_WORKSPACE names. Without one, it plays a
+day in a temporary folder and exits. Needs the `langchain` extra; see README.md.
 """
 
 import argparse

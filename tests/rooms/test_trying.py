@@ -1,4 +1,4 @@
-"""What a person outside a room needs: to know who hears, to be heard once, and to be summarised for."""
+"""What a person outside a room needs: to know who hears, to be heard once, and a summary."""
 
 import asyncio
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from math import inf
 from time import monotonic
@@ -27,7 +28,7 @@ _MOST_GRAPHS = 6
 _MOST_RUNS_KEPT = 100
 _KEPT = timedelta(minutes=10)
 """How long a graph's figures stand with no event, since entries expire without one."""
-_JOBS = {"sleep": consolidate, "briefing": briefing.issue}
+_JOBS: dict[str, Callable[[Workspace], object]] = {"sleep": consolidate, "briefing": briefing.issue}
 
 
 class BriefingQuery(Struct, forbid_unknown_fields=True):
@@ -103,7 +104,8 @@ class BriefingRoutes:
         known, caught_up = self._overview(deadline())
         issued = briefing.last_issued(self._workspace)
         shown = replace(known, graphs=known.graphs[:_MOST_GRAPHS])
-        return Knowledge(shown, len(known.graphs), issued and issued.at, followed and caught_up)
+        issued_at = issued.at if issued else None
+        return Knowledge(shown, len(known.graphs), issued_at, followed and caught_up)
 
     def read_graph_stats(self, call: Call, query: StatsQuery) -> GraphTotals:
         """Count the entities, relations, episodes and communities of each graph, and in total."""

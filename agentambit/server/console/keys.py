@@ -80,7 +80,6 @@ class Revision(Struct):
     """The diff from the version before, if this one replaced its value."""
     remarks: list[DisplayRemark]
     """The remarks that readers are shown at present."""
-    erased: bool = False
     retracted: str | None = None
 
 
@@ -173,6 +172,5 @@ def _revision(v: Version, earlier: Version | None, remarks: tuple[Remark, ...]) 
             for each in remarks
             if each.by.version == v.version
         ],
-        v.erased,
         v.retracted,
     )

@@ -192,7 +192,7 @@ class Live:
             return list(self._disputes.values())
 
     def approvals(self) -> list[Approval]:
-        """Every approval. A question has no event, so all are read again, rarely if that is slow."""
+        """Every approval. A question has no event, so all are read again, rarely if slow."""
         with self._lock:
             if (started := monotonic()) >= self._approvals_due:
                 found = self._workspace.approvals(None)

@@ -121,7 +121,8 @@ def _own_words(found: list[Difference]) -> list[Piece]:
             if piece.change != "same":  # a removal is an empty span, around which text is kept
                 spans.append((at, at + size))
             at += size
-    pieces, at = [], 0
+    pieces: list[Piece] = []
+    at = 0
     for start, end in sorted(spans):
         pieces += _shortened("same", text[at:start]), Piece("added", text[max(at, start) : end])
         at = max(at, end)

@@ -142,7 +142,7 @@ def _for_display(v: Violation) -> DisplayViolation:
             quoted,
             p.deleted,
             p.erased,
-        )  # fmt: skip
+        )
         for p, quoted in zip(v.parties, describe.quoted_values(v), strict=True)
     ]
     again = v.repeats

@@ -313,7 +313,7 @@ def _render_party(party: Party) -> bytes:
 
 def parse_violation(text: bytes, path: str) -> Violation:
     with _reading(path):
-        fields = {"key": None} | _decoded(lines.parse(text))
+        fields: dict[str, Any] = {"key": None} | _decoded(lines.parse(text))
         if "parties" in fields:
             fields["parties"] = [_decoded(party) for party in fields["parties"]]
         return msgspec.convert(fields, Violation, strict=False)
