@@ -12,6 +12,7 @@ from agentambit.model import Contradiction, Record, Remark
 from agentambit.model.describe import LOST_INCREMENT, counted
 from agentambit.model.excerpts import excerpts, more
 from agentambit.model.parts import Difference
+from agentambit.model.positions import RunOrder, order_of
 from agentambit.model.values import quote
 
 _MOST_CLAIMS = 8
@@ -60,9 +61,11 @@ def _dispute(record: Record, path: str, differences: list[list[Difference]]) -> 
 
 def _remark(remark: Remark, path: str) -> Iterator[str]:
     by, replaced = remark.by, remark.replaced
+    is_chained = order_of(replaced.position, by.position) is RunOrder.CHAINED
+    how = "in the same conversation" if is_chained else "after seeing it"
     yield (
         f"NOTE: {quote(by.agent_id, 80)} replaced what {quote(replaced.agent_id, 80)} wrote "
-        f"{_span(by.written_at - replaced.written_at)} earlier, after seeing it."
+        f"{_span(by.written_at - replaced.written_at)} earlier, {how}."
     )
     *others, last = [f"- was: {text}" for text, _ in remark.parts]
     yield from others

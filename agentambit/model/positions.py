@@ -32,6 +32,13 @@ class Position(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     level is its model's turn, and the call.
     """
     source: Source = Source.AGENT
+    follows: str | None = None
+    """The first of some runs that the app's code may have chained, if this is a later one."""
+
+    @property
+    def turn(self) -> str:
+        """The run that is known to answer a person."""
+        return self.follows or self.run
 
 
 class RunOrder(StrEnum):
@@ -42,7 +49,14 @@ class RunOrder(StrEnum):
     """One after the other, in one run."""
     AFTER_TURN = "after_turn"
     """In one conversation, with a person's turn between them."""
+    CHAINED = "chained"
+    """In one conversation, where nobody can tell whether a person spoke between them."""
     UNKNOWN = "unknown"
+
+    @property
+    def may_revise(self) -> bool:
+        """Whether the later write may be a person's change of mind, which is never contention."""
+        return self in (RunOrder.AFTER_TURN, RunOrder.CHAINED)
 
 
 def order_of(earlier: Position | None, later: Position | None) -> RunOrder:
@@ -50,8 +64,9 @@ def order_of(earlier: Position | None, later: Position | None) -> RunOrder:
     if earlier is None or later is None:
         return RunOrder.UNKNOWN
     if earlier.run != later.run:
-        shared = earlier.conversation is not None and earlier.conversation == later.conversation
-        return RunOrder.AFTER_TURN if shared else RunOrder.UNKNOWN
+        if earlier.conversation is None or earlier.conversation != later.conversation:
+            return RunOrder.UNKNOWN
+        return RunOrder.CHAINED if earlier.turn == later.turn else RunOrder.AFTER_TURN
     for one, other in zip(earlier.steps, later.steps, strict=False):
         if one != other:
             return RunOrder.CONCURRENT if one[0] == other[0] else RunOrder.IN_RUN

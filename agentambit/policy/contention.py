@@ -13,7 +13,7 @@ from agentambit.model.config import OnContention, Rule
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import NOTHING
 from agentambit.policy import annotators, lifecycle, remarks
-from agentambit.policy.edits import Edit, Paraphrases, Past, only_quotes, same_writer
+from agentambit.policy.edits import Edit, Paraphrases, Past, may_remark, same_writer
 from agentambit.policy.rivals import Contest, merged
 
 OUTCOMES = {
@@ -131,8 +131,7 @@ def _contested(contest: Contest, edit: Edit, by: Caller) -> Verdict:
         lost |= {side.version for side in unsettled}
     landed = _after(record.address, record, write, attempt, surviving, lost)
     if attempt.kind is Kind.SET and record.head.value:
-        has_seen = write.seen is not None or only_quotes(write)
-        quiet = (outcome is Outcome.OK or compared.rebased) and has_seen
+        quiet = (outcome is Outcome.OK or compared.rebased) and may_remark(write)
         told = remarks.after_write(rule, record, edit, attempt, by, quiet)
         landed = replace(
             landed, left_open=bool(unsettled), remarks=told, mixed_from=edit.mixed_from

@@ -71,7 +71,7 @@ def consequence(rule: Rule, found: Opposed) -> Consequence:
     between_rivals = (
         earlier.agent_id != later.agent_id
         and _NO_AGENT.isdisjoint((earlier.agent_id, later.agent_id))
-        and order is not RunOrder.AFTER_TURN
+        and not order.may_revise
         and not (order is RunOrder.IN_RUN and remarks.are_plain_nodes(earlier, later))
     )
     informed = found.seen and (rule.trust_informed_writes or not found.unjudged)

@@ -44,9 +44,19 @@ def only_quotes(write: Write) -> bool:
     return write.quotes and not write.seen
 
 
+def may_remark(write: Write) -> bool:
+    """Whether its writer has seen the value or, in a chained run, need not have."""
+    return write.seen is not None or only_quotes(write) or _is_chained(write)
+
+
+def _is_chained(write: Write) -> bool:
+    return write.position is not None and write.position.follows is not None
+
+
 def versions_needed(stored: Record | None, write: Write) -> list[range]:
     """The earlier versions that judging a write takes. For most there are none."""
-    if stored is None or write.kind is Kind.APPEND or write.seen is write.fetched is None:
+    is_blind = write.seen is write.fetched is None and not _is_chained(write)
+    if stored is None or write.kind is Kind.APPEND or is_blind:
         return []
     head, needed = stored.head, []
     if stored.mixed_from:

@@ -52,7 +52,9 @@ def _new(edit: Edit, attempt: Version) -> list[Remark]:
     by_author: dict[int, list[Difference]] = defaultdict(list)
     authors = {}
     for difference, author, seen in edit.dropped:
-        if seen and author and _is_anothers_opinion(author, attempt):
+        if not (author and _is_anothers_opinion(author, attempt)):
+            continue
+        if seen or _are_chained(author, attempt):
             authors[author.version] = author
             by_author[author.version].append(difference)
     return [
@@ -71,6 +73,11 @@ def _is_anothers_opinion(author: Version, attempt: Version) -> bool:
         return False
     is_revision = order_of(author.position, attempt.position) is RunOrder.AFTER_TURN
     return not (is_revision or are_plain_nodes(author, attempt))
+
+
+def _are_chained(earlier: Version, later: Version) -> bool:
+    """If so, the later may be a revision or an opinion. It is heard, and nobody is called."""
+    return order_of(earlier.position, later.position) is RunOrder.CHAINED
 
 
 def are_plain_nodes(*versions: Version) -> bool:
@@ -96,5 +103,5 @@ def for_reader(who: Membership, record: Record, position: Position | None, now: 
 def _in_its_run(version: Version, reader: Caller, position: Position | None) -> bool:
     """Where no adapter tells runs apart, a session is one."""
     if version.position and position:
-        return version.position.run == position.run
+        return version.position.turn == position.turn
     return version.position is None and version.session_id == reader.session_id is not None

@@ -168,9 +168,7 @@ class Contest(NamedTuple):
         """False for the writer's own write, and for one that this write only revises."""
         order = self._order(earlier)
         is_pipeline = order is RunOrder.IN_RUN and are_plain_nodes(earlier, self.attempt)
-        return not (
-            is_pipeline or order is RunOrder.AFTER_TURN or same_writer(earlier, self.attempt)
-        )
+        return not (is_pipeline or order.may_revise or same_writer(earlier, self.attempt))
 
     def _order(self, earlier: Version) -> RunOrder:
         return order_of(earlier.position, self.attempt.position)

@@ -36,6 +36,24 @@ def test_two_writes_that_did_not_see_each_other(ws, clock, second, position, sec
     assert ("Bullish" in notice and "Neutral" in notice) if reason else notice is None
 
 
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_a_run_that_code_may_have_chained_is_heard_and_calls_nobody(ws, clock, is_mixed):
+    def chained(run):
+        return Position(run, "chat", follows="run")
+
+    warren, pia = ws.agent("warren", "chat").at(at(1)), ws.agent("pia", "chat").at(at(2))
+    warren.set("desk/btc", {"view": "Bullish"})
+    if is_mixed:
+        pia.set("desk/btc", pia.get("desk/btc") | {"size": 1})
+    qin = ws.agent("qin", "chat").at(chained("second"))
+    assert qin.set("desk/btc", {"view": "Neutral", "size": 1}).violation is None
+    clock.at(9000)
+    notice = ws.agent("tony", "chat").at(chained("third")).read("desk/btc").notice
+    assert '"qin" replaced what "warren" wrote' in notice and "Bullish" in notice
+    assert "after seeing it" not in notice
+    assert ws.agent("tony", "chat").at(at(1, run="next turn")).read("desk/btc").notice is None
+
+
 def test_a_tools_own_read_is_not_its_models(ws):
     ws.application("s", "main").set("desk/notes", "notes")
     warren, qin = (ws.agent(name, "chat") for name in ("warren", "qin"))
