@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -20,11 +21,14 @@ from agent_framework import (
     chat_middleware,
     function_middleware,
 )
+from msgspec.structs import replace
 
 from agentambit import AmbitError
 from agentambit.adapting import (
+    Binding,
     CallInfo,
     Position,
+    Settings,
     Source,
     acting,
     as_id,
@@ -40,13 +44,11 @@ from agentambit_agent_framework.places import (
     EVERYONE,
     Conversation,
     Place,
-    Settings,
     at,
-    first_given,
     here,
-    owner_of,
     restore_paths,
     save_paths,
+    saved_owner,
 )
 
 RUN = "ambit_run"
@@ -87,10 +89,8 @@ class AgentRun:
             acting=acting(),
         )
         if (position := call.position) is not None:
-            call = call._replace(
-                position=Position(position.run, position.conversation, position.steps)
-            )
-        settings = first_given([*(part.settings for part in self.parts), outer.settings])
+            call = call._replace(position=replace(position, source=Source.AGENT))
+        settings = Settings().over(*(part.settings for part in self.parts), outer.settings)
         self.place = outer._replace(call=call, settings=settings, agent=self, tool=None)
         self.memories: list[Shown] = [each for run in outer.workflows for each in run.memories]
 
@@ -110,8 +110,10 @@ class AgentRun:
                 self._session.state[RUN] = saved
             # No person spoke between two runs that overlap.
             name = None if conversation.enter(self) else self._reader[1]
+            said = [each.text for each in messages[-1:]]
+            follows = conversation.turns.enter(saved["run"], self._reader[0], said)
             call = self.place.call._replace(
-                position=Position(saved["run"], name),
+                position=Position(saved["run"], name, follows=follows),
                 resumed_since=conversation.resumed_since(saved),
             )
             self.place = self.place._replace(call=call, standing=conversation.standing)
@@ -119,7 +121,7 @@ class AgentRun:
 
     def _join(self, part: Part) -> None:
         binding, state = part.binding(), self._session.state
-        owner = owner_of(binding)
+        owner = saved_owner(binding)
         for provider in getattr(self.agent, "context_providers", ()):
             if isinstance(provider, HistoryProvider) or hasattr(provider, "store"):
                 warn_if_ungoverned(getattr(provider, "store", provider))
@@ -137,7 +139,8 @@ class AgentRun:
         if not (isinstance(executor, AgentExecutor) and executor.agent is self.agent):
             state[OWNER] = owner  # a workflow answers for its own sessions
 
-    def end(self) -> None:
+    def end(self, answer: str | None) -> None:
+        self._conversation.turns.answered(answer)
         self._conversation.running.pop(self, None)
         self.has_ended = True
         if self._outer is None and RUN in self._session.state:
@@ -190,10 +193,19 @@ class AgentRun:
         shown = [memory() for memory in dict.fromkeys(self.memories)]
         texts, fresh = [text for text, _ in shown], {path for _, paths in shown for path in paths}
         prompt = "\n".join([*map(_text_of, messages), *texts])
-        notices = self.place.standing.due(
-            prompt, (self._reader, EVERYONE), self.told, is_fresh=fresh.__contains__
-        )
+        standing, readers = self.place.standing, (self._reader, EVERYONE)
+        if own := self._bindings():
+            own += standing.bindings(readers)
+        notices = standing.due(prompt, readers, self.told, None, fresh.__contains__, own)
         return "\n".join(filter(None, [*texts, *notices]))
+
+    def _bindings(self) -> list[Binding]:
+        """Those of its own parts, or else of the agent or workflow that it runs in."""
+        parts = self.parts or [run.part for run in self.place.workflows[-1:] if run.part]
+        with suppress(AmbitError):
+            if parts:
+                return [part.binding() for part in parts]
+        return self._outer.agent._bindings() if self._outer and self._outer.agent else []
 
 
 async def run_of(agent: Any, session: AgentSession, context: SessionContext) -> AgentRun:

@@ -16,12 +16,13 @@ from agentambit.adapting import (
     Ids,
     IdSource,
     Memory,
+    Settings,
     WorkspaceLike,
     off_loop,
 )
 from agentambit_agent_framework.own_checkpoints import OwnCheckpoints
 from agentambit_agent_framework.parts import Part
-from agentambit_agent_framework.places import Settings, current_call
+from agentambit_agent_framework.places import current_call
 from agentambit_agent_framework.wrapped_checkpoints import WrappedCheckpoints
 
 NAMESPACE = "agent-framework-checkpoints"

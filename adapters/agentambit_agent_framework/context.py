@@ -8,11 +8,11 @@ from typing import Any
 from agent_framework import AgentSession, ContextProvider, FunctionTool, SessionContext
 
 from agentambit import AmbitError, Entry, InvalidInput, Receipt
-from agentambit.adapting import IdSource, WorkspaceLike, collect_notices, off_loop, render
+from agentambit.adapting import IdSource, Settings, WorkspaceLike, collect_notices, off_loop, render
 from agentambit.tools import explain
 from agentambit_agent_framework.agents import briefing, run_of
 from agentambit_agent_framework.parts import AnyJudge, Part
-from agentambit_agent_framework.places import Settings, at
+from agentambit_agent_framework.places import at
 from agentambit_agent_framework.tools import NAMESPACE, tools_of
 
 

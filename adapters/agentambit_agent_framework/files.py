@@ -18,6 +18,7 @@ from agentambit.adapting import (
     DOCUMENT_OPTIONS,
     Documents,
     IdSource,
+    Settings,
     WorkspaceLike,
     off_loop,
     tell,
@@ -32,13 +33,15 @@ from agentambit_agent_framework.internals import (
     within_search_time,
 )
 from agentambit_agent_framework.parts import AnyJudge, Part
-from agentambit_agent_framework.places import Settings, current_call, here
+from agentambit_agent_framework.places import current_call, here
 
 NAMESPACE = "agent-framework-files"
 _FOLDER = ".ambit-folder"
 """An empty file that keeps a folder which was created by name. No listing shows it."""
 # The index repeats the sidecars, and a sidecar its file, so a judge would find each thing thrice.
 _NOT_JUDGED = {name: {"compare": "value"} for name in ("*/memories.md", "*_description.md")}
+# A folder may be one session's or user's, and a `store` compares no file with another folder's.
+_OPTIONS: dict[str, Any] = DOCUMENT_OPTIONS | {"kind": "store", "keys": _NOT_JUDGED}
 _REPEAT = re.compile(r"(?s)(?=(.)(?:\+|\{([\d\s]+)))")
 _COMMENT = re.compile(r"#.*\n")
 _MOST_REPEATS = 10_000
@@ -69,7 +72,7 @@ class AmbitFileStore(AgentFileStore):
         judge: AnyJudge = None,
     ) -> None:
         settings = Settings(workspace, project_id, user_id)
-        self._part = Part(namespace, settings, judge, **DOCUMENT_OPTIONS, keys=_NOT_JUDGED)
+        self._part = Part(namespace, settings, judge, **_OPTIONS)
 
     async def write(self, path: str, content: str, *, overwrite: bool = True) -> None:
         """Store the `content` at a `path`. Without `overwrite`, there must be no file there."""

@@ -8,11 +8,20 @@ from typing import Any
 import msgspec
 from agent_framework import HistoryProvider, Message
 
-from agentambit.adapting import DEFAULT, IdSource, Stack, WorkspaceLike, as_id, joined, off_loop
+from agentambit.adapting import (
+    DEFAULT,
+    IdSource,
+    Settings,
+    Stack,
+    WorkspaceLike,
+    as_id,
+    joined,
+    off_loop,
+)
 from agentambit_agent_framework.agents import BRIEFING, run_of
 from agentambit_agent_framework.internals import new_messages
 from agentambit_agent_framework.parts import Part
-from agentambit_agent_framework.places import Place, Settings, at, here, restore_paths, save_paths
+from agentambit_agent_framework.places import Place, at, here, restore_paths, save_paths
 
 NAMESPACE = "agent-framework-history"
 

@@ -91,7 +91,7 @@ async def _after_an_agent(after: Any, _: object, /, **given: Any) -> None:
         return
     with at(run.place):
         await after(**given)
-    run.end()
+    run.end(getattr(given["context"].response, "text", None))
 
 
 async def _workflow(stream: Any, workflow: Workflow, /, **given: Any) -> AsyncIterator[Any]:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
 from agent_framework import InMemoryHistoryProvider, Message, SupportsChatGetResponse
 
-from agentambit import InvalidInput
-from agentambit.adapting import Binding, ChatJudge, JudgeLike, Memory, acting
-from agentambit_agent_framework.places import Settings, current_call, first_given, here
+from agentambit.adapting import Binding, Borrower, ChatJudge, JudgeLike, Memory, Settings
+from agentambit_agent_framework.places import current_call, here
 
 log = logging.getLogger("agentambit")
 STATE_NAMESPACE = "agent-framework-state"
@@ -38,40 +37,27 @@ class Part:
         **options: Any,
     ) -> None:
         self.namespace, self.settings = namespace, settings
-        self._options: dict[str, Any] = options | {
-            "judge": _as_judge(judge),
-            "current_call": current_call,
-        }
-        self._bound: Callable[..., Memory] = lru_cache(maxsize=256)(self._bind)
+        own_judge = _as_judge(judge)
+
+        def bind(given: Settings) -> Memory:
+            judged = given._replace(judge=own_judge)
+            return Memory(judged.bind(namespace, current_call=current_call, **options))
+
+        self._memory = Borrower(settings, bind)
         self._state = lru_cache(maxsize=256)(_state_binding)
-        self._served: Settings | None = None
-        self._varied: set[str] = set()
         if settings.workspace is not None and not lazy:  # or another part may yet name one
             self.for_any_scope()
 
     def __deepcopy__(self, memo: object) -> Part:
         return self
 
-    def _bind(self, settings: Settings) -> Memory:
-        return Memory(Binding(self.namespace, *settings, **self._options))
-
     def memory(self) -> Memory:
         """Its memory for the running call. It may open the workspace, so call it off the loop."""
-        if (place := here()) is None:
-            return self._bound(self._outside_a_run())
-        settings = first_given([self.settings, place.settings])
-        before, self._served = self._served or settings, settings
-        self._varied.update(
-            field
-            for field in Settings._fields
-            if getattr(before, field) != getattr(settings, field)
-        )
-        return self._bound(settings)
+        return self._memory(place.settings) if (place := here()) else self._memory()
 
     def for_any_scope(self) -> Memory:
         """Its memory, for work that is no one caller's."""
-        workspace = (self._served or self.settings).workspace
-        return self._bound(self.settings._replace(workspace=workspace))
+        return self._memory.for_any_scope()
 
     def binding(self) -> Binding:
         return self.memory().binding
@@ -79,16 +65,6 @@ class Part:
     def state(self) -> Binding:
         """The binding for workflows' shared state, in the same workspace and scope."""
         return self._state(self.binding())
-
-    def _outside_a_run(self) -> Settings:
-        """What it took from other parts still holds, unless that has differed between runs."""
-        for field in ("project_id", "user_id"):
-            if field in self._varied and not getattr(acting(), field):
-                raise InvalidInput(
-                    f"this adapter has served runs with different values of {field}, and this "
-                    f"call names none: wrap it in acting_as({field}=...)"
-                )
-        return self._served or self.settings
 
 
 def _state_binding(parent: Binding) -> Binding:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from agent_framework import Executor, FunctionInvocationContext
+from msgspec.structs import replace
 
 from agentambit.adapting import (
-    DEFAULT,
     Binding,
     Cache,
     CallInfo,
-    IdSource,
-    Position,
+    Settings,
     Source,
     StandingNotices,
-    WorkspaceLike,
+    Turns,
     level,
+    owner_of,
 )
 from agentambit.model.names import new_id
 
@@ -34,19 +34,6 @@ if TYPE_CHECKING:
 EVERYONE = "everyone"
 """The reader of a workflow's shared state, whose disputes concern each of its models."""
 _MOST_SAVED_PATHS = 100
-
-
-class Settings(NamedTuple):
-    """What one part of the adapter can take from another."""
-
-    workspace: WorkspaceLike = None
-    project_id: IdSource = None
-    user_id: IdSource = None
-
-
-def first_given(settings: Iterable[Settings]) -> Settings:
-    """Each field from the first of the `settings` that has it."""
-    return Settings(*(next(filter(None, field), None) for field in zip(*settings, strict=True)))
 
 
 class Place(NamedTuple):
@@ -65,14 +52,12 @@ class Place(NamedTuple):
         """The place of one `task` of a `step` here, with other `ids` in its call."""
         outer = self.call.position
         assert outer is not None
-        position = Position(
-            outer.run, outer.conversation, (*outer.steps, level(step, task)), source
-        )
+        position = replace(outer, steps=(*outer.steps, level(step, task)), source=source)
         return self._replace(call=self.call._replace(position=position, **ids))
 
     def for_scope_of(self, binding: Binding) -> Place:
         """The same place, with notices of its own if those around it are another scope's."""
-        owner, position = owner_of(binding), self.call.position
+        owner, position = saved_owner(binding), self.call.position
         if _owners.setdefault(self.standing, owner) == owner or position is None:
             return self
         conversation = Conversation.of(position.conversation or position.run, binding)
@@ -101,10 +86,9 @@ def current_call() -> CallInfo:
     return place.call if place else CallInfo()
 
 
-def owner_of(binding: Binding) -> list[str]:
+def saved_owner(binding: Binding) -> list[str]:
     """The caller's project and user, as a session or a workflow saves them."""
-    agent = binding.handle()
-    return [agent.project_id or DEFAULT, agent.user_id or DEFAULT]
+    return list(owner_of(binding.handle()))
 
 
 class Conversation:
@@ -114,13 +98,13 @@ class Conversation:
     """
 
     def __init__(self) -> None:
-        self.standing = StandingNotices()
+        self.standing, self.turns = StandingNotices(), Turns()
         self.running: WeakKeyDictionary[AgentRun, asyncio.Task[Any] | None] = WeakKeyDictionary()
         self._run: str | None = None
 
     @staticmethod
     def of(name: str, binding: Binding) -> Conversation:
-        owner = owner_of(binding)
+        owner = saved_owner(binding)
         key = name, binding.workspace.location, *owner
         conversation = _known.get(key) or _known.put(key, Conversation(), replace=False)
         _owners[conversation.standing] = owner

@@ -8,9 +8,9 @@ from typing import Any
 from agent_framework import FunctionTool
 from pydantic import BaseModel
 
-from agentambit.adapting import BoundTool, IdSource, Toolset, WorkspaceLike, off_loop
+from agentambit.adapting import BoundTool, IdSource, Settings, Toolset, WorkspaceLike, off_loop
 from agentambit_agent_framework.parts import Part
-from agentambit_agent_framework.places import Settings, current_call
+from agentambit_agent_framework.places import current_call
 
 NAMESPACE = "agent-framework-memory"
 

@@ -20,6 +20,7 @@ from agent_framework import (
 from agentambit.adapting import (
     CallInfo,
     Position,
+    Settings,
     Source,
     StandingNotices,
     acting,
@@ -36,13 +37,11 @@ from agentambit_agent_framework.places import (
     EVERYONE,
     Conversation,
     Place,
-    Settings,
     at,
-    first_given,
     here,
-    owner_of,
     restore_paths,
     save_paths,
+    saved_owner,
 )
 from agentambit_agent_framework.shared_state import Change, Superstep, Use, key_of, replay
 
@@ -69,10 +68,10 @@ class WorkflowRun:
             parts += agent.parts
         inner = _parts_under(workflow)
         given = [*(p.settings for p in parts), outer.settings, *(p.settings for p in inner)]
-        self.place = Place(call, first_given(given), outer.standing, (*outer.workflows, self))
+        self.place = Place(call, Settings().over(*given), outer.standing, (*outer.workflows, self))
         parts += [*(outer.agent.parts if outer.agent else ()), *inner]
-        parts += [run._part for run in outer.workflows if run._part]
-        self._part: Part | None = parts[0] if parts else None
+        parts += [run.part for run in outer.workflows if run.part]
+        self.part: Part | None = parts[0] if parts else None
         self._recording = asyncio.Lock()
         self._step, self._step_name = Superstep(), ("", 0)
         self._saved: dict[str, Any] = {}
@@ -82,7 +81,7 @@ class WorkflowRun:
 
     async def start(self, is_continuation: bool) -> None:
         """Keep one project's or user's conversation from the next to use this workflow."""
-        if self._part is None:
+        if self.part is None:
             return
         warn_if_ungoverned(self._storage)
         if self._workflow not in _as_built:
@@ -101,12 +100,12 @@ class WorkflowRun:
         self.runner.state.set(SAVED, {"id": new_id(), **saved, "owner": owner})
 
     def _owner(self) -> list[str]:
-        assert self._part is not None
-        return owner_of(self._part.binding())
+        assert self.part is not None
+        return saved_owner(self.part.binding())
 
     def _refuse(self, saved: dict[str, Any]) -> NoReturn:
-        assert self._part is not None
-        binding = self._part.state()
+        assert self.part is not None
+        binding = self.part.state()
         refuse_foreign(binding.handle(), f"{binding.namespace}/{saved['id']}", None)
 
     async def superstep(self, run: Callable[[], Awaitable[None]]) -> None:
@@ -114,17 +113,17 @@ class WorkflowRun:
         state = self.runner.state
         if not self._saved:  # only by this time has a checkpoint been restored
             self._saved = {"id": new_id(), "keys": [], **state.get(SAVED, {})}
-            if self._part is not None:
-                await off_loop(self._join, self._part)
+            if self.part is not None:
+                await off_loop(self._join, self.part)
             self._find_place()
-            if self._part is not None:
-                await self.meet(self._part)
+            if self.part is not None:
+                await self.meet(self.part)
         self._step, self._step_name = Superstep(), (self._saved["run"], self.runner._iteration)
         await run()
         keys = {*self._saved["keys"], *(change.key for change in self._waiting)}
         self._waiting += self._step.changes(state._committed, keys)
-        if self._part is not None:
-            await self.meet(self._part)
+        if self.part is not None:
+            await self.meet(self.part)
             save_paths(self.place.standing, self._saved)
             state.set(SAVED, self._saved)
 
@@ -159,15 +158,15 @@ class WorkflowRun:
 
     async def meet(self, part: Part) -> None:
         """Record the changes that wait. Where the workflow shows no `part`, an agent brings one."""
-        if self._part is None:
-            self._part, inner = part, here()
+        if self.part is None:
+            self.part, inner = part, here()
             assert inner is not None
             self.place = self.place._replace(settings=inner.settings, standing=inner.standing)
         async with self._recording:
             changes, self._waiting = self._waiting, []
             if changes or len(self._saved["keys"]) > self._followed:
                 with at(self.place):
-                    await off_loop(self._record, self._part, changes)
+                    await off_loop(self._record, self.part, changes)
 
     def _record(self, part: Part, changes: list[Change]) -> None:
         binding, name, keys = part.state(), self._saved["id"], self._saved["keys"]

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Hashable, Sequence
-from functools import partial
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from agentambit import AmbitError
-from agentambit.adapting import DEFAULT, Binding, PendingNotices, Source, tell
+from agentambit.adapting import PendingNotices, Source, tell
 from agentambit_langchain.caller import (
     current_task,
     graphs_binding,
@@ -67,24 +65,10 @@ def due(task: Task, prompt: str = "") -> list[str]:
         for each in dict.fromkeys((binding, *task.invocation.backends)):
             run.standing.recall(each, run.resumed_since)
         run.recalled.add(task.name)
-    is_foreign = partial(_has_foreign_files, task)
-    return run.standing.due(prompt, _readers(task), _told(task), is_foreign=is_foreign)
-
-
-def _has_foreign_files(task: Task, other: Binding) -> bool:
-    """Whether it is a backend that an agent of the run has for another project or user."""
-    if not other.holds_files or other in task.invocation.backends:
-        return False
-    try:
-        own = {_ids(each) for each in filter(None, (graphs_binding(), *task.invocation.backends))}
-        return bool(own) and _ids(other) not in own
-    except AmbitError:
-        return True
-
-
-def _ids(binding: Binding) -> Hashable:
-    agent = binding.handle()
-    return agent.project_id or DEFAULT, agent.user_id or DEFAULT
+    readers = _readers(task)
+    if own := [*filter(None, (graphs_binding(), *task.invocation.backends))]:
+        own += run.standing.bindings(readers)
+    return run.standing.due(prompt, readers, _told(task), bindings=own)
 
 
 def briefed(task: Task, messages: Sequence[BaseMessage]) -> list[BaseMessage]:

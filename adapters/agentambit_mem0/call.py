@@ -172,7 +172,7 @@ class Call:
             if change is None:
                 writes.append(agent.stage(path, kind=Kind.DELETE))
             else:
-                text, noted = change[1]["data"], labels(change[1])
+                text, noted = change[1]["data"], labels(change[1], agent.user_id)
                 writes.append(
                     agent.stage(path, text, keep_ttl=True, annotations=noted, near=self._near)
                 )

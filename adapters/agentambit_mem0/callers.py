@@ -8,7 +8,16 @@ from typing import Any
 from mem0.memory import main
 
 from agentambit import Agent, Entry
-from agentambit.adapting import APP, Binding, Cache, CallInfo, acting, as_id, current_strand
+from agentambit.adapting import (
+    APP,
+    Binding,
+    Cache,
+    CallInfo,
+    acting,
+    as_id,
+    current_strand,
+    owner_of,
+)
 from agentambit.model.names import scope_ids
 from agentambit_mem0.shelf import Mem0Shelf
 from agentambit_mem0.stores import IDS, MEM0, ids_in
@@ -50,6 +59,21 @@ class Callers:
         if scope := owner and owners.scope_of(binding.namespace, owner.tag):
             return binding.handle(user_id=scope_ids(scope).get("user"))
         return binding.handle(user_id=self._shelf.label_user(f"{binding.namespace}/{key}"))
+
+    def of_each_user(self) -> list[Agent]:
+        """The caller's handle or, if nothing names a user, one for each user of its project."""
+        caller, binding = self.naming({}), self._binding
+        if binding.given_user() is not None:
+            return [caller]
+        rows = {str(row.native.id): row.slot.path for row in self._shelf.rows()}
+        # Other projects' users are not to be named in this one's audit.
+        owned = self._shelf.owners.of(caller, rows) if binding.is_operator else ()
+        users = {self._shelf.label_user(path) for key, path in rows.items() if key not in owned}
+        project = owner_of(caller)[0]
+        for namespace in (binding.namespace, self._shelf.recent.namespace):
+            named = map(scope_ids, binding.scopes(namespace))
+            users.update(ids.get("user") for ids in named if ids.get("project") in (None, project))
+        return [caller, *(binding.handle(user_id=user) for user in users if user)]
 
     def with_an_id(self, named: dict[str, Any]) -> dict[str, Any]:
         """mem0 insists on one of its ids. If none is `named`, Ambit's user stands in."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,12 +24,12 @@ from agentambit.adapting import (
 )
 from agentambit_mem0.call import UNLINKING, Call
 from agentambit_mem0.callers import Callers
+from agentambit_mem0.groups import Expiries
 from agentambit_mem0.messages import RecentMessages
 from agentambit_mem0.notices import is_only_notice, with_notice, without_notices
 from agentambit_mem0.shelf import Mem0Shelf, is_memory_id, surviving
 from agentambit_mem0.stores import IDS, MEM0, Stores
 
-log = logging.getLogger("agentambit")
 Result = dict[str, Any]
 
 
@@ -56,6 +55,7 @@ class Governed:
         recent = RecentMessages(self._binding, namespace, stores)
         self._shelf = Mem0Shelf(self._binding, stores, recent)
         self._callers = Callers(self._binding, self._shelf)
+        self._expiries = Expiries(self._binding)
         self._memory = Memory(self._binding, self._shelf)
         assert self._memory.guard
         self._guard = self._memory.guard
@@ -114,11 +114,11 @@ class Governed:
         return surviving(self._shelf.stores.memory.db.get_history(key), versions)
 
     def reset(self) -> None:
-        agent, binding = self._callers.naming({}), self._binding
-        self._memory.clear(agent)
-        self._shelf.recent.forget({tag_of(binding.namespace, binding.membership(agent)[0])})
-        if binding.given_user() is None:
-            log.warning("reset() names no user, so each user's memories stay: see delete_all()")
+        agents, binding = self._callers.of_each_user(), self._binding
+        for agent in agents:
+            self._memory.clear(agent)
+        scopes = (binding.membership(agent)[0] for agent in agents)
+        self._shelf.recent.forget({tag_of(binding.namespace, scope) for scope in scopes})
 
     def adopt(
         self,
@@ -145,6 +145,7 @@ class Governed:
         return self._guard.purge()
 
     def _call(self, agent: Agent) -> Call:
+        self._expiries.follow(agent)
         return Call(self._guard, self._shelf, agent)
 
     def _writing(self, agent: Agent) -> Call:
@@ -157,6 +158,7 @@ class Governed:
             return self._callers.naming({}), key
         agent = self._callers.of_memory(key)
         self._guard.settle(agent, [self._memory.path(key)])
+        self._expiries.follow(agent)
         return agent, key
 
     def _read(self, agent: Agent, results: list[Result]) -> list[Result]:

@@ -120,7 +120,10 @@ class AmbitMem0(_DropIn):
         return self._governed.history(memory_id)
 
     def reset(self) -> None:
-        """Delete the scope's memories and recent messages. An agent deletes only what it wrote."""
+        """Delete the user's memories and recent messages or, if none is named, the project's.
+
+        An agent deletes only what it wrote.
+        """
         self._governed.reset()
 
     def adopt(

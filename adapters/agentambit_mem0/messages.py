@@ -23,6 +23,11 @@ class RecentMessages:
         self._binding, self._stores, self._namespace = binding, stores, f"{namespace}-messages"
         self._markers = Binding(self._namespace, parent=binding, kind="state")
 
+    @property
+    def namespace(self) -> str:
+        """Where the markers are kept."""
+        return self._markers.namespace
+
     def last(self, agent: Agent, session: str, limit: int) -> list[Any]:
         """Up to `limit` of the messages that the scope of `agent` has in one of mem0's sessions."""
         marker, db = self._marker(agent), self._stores.memory.db

@@ -12,20 +12,20 @@ from typing import Any
 from mem0.memory import main
 
 from agentambit import Entry
-from agentambit.adapting import DEFAULT, ERASED, Binding, Cache, Owners, Row, Shelf, Slot
+from agentambit.adapting import DEFAULT, ERASED, GROUP, Binding, Cache, Owners, Row, Shelf, Slot
+from agentambit_mem0.groups import group_of
 from agentambit_mem0.messages import RecentMessages
-from agentambit_mem0.stores import Stores, all_of, ids_in
+from agentambit_mem0.stores import LABELS, Stores, all_of, ids_in
 
-_LABELS = "mem0"
-"""The annotation with a memory's ids and metadata, from which a late copy is made."""
 _FROM_TEXT = ("data", "hash", "text_lemmatized")
 is_memory_id = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch
 
 
-def labels(payload: dict[str, Any]) -> dict[str, Any]:
-    """The annotations for a memory that has this `payload`."""
+def labels(payload: dict[str, Any], user: str | None = None) -> dict[str, Any]:
+    """The annotations for a memory that has this `payload`, and is written for Ambit's `user`."""
     kept = {name: value for name, value in payload.items() if name not in _FROM_TEXT}
-    return {_LABELS: json.loads(json.dumps(kept, default=str), parse_constant=str)}
+    plain = json.loads(json.dumps(kept, default=str), parse_constant=str)
+    return {LABELS: plain, GROUP: group_of(payload, user)}
 
 
 def surviving(changes: list[Any], versions: list[Entry]) -> list[Any]:
@@ -132,7 +132,7 @@ class Mem0Shelf(Shelf):
     def _prepare(self, entry: Entry, old: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """For a version that came by another way than mem0, such as an approval or `resolve`."""
         text, now = _text(entry), entry.written_at.isoformat()
-        payload = {"created_at": now} | old | entry.annotations.get(_LABELS, {})
+        payload = {"created_at": now} | old | entry.annotations.get(LABELS, {})
         payload |= ids_in(payload) or {"user_id": entry.user_id or DEFAULT}
         payload |= {
             "data": text,

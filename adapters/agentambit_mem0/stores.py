@@ -14,6 +14,8 @@ from agentambit.adapting import Internals
 
 MEM0 = Internals("mem0ai", "2.2.1", "2.2.1")
 IDS = ("user_id", "agent_id", "run_id")
+LABELS = "mem0"
+"""The annotation with a memory's ids and metadata, from which a late copy is made."""
 _locks: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
 
 

@@ -60,7 +60,8 @@ def _begin(agent: Agent[Any], input: object, options: dict[str, Any]) -> Run:
     with suppress(ValueError):  # a session that OpenAI keeps has no id until it is used
         conversation = getattr(session, "session_id", conversation)
     settings = session.ambit_settings if isinstance(session, AmbitSession) else None
-    run = Run(agent.name, context, settings, conversation, getattr(paused, _PLACE, None))
+    said = input[-1:] if isinstance(input, list) else None if paused else input
+    run = Run(agent.name, said, context, settings, conversation, getattr(paused, _PLACE, None))
     if isinstance(hooks, AmbitHooks):
         run.adopt(hooks.ambit_settings)
     return run
@@ -71,11 +72,11 @@ def _run(stock: Callable[..., Any]) -> Callable[..., Any]:
         run = _begin(starting_agent, input, options)
         if run.resumed:
             await off_loop(run.identify)
-        token = running.set(run)
+        token, result = running.set(run), None
         try:
-            return await stock(self, starting_agent, input, **options)
+            return (result := await stock(self, starting_agent, input, **options))
         finally:
-            run.end()
+            run.end(result and result.final_output)
             running.reset(token)
 
     return run
@@ -93,7 +94,7 @@ def _run_streamed(stock: Callable[..., Any]) -> Callable[..., Any]:
             result = stock(self, starting_agent, input, **options)
         finally:
             running.reset(token)
-        result.run_loop_task.add_done_callback(lambda _: run.end())
+        result.run_loop_task.add_done_callback(lambda _: run.end(result.final_output))
         return result
 
     return run_streamed
@@ -105,10 +106,12 @@ def _before_model(stock: Callable[..., Any]) -> Callable[..., Any]:
         if run := running.get():
             place = await run.next_turn(agent.name)
             setattr(context, _PLACE, place)
-            run.tools.update({(t.binding, t.namespaces): t for t in ours_among(agent.tools)})
+            own = {(t.binding, t.namespaces): t for t in ours_among(agent.tools)}
+            run.tools.update(own)
             if run.tools or run.binding or run.has_hooks:
                 given = prompt.instructions or ""
-                if due := await off_loop(notices.due, run, run.call(place), given, prompt.input):
+                call, tools = run.call(place), own.values()
+                if due := await off_loop(notices.due, run, call, tools, given, prompt.input):
                     told = "\n".join(["About the shared memory:", *due])
                     prompt.instructions = f"{given}\n\n{told}".lstrip("\n")
         await stock(hooks, agent, context, prompt)

@@ -18,9 +18,8 @@ from agents import (
 from agents.lifecycle import RunHooksBase
 
 from agentambit import InvalidInput
-from agentambit.adapting import ChatJudge, IdSource, JudgeLike, WorkspaceLike
+from agentambit.adapting import ChatJudge, IdSource, JudgeLike, Settings, WorkspaceLike
 from agentambit_openai_agents.runs import running
-from agentambit_openai_agents.settings import Settings
 
 
 class AmbitHooks(RunHooksBase[Any, Agent[Any]]):

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from agentambit import Agent, AmbitError
-from agentambit.adapting import DEFAULT, Binding, Cache, CallInfo, StandingNotices
+from agentambit.adapting import Binding, BoundTool, Cache, CallInfo, StandingNotices, owner_of
 from agentambit.tools import MEMORY_TOOLS
-from agentambit_openai_agents.runs import Run
-from agentambit_openai_agents.settings import MEMORY
+from agentambit_openai_agents.runs import MEMORY, Run
 
 _BY_PATH = {tool.name for tool in MEMORY_TOOLS} - {"ambit_list"}
 _standing: Cache[Hashable, StandingNotices] = Cache(2000)
@@ -19,7 +18,7 @@ _standing: Cache[Hashable, StandingNotices] = Cache(2000)
 
 def _followed(run: Run, binding: Binding, agent: Agent) -> list[StandingNotices]:
     """Kept by scope too, since tenants may have a conversation's id or a trace in common."""
-    scope = binding.workspace.location, agent.project_id or DEFAULT, agent.user_id or DEFAULT
+    scope = binding.workspace.location, owner_of(agent)
     keys = [(audience, scope) for audience in run.audiences]
     return [_standing.put(key, StandingNotices(), replace=False) for key in keys]
 
@@ -30,12 +29,14 @@ def note(run: Run, binding: Binding, agent: Agent, path: str) -> None:
         standing.note(agent.agent_id, binding, agent, path)
 
 
-def due(run: Run, call: CallInfo, instructions: str, items: Sequence[Any]) -> list[str]:
-    """The notices that a prompt lacks. A model call never fails for them."""
+def due(
+    run: Run, call: CallInfo, tools: Iterable[BoundTool], instructions: str, items: Sequence[Any]
+) -> list[str]:
+    """What the prompt of an agent with these `tools` lacks. A model call never fails for it."""
     followed: list[StandingNotices] = []
     used = list(_paths_used(run, items))
     for binding, namespaces in _reach(run):
-        with suppress(AmbitError):
+        with suppress(Exception):  # an id function may be meant for another agent's context
             agent = binding.handle(call=call)
             followed += (own := _followed(run, binding, agent))
             box = binding.toolbox(agent, namespaces)
@@ -48,8 +49,20 @@ def due(run: Run, call: CallInfo, instructions: str, items: Sequence[Any]) -> li
     if not any(followed):
         return []
     prompt = "\n".join([instructions, *_texts(items)])
-    notices = (each.due(prompt, [call.agent_id], (), call) for each in dict.fromkeys(followed))
+    readers, bindings = [call.agent_id], _bindings(run, tools)
+    notices = (s.due(prompt, readers, (), call, bindings=bindings) for s in dict.fromkeys(followed))
     return list(dict.fromkeys(notice for each in notices for notice in each))
+
+
+def _bindings(run: Run, tools: Iterable[BoundTool]) -> list[Binding]:
+    """Those of an agent's `tools`, or else of a nested run that names other ids than its parent."""
+    found = []
+    for tool in tools:
+        with suppress(AmbitError):
+            found.append(tool.binding(run.binding))
+    if not found and run.binding and run.parent and run.settings[1:3] != run.parent.settings[1:3]:
+        return [run.binding]
+    return found
 
 
 def _reach(run: Run) -> Iterator[tuple[Binding, tuple[str, ...]]]:
@@ -59,7 +72,7 @@ def _reach(run: Run) -> Iterator[tuple[Binding, tuple[str, ...]]]:
             yield tool.binding(run.binding), tool.namespaces
     if not run.tools:
         with suppress(AmbitError):  # `wraps` creates no workspace where there is none
-            yield run.binding or run.settings.bind(MEMORY, wraps=True), ()
+            yield run.binding or run.settings.bind(MEMORY, short_lived=True, wraps=True), ()
 
 
 def _paths_used(run: Run, items: Sequence[Any]) -> Iterator[str]:

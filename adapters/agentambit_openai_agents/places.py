@@ -1,7 +1,7 @@
 """How calls of `Runner.run` are ordered. The SDK leaves that to the app's own code.
 
-Each call is one turn of a conversation. But calls that overlap are tasks of one step, and calls in
-one `trace()`, or in one tool, are steps of one run.
+Each call may be a turn of a conversation. But calls that overlap are tasks of one step, and calls
+in one `trace()`, or in one tool, are steps of one run.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from itertools import count
 
 from msgspec import Struct
 
-from agentambit.adapting import Position, Source, level
+from agentambit.adapting import Position, Source, Turns, level
 from agentambit.model.names import new_id
 
 tick = count(1).__next__
@@ -33,13 +33,15 @@ class Place(Struct, frozen=True):
     """Names the latest call of the model."""
     owner: tuple[str, str] | None = None
     """The project and the user, where the session or the hooks know them."""
+    follows: str | None = None
+    """As in `Position`."""
 
     def position(self, call_id: str | None = None) -> Position:
         """That of one of this turn's tool calls, or else of the agent itself."""
         if call_id is None:
-            return Position(self.run, self.conversation, self.steps)
+            return Position(self.run, self.conversation, self.steps, follows=self.follows)
         steps = (*self.steps, level(self.turn, call_id))
-        return Position(self.run, self.conversation, steps, Source.TOOL)
+        return Position(self.run, self.conversation, steps, Source.TOOL, self.follows)
 
 
 @dataclass(eq=False)
@@ -48,6 +50,7 @@ class Series:
 
     is_workflow: bool = False
     id: str = field(default_factory=new_id)
+    turns: Turns = field(default_factory=Turns)
     run: str = ""
     _step: str = ""
     _active: int = 0

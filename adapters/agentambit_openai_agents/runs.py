@@ -14,20 +14,21 @@ from msgspec.structs import replace
 
 from agentambit import AmbitError
 from agentambit.adapting import (
-    DEFAULT,
     Binding,
     BoundTool,
     Cache,
     CallInfo,
+    Settings,
     acting,
     as_id,
     off_loop,
+    owner_of,
     refuse_foreign,
 )
 from agentambit.model.names import make_scope, new_id
 from agentambit_openai_agents.places import Place, Series, tick
-from agentambit_openai_agents.settings import MEMORY, Settings
 
+MEMORY = "openai-agents-memory"
 _CLOCK_SKEW = timedelta(minutes=5)
 running: ContextVar[Run | None] = ContextVar("agentambit.openai_agents.run", default=None)
 _series: Cache[Hashable, Series] = Cache(2000)
@@ -38,6 +39,7 @@ class Run:
 
     Args:
         agent: The name of the agent that it starts with.
+        said: The latest of its input.
         context: Its context.
         session: The settings of its session, if that is Ambit's.
         conversation: The id of the conversation that it continues, if any.
@@ -47,6 +49,7 @@ class Run:
     def __init__(
         self,
         agent: str,
+        said: object,
         context: RunContextWrapper[Any],
         session: Settings | None,
         conversation: str | None,
@@ -71,6 +74,7 @@ class Run:
         self._place: Place | None = None
         self._first, self._started, self._trace = as_id(agent), tick(), get_current_trace()
         self._conversation = as_id(str(conversation)) if conversation else None
+        self._said = said
         self._series: Series | None = None
         self._children = Series(is_workflow=True)
         self._owner: tuple[str, str] | None = None
@@ -104,8 +108,9 @@ class Run:
         self._place = replace(await self.place(), agent=as_id(agent), turn=new_id())
         return self._place
 
-    def end(self) -> None:
+    def end(self, answer: object) -> None:
         if self._series:
+            self._series.turns.answered(answer, self.agent)
             self._series.leave(self._first, self.agent)
 
     def call(self, place: Place, call_id: str | None = None) -> CallInfo:
@@ -122,11 +127,11 @@ class Run:
         """Open the workspace, and refuse to resume another project's or user's run. It blocks."""
         if not self._has_workspace:
             return
-        self.binding = self.binding or self.settings.bind(MEMORY, judge=self.settings.judge)
+        self.binding = self.binding or self.settings.bind(MEMORY, short_lived=True)
         agent = None
         with suppress(AmbitError):  # the session or the tool that is refused will say why
             agent = self.binding.handle(call=CallInfo(self.agent, context=self.context))
-            self._owner = agent.project_id or DEFAULT, agent.user_id or DEFAULT
+            self._owner = owner_of(agent)
         if agent and self.resumed and (owner := self.resumed.owner) and owner != self._owner:
             scope = make_scope({"project": owner[0], "user": owner[1]})
             refuse_foreign(agent, f"{self.binding.namespace}/{self.resumed.session_id}", scope)
@@ -153,6 +158,6 @@ class Run:
         session_id = self._conversation or around.session_id or series.id
         self.audiences = list({session_id, series.id} if self._trace else [session_id])
         began = datetime.now(UTC) - _CLOCK_SKEW
-        return Place(
-            series.run, session_id, self._conversation, began, self._first, (step,), "", self._owner
-        )
+        place = Place(series.run, session_id, self._conversation, began, self._first, (step,))
+        follows = series.turns.enter(place.run, self._first, self._said)
+        return replace(place, owner=self._owner, follows=follows)

@@ -13,10 +13,20 @@ from agents.memory import (
 )
 
 from agentambit import InvalidInput
-from agentambit.adapting import CallInfo, IdSource, Memory, Stack, WorkspaceLike, as_id, off_loop
+from agentambit.adapting import (
+    CallInfo,
+    IdSource,
+    Memory,
+    Settings,
+    Stack,
+    WorkspaceLike,
+    as_id,
+    off_loop,
+)
 from agentambit.model.names import check_name
 from agentambit_openai_agents.runs import running
-from agentambit_openai_agents.settings import SESSIONS, Settings
+
+NAMESPACE = "openai-agents-sessions"
 
 
 class AmbitSession(SessionABC):
@@ -44,7 +54,7 @@ class AmbitSession(SessionABC):
         project_id: IdSource = None,
         user_id: IdSource = None,
         *,
-        namespace: str = SESSIONS,
+        namespace: str = NAMESPACE,
         session_settings: SessionSettings | dict[str, Any] | None = None,
     ) -> None:
         check_name("session_id", as_id(session_id) if isinstance(session_id, str) else session_id)
@@ -81,7 +91,8 @@ class AmbitSession(SessionABC):
             settings = self.ambit_settings.over(run.settings._replace(judge=None))
             self._outside_runs = _agreed(self._outside_runs or settings, settings)
         if (bound := self._bound) is None or bound[0] != settings:
-            bound = self._bound = settings, Memory(settings.bind(self._namespace, kind="state"))
+            binding = settings.bind(self._namespace, short_lived=True, kind="state")
+            bound = self._bound = settings, Memory(binding)
         call = CallInfo(run.agent, key, context=run.context) if run else CallInfo(None, key)
         memory = bound[1]
         return Stack(memory, key, memory.binding.handle(branch="", call=call))

@@ -15,8 +15,7 @@ from agentambit import InvalidInput
 from agentambit.adapting import BoundTool, CallInfo, Toolset, as_id
 from agentambit.tools import explain
 from agentambit_openai_agents.notices import note
-from agentambit_openai_agents.runs import running
-from agentambit_openai_agents.settings import MEMORY
+from agentambit_openai_agents.runs import MEMORY, running
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ from pydantic_ai.messages import ModelMessage, ModelRequest
 from pydantic_ai.models import Model, ModelRequestContext
 
 from agentambit import AmbitError
-from agentambit.adapting import IdSource, JudgeLike, WorkspaceLike, off_loop
+from agentambit.adapting import Binding, IdSource, JudgeLike, Settings, WorkspaceLike, off_loop
 from agentambit_pydantic_ai.internals import get_current_run_context
 from agentambit_pydantic_ai.messages import notice_part, text_of
 from agentambit_pydantic_ai.runs import Context, Run, entered, run_of
-from agentambit_pydantic_ai.settings import Settings, as_judge, new_lender
+from agentambit_pydantic_ai.settings import as_judge, new_lender
 from agentambit_pydantic_ai.store import stores_of
 
 
@@ -48,7 +48,7 @@ class AmbitCapability(AbstractCapability[Any]):
 
     def __post_init__(self) -> None:
         ids = self.project_id, self.user_id
-        self._settings = Settings(self.workspace, *ids, as_judge(self.judge))
+        self._settings = Settings(self.workspace, *ids, as_judge(self.judge)).checked()
         self._lender = new_lender()
         if self.workspace is not None:
             self._lender(self._settings)  # so that a mistake is raised now
@@ -106,4 +106,17 @@ def _due(run: Run, ctx: Context, messages: list[ModelMessage], told: list[str]) 
                         run.standing.note(None, files.binding, agent, f"{namespace}/{path}")
             for binding in {each() for each in run.tools}:
                 run.standing.recall(binding, run.resumed_since)
-    return run.standing.due(prompt, [run.reader], told, run.call(ctx))
+    return run.standing.due(prompt, [run.reader], told, run.call(ctx), bindings=_bindings(run, ctx))
+
+
+def _bindings(run: Run, ctx: Context) -> set[Binding]:
+    """Those of an agent's memory, or else of the ids that it was given, or else its caller's."""
+    found = set(run.used)
+    with suppress(AmbitError):
+        found.update(store.files().binding for store, _ in stores_of(ctx))
+    with suppress(AmbitError):
+        found.update(each() for each in run.tools)
+    if not found and run.lender and (run.settings.project_id or run.settings.user_id):
+        workspaces = {each.workspace for each in run.standing.bindings()}
+        return {run.lender(run.around().over(Settings(each))) for each in workspaces}
+    return found or (_bindings(*run.outer) if run.outer else found)

@@ -23,6 +23,7 @@ from agentambit.adapting import (
     Cache,
     Memory,
     ScopeCaches,
+    Settings,
     Write,
     tell,
     withheld_notices,
@@ -36,7 +37,6 @@ from agentambit_pydantic_ai.internals import (
 )
 from agentambit_pydantic_ai.messages import last_response, text_of
 from agentambit_pydantic_ai.runs import Context, current_call
-from agentambit_pydantic_ai.settings import Settings
 
 _ANNOTATION = "pydantic_ai"
 _CACHE_BYTES = 64 * 1024 * 1024
@@ -65,8 +65,8 @@ class Files:
     """The documents of a namespace, for whoever is calling."""
 
     def __init__(self, namespace: str, settings: Settings) -> None:
-        self.binding = Binding(
-            namespace, **settings._asdict(), current_call=current_call, **DOCUMENT_OPTIONS
+        self.binding = settings.bind(
+            namespace, current_call=current_call, kind="store", **DOCUMENT_OPTIONS
         )
         self._memory = Memory(self.binding)
         self._texts = ScopeCaches(_Texts, _CACHE_BYTES)

@@ -8,19 +8,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import partial
 from itertools import takewhile
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic_ai import RunContext
+from pydantic_ai.messages import ModelMessage
 
+from agentambit import Agent
 from agentambit.adapting import (
     Binding,
     Cache,
     CallInfo,
     Position,
+    Settings,
     Source,
     StandingNotices,
+    Turns,
     acting,
     as_id,
     level,
@@ -28,7 +32,7 @@ from agentambit.adapting import (
 )
 from agentambit_pydantic_ai.internals import get_current_run_context, is_harness_calling
 from agentambit_pydantic_ai.messages import last_response, name_of, notice_part, text_of, turn_of
-from agentambit_pydantic_ai.settings import Lender, Settings
+from agentambit_pydantic_ai.settings import Lender
 
 Context = RunContext[Any]
 _CLOCK_SLACK = timedelta(minutes=5)
@@ -41,6 +45,7 @@ class _Conversation:
     first_run: str | None
     runs: deque[str | None] = field(default_factory=lambda: deque(maxlen=100))
     standing: StandingNotices = field(default_factory=StandingNotices)
+    turns: Turns = field(default_factory=Turns)
 
 
 _conversations: Cache[str | None, _Conversation] = Cache(2000)
@@ -61,9 +66,11 @@ class Run:
         """The notices for its next model call."""
         self._told: tuple[int, list[str]] = -1, []
         self.tools: set[Callable[[], Binding]] = set()
+        self.used: set[Binding] = set()
+        """The bindings through which it has read or written."""
         self.has_recalled = False
         """Whether it has looked up what its history had used in other processes."""
-        self._outer = outer
+        self.outer = outer
         history = list(takewhile(lambda message: message.run_id != self.id, ctx.messages))
         known = _conversations.put(ctx.conversation_id, _Conversation(self.id), replace=False)
         self.resumed_since: datetime | None = None
@@ -78,21 +85,26 @@ class Run:
         # An agent that a tool runs has not seen what it saw when it was last run.
         self._branch = session if outer else None
         self.reader = self.agent_id, self._branch
-        # Runs that share only an id, and no messages, may be side by side.
-        follows = history or known.first_run == self.id
         self._place: Position = (
-            outer[0].position(outer[1])
-            if outer
-            else Position(turn_of(ctx, history), session if follows else None)
+            outer[0].position(outer[1]) if outer else self._turn(ctx, history, known)
         )
 
+    def _turn(self, ctx: Context, history: list[ModelMessage], known: _Conversation) -> Position:
+        run = turn_of(ctx, history)
+        if not history and known.first_run != self.id:  # it may be beside others with its id
+            return Position(run)
+        if (at := last_response(history)) >= 0:
+            known.turns.answered(text_of(history[at : at + 1]))
+        follows = known.turns.enter(run, self.agent_id, ctx.prompt)
+        return Position(run, self._session, follows=follows)
+
     def position(self, ctx: Context) -> Position:
-        run, conversation, steps = self._place.run, self._place.conversation, self._place.steps
         if not ctx.tool_call_id:
-            return Position(run, conversation, steps)
+            return replace(self._place, source=Source.AGENT)
         at = last_response(ctx.messages)
         step = name_of(ctx.messages[at]) if at >= 0 else (self.id, ctx.run_step)
-        return Position(run, conversation, (*steps, level(step, ctx.tool_call_id)), Source.TOOL)
+        steps = (*self._place.steps, level(step, ctx.tool_call_id))
+        return replace(self._place, steps=steps, source=Source.TOOL)
 
     def call(self, ctx: Context) -> CallInfo:
         return CallInfo(
@@ -102,8 +114,12 @@ class Run:
             context=self._context(ctx),
             position=self.position(ctx),
             resumed_since=self.resumed_since,
-            on_use=partial(self.standing.note, self.reader),
+            on_use=self._note,
         )
+
+    def _note(self, binding: Binding, agent: Agent, path: str) -> None:
+        self.used.add(binding)
+        self.standing.note(self.reader, binding, agent, path)
 
     def told(self, step: int) -> list[str]:
         """The notices that were waiting for a `step`, for each attempt at its model call."""
@@ -113,11 +129,11 @@ class Run:
 
     def around(self) -> Settings:
         """The settings of its capability, and then those of the runs that it is part of."""
-        return self.settings.over(self._outer[0].around()) if self._outer else self.settings
+        return self.settings.over(self.outer[0].around()) if self.outer else self.settings
 
     def _context(self, ctx: Context) -> Context:
         """An id function that is inherited expects the `deps` of the run that it came from."""
-        own, outer = self.settings, self._outer
+        own, outer = self.settings, self.outer
         if outer is None or callable(own.project_id) or callable(own.user_id):
             return ctx
         return outer[0]._context(outer[1]) if any(map(callable, self.around()[1:3])) else ctx

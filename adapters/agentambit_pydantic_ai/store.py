@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import lru_cache, partial
-from typing import Any, NoReturn, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from pydantic_ai.capabilities import WrapperCapability
 from pydantic_ai.exceptions import ToolFailed
@@ -21,8 +21,10 @@ from pydantic_ai_harness.memory import (
 
 from agentambit import AmbitError, Blocked, InvalidInput
 from agentambit.adapting import (
+    Borrower,
     IdSource,
     JudgeLike,
+    Settings,
     WorkspaceLike,
     collect_notices,
     off_loop,
@@ -38,7 +40,7 @@ from agentambit_pydantic_ai.internals import (
     validate_store_prefix,
 )
 from agentambit_pydantic_ai.runs import Context, pass_on, run_of
-from agentambit_pydantic_ai.settings import Settings, as_judge, new_lender
+from agentambit_pydantic_ai.settings import as_judge, new_lender
 
 T = TypeVar("T")
 _changing: ContextVar[object] = ContextVar("agentambit.changing", default=None)
@@ -70,21 +72,14 @@ class AmbitMemoryStore:
     ) -> None:
         self.settings = Settings(workspace, project_id, user_id, as_judge(judge))
         self.lender = new_lender()
-        self._bind = lru_cache(maxsize=256)(partial(Files, namespace))
-        self._last_lent = Settings()
+        self._files = Borrower(self.settings, partial(Files, namespace))
         if workspace is not None:
             self.lender(self.settings)  # so that a mistake is raised now
 
     def files(self) -> Files:
         """The files of the running call."""
         ctx = get_current_run_context()
-        lent = run_of(ctx).around() if ctx else Settings()
-        if any(lent):
-            self._last_lent = lent.over(self._last_lent)
-        else:  # whose call this is cannot be guessed from the runs before it
-            workspace, project_id, user_id, judge = self._last_lent
-            lent = Settings(workspace, project_id and _no_project, user_id and _no_user, judge)
-        return self._bind(self.settings.over(lent))
+        return self._files(run_of(ctx).around()) if ctx else self._files()
 
     async def _call(self, method: Callable[..., T], *arguments: Any) -> T:
         notices: list[str] = []
@@ -217,13 +212,3 @@ def _is_changing() -> bool:
 def _require_positive(name: str, number: int) -> None:
     if number <= 0:
         raise InvalidInput(f"{name} must be positive")
-
-
-def _unnamed(what: str) -> NoReturn:
-    raise InvalidInput(
-        f"this store takes its {what} from an AmbitCapability, and this call has none: "
-        f"wrap it in acting_as({what}_id=...), or give the store a {what}_id"
-    )
-
-
-_no_project, _no_user = partial(_unnamed, "project"), partial(_unnamed, "user")

@@ -15,7 +15,7 @@ CONTRIBUTING.md builds a small adapter from these.
 from agentambit._util.caching import Cache, cached_per
 from agentambit._util.event_loop import current_strand, is_off_loop, off_loop, on_loop
 from agentambit._util.tracing import on_trace_event
-from agentambit.adapting.binding import Binding
+from agentambit.adapting.binding import Binding, owner_of
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
 from agentambit.adapting.calls import CallInfo, IdSource, level
 from agentambit.adapting.conversations import Conversations, check_stamp, stamp
@@ -36,9 +36,11 @@ from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids,
 from agentambit.adapting.prompts import render
 from agentambit.adapting.scanning import Scanner
 from agentambit.adapting.scope_cache import ScopeCache, ScopeCaches, ScopeView
+from agentambit.adapting.settings import Borrower, Settings
 from agentambit.adapting.stacks import Stack
 from agentambit.adapting.standing import StandingNotices
 from agentambit.adapting.toolsets import BoundTool, Toolset
+from agentambit.adapting.turns import Turns
 from agentambit.adapting.wrapping.guard import Guard, Hit, Staged
 from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot, outage
 from agentambit.client.identity import Acting, acting, carry_acting, fresh_session
@@ -64,6 +66,7 @@ __all__ = [
     "Acting",
     "Adoption",
     "Binding",
+    "Borrower",
     "BoundTool",
     "Cache",
     "CallInfo",
@@ -89,6 +92,7 @@ __all__ = [
     "ScopeCache",
     "ScopeCaches",
     "ScopeView",
+    "Settings",
     "Shelf",
     "SimilarityBleeds",
     "Slot",
@@ -97,6 +101,7 @@ __all__ = [
     "Staged",
     "StandingNotices",
     "Toolset",
+    "Turns",
     "WorkspaceLike",
     "Write",
     "acting",
@@ -121,6 +126,7 @@ __all__ = [
     "on_trace_event",
     "order_of",
     "outage",
+    "owner_of",
     "refuse_foreign",
     "render",
     "require_landed",

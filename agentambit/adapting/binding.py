@@ -92,6 +92,8 @@ class Binding:
         self._options = DEFAULT_OPTIONS | options
         self.holds_files = bool(options.get("merge"))
         """Whether it was made with `DOCUMENT_OPTIONS`."""
+        self.keeps_folders_apart = self.holds_files and options.get("kind") == NamespaceKind.STORE
+        """Whether a folder may be one user's or session's, so that no notice may quote another."""
         self._judge: JudgeLike | None = judge or (parent._judge if parent else None)
         self.notices = notices or PendingNotices(self._recipient, self.workspace.location)
         self._remote = is_url(self.workspace.location)
@@ -309,6 +311,11 @@ class Binding:
     def _unseen_by(self, agent: Agent) -> Agent:
         ids = agent.agent_id, agent.session_id, agent.project_id, agent.user_id
         return self.workspace.agent(*ids, branch=EXTERNAL)
+
+
+def owner_of(agent: Agent) -> tuple[str, str]:
+    """The project and the user of an `agent`, alike whether the default is named or left out."""
+    return agent.project_id or DEFAULT, agent.user_id or DEFAULT
 
 
 def inherits(scope: Scope, project_id: str | None = None, user_id: str | None = None) -> bool:

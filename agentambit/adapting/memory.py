@@ -17,7 +17,10 @@ from agentambit.client.entry import Entry, Receipt
 from agentambit.documents import Documents
 from agentambit.errors import InvalidInput, VersionConflict
 from agentambit.model import Kind
-from agentambit.model.names import APP
+from agentambit.model.config import NamespaceKind
+from agentambit.model.names import APP, GROUP, split_path
+from agentambit.model.requests import Write
+from agentambit.model.values import decode, encode
 
 
 class Memory:
@@ -111,9 +114,20 @@ class Memory:
         if not staged:
             return []
         writes = [write for _, write in staged]
+        if self.binding.keeps_folders_apart:
+            self._group_by_folder(writes)
         receipts = self.guard.commit(staged) if self.guard else staged[0][0].commit(writes)
         self.binding.notices.tell(*require_landed(writes, receipts))
         return receipts
+
+    def _group_by_folder(self, writes: Sequence[Write]) -> None:
+        """Do what `kind: store` does, in a namespace that the app declared without it."""
+        for write in writes:
+            namespace, key = split_path(write.path)
+            rule = self.binding.rules().get(namespace)
+            if rule and rule.kind is not NamespaceKind.STORE:
+                given = decode(write.annotations) if write.annotations else {}
+                write.annotations = encode(given | {GROUP: key.rpartition("/")[0]})
 
     def annotate(
         self, key: str, annotations: Mapping[str, Any], agent: Agent | None = None

@@ -10,12 +10,13 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from agentambit._util import tracing
-from agentambit.adapting.binding import Binding
+from agentambit.adapting.binding import Binding, owner_of
 from agentambit.adapting.calls import CallInfo
 from agentambit.adapting.notices import withheld_notices
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry, Page
 from agentambit.errors import AmbitError
+from agentambit.model.names import DEFAULT
 from agentambit.model.values import encode, quote
 
 _MOST_KEYS = 1000
@@ -24,6 +25,12 @@ _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _LINES_AROUND = 3
 _REMARKED_LINE = re.compile(r"^- was: lines? (\d+)", re.MULTILINE)
 _ABOUT_AN_ENTRY = re.compile(r"(DISPUTED|NOTE|SIMILAR|PENDING|WITHHELD): ")
+
+
+class _Where(NamedTuple):
+    location: str
+    project_id: str
+    user_id: str
 
 
 class _Place(NamedTuple):
@@ -43,7 +50,7 @@ class StandingNotices:
     """
 
     def __init__(self) -> None:
-        self._used: dict[Hashable, _Place] = {}
+        self._used: dict[tuple[_Where, str], _Place] = {}
 
     def __bool__(self) -> bool:
         return bool(self._used)
@@ -51,7 +58,7 @@ class StandingNotices:
     def note(self, reader: Hashable, binding: Binding, agent: Agent, path: str) -> None:
         """Record that a `reader` has used a `path`, as this `agent` of a `binding`."""
         namespace, _, key = path.partition("/")
-        where = binding.workspace.location, namespace, agent.project_id, agent.user_id
+        where = _Where(binding.workspace.location, *owner_of(agent)), namespace
         place = self._used.get(where)
         if place is None or place.binding is not binding:  # an app may bind anew for each request
             user_id = agent.user_id if agent.user_id and not binding.given_user() else None
@@ -76,6 +83,11 @@ class StandingNotices:
         places = list(self._used.values())
         return [f"{place.namespace}/{key}" for place in places for key in place.keys.copy()]
 
+    def bindings(self, readers: Collection[Hashable] | None = None) -> list[Binding]:
+        """Those through which these `readers`, by default any, have used anything."""
+        places = list(self._used.values())
+        return [p.binding for p in places if readers is None or _keys_of(readers, p.keys.copy())]
+
     def due(
         self,
         prompt: str,
@@ -83,7 +95,7 @@ class StandingNotices:
         told: Iterable[str],
         call: CallInfo | None = None,
         is_fresh: Callable[[str], bool] | None = None,
-        is_foreign: Callable[[Binding], bool] | None = None,
+        bindings: Collection[Binding] = (),
     ) -> list[str]:
         """The notices that a prompt lacks.
 
@@ -94,18 +106,16 @@ class StandingNotices:
             told: Notices that were raised for them. Any that are out of date are left out.
             call: Who is calling, where a binding cannot tell.
             is_fresh: Says of a path that it was just read for this prompt, with its notice.
-            is_foreign: Says of a binding that it serves another project or user than the prompt's.
-                Only what the readers used through it themselves concerns them.
+            bindings: Those of the prompt's agent. It is told nothing of a workspace, project or
+                user that none of them serves. Without any, it is told of all that its run used.
         """
         notices, told = [], list(told)
-        for place in list(self._used.values()):
+        for place, binding in self._within(bindings, call):
             keys, namespace = place.keys.copy(), place.namespace
             if is_fresh:
                 keys = {key: by for key, by in keys.items() if not is_fresh(f"{namespace}/{key}")}
-            own = {key for key, by in keys.items() if any(each in readers for each in by)}
-            if is_foreign and is_foreign(place.binding):
-                keys = {key: by for key, by in keys.items() if key in own}
-            if not keys or (found := _look_up(place, keys, call)) is None:
+            own = _keys_of(readers, keys)
+            if not keys or (found := _look_up(place, binding, keys, call)) is None:
                 continue
             agent, page = found
             for entry in page:
@@ -120,16 +130,45 @@ class StandingNotices:
                 told = _not_outdated(told, namespace, own, page)
         return [notice for notice in dict.fromkeys([*told, *notices]) if notice not in prompt]
 
+    def _within(
+        self, bindings: Collection[Binding], call: CallInfo | None
+    ) -> Iterator[tuple[_Place, Binding]]:
+        """The places that the `bindings` serve, each with one through which to look it up."""
+        served: dict[_Where, Binding] | None = None
+        for (where, _), place in list(self._used.items()):
+            if not bindings or place.binding in bindings:
+                yield place, place.binding
+                continue
+            served = dict(_served(bindings, call)) if served is None else served
+            unnamed = where._replace(user_id=DEFAULT) if place.user_id else where
+            if binding := served.get(where) or served.get(unnamed):
+                yield place, binding
+
+
+def _served(bindings: Iterable[Binding], call: CallInfo | None) -> Iterator[tuple[_Where, Binding]]:
+    for binding in bindings:
+        if agent := _handle(binding, None, call):
+            yield _Where(binding.workspace.location, *owner_of(agent)), binding
+
+
+def _handle(binding: Binding, user_id: str | None, call: CallInfo | None) -> Agent | None:
+    with suppress(Exception):  # the app's id function may be meant for another agent's context
+        return binding.handle(user_id=user_id and (binding.given_user() or user_id), call=call)
+    return None
+
+
+def _keys_of(readers: Collection[Hashable], keys: dict[str, tuple[Hashable, ...]]) -> set[str]:
+    return {key for key, by in keys.items() if any(each in readers for each in by)}
+
 
 def _look_up(
-    place: _Place, keys: Iterable[str], call: CallInfo | None
+    place: _Place, binding: Binding, keys: Iterable[str], call: CallInfo | None
 ) -> tuple[Agent, Page] | None:
     """None if the caller may not look, or cannot. A model call never fails for its notices."""
-    binding, namespace, user_id, _ = place
+    namespace, agent = place.namespace, _handle(binding, place.user_id, call)
     try:
-        agent = binding.handle(user_id=user_id and (binding.given_user() or user_id), call=call)
         rule = binding.rules().get(namespace)
-        if rule is None or not rule.admits(agent.agent_id):
+        if agent is None or rule is None or not rule.admits(agent.agent_id):
             return None
         return agent, agent.entries(namespace, keys=list(keys), peek=True)
     except AmbitError:

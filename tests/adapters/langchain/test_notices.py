@@ -4,6 +4,7 @@ import pytest
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_store
 from langgraph.graph import MessagesState
@@ -190,3 +191,27 @@ def test_a_prompt_that_holds_only_the_replaced_text_is_told_both(store):
     )
     graph_of(*steps, state=MessagesState, store=store).invoke(GO)
     assert "NOTE:" in tony.last_prompt and "Neutral" in tony.last_prompt
+
+
+@pytest.mark.parametrize("project", ["alpha", "beta"])
+def test_a_lead_hears_of_what_its_helper_read_only_in_its_own_project(file_ws, project):
+    theirs = AmbitStore(workspace=file_ws, project_id=project)
+    disagree(theirs)
+
+    @tool
+    def look() -> str:
+        """Read the thesis."""
+        return theirs.get(*THESIS).value["view"]
+
+    helper = agent("helper", ("look", {}), tools=[look])
+
+    @tool
+    def ask() -> str:
+        """Ask the helper."""
+        helper.invoke(GO)
+        return "Neutral"
+
+    own = AmbitStore(workspace=file_ws, project_id="alpha")
+    (lead := agent("lead", ("ask", {}), tools=[ask], store=own)).invoke(GO)
+    assert told(helper.model) == [0, 1]
+    assert told(lead.model) == [0, int(project == "alpha")]

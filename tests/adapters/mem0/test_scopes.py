@@ -78,14 +78,12 @@ def test_a_call_by_id_stays_in_the_project_and_takes_the_user_only_if_none_is_na
         alpha.get(key)
 
 
-def test_users_that_only_mem0s_ids_name_are_scopes(memory, native, caplog):
+def test_users_that_only_mem0s_ids_name_are_scopes(memory, native):
     memory.add("{SECRET tea}", user_id="ann", agent_id="pia")
     memory.add("{own tea}", agent_id="pia")
     memory.add("{any tea}", user_id="*")
     assert "SECRET" not in "".join(prompts(native)[1:])
     assert texts(memory.get_all(filters={"agent_id": "pia"})) == ["own tea"]
-    memory.reset()
-    assert "names no user" in caplog.text
     assert texts(memory.get_all(filters=ANN)) == ["SECRET tea"]
 
 
