@@ -13,6 +13,9 @@ from benchmarks.harness import Bench, Row, race, value
 
 Work = Callable[[Any, int], Awaitable[object]]
 _SIZE = 100
+_STORES = "file", "sqlite"
+_UNSYNCED = "`durability: process`"
+"""The framework's stores never sync to the disk, so these rows are like for like."""
 
 
 def _rows(ours: Any, theirs: Any, fill: Work, works: dict[str, Work]) -> Iterator[Row]:
@@ -47,6 +50,10 @@ def framework_files(bench: Bench) -> Iterator[Row]:
     }
     ours = AmbitFileStore(bench.workspace("file"))
     yield from _rows(ours, FileSystemAgentFileStore(bench.folder()), write, works)
+    for store in _STORES:
+        ours = AmbitFileStore(bench.workspace(store, syncs=False))
+        alike: dict[str, Work] = {f"Write a file ({store}, {_UNSYNCED})": write}
+        yield from _rows(ours, FileSystemAgentFileStore(bench.folder()), write, alike)
 
 
 def framework_history(bench: Bench) -> Iterator[Row]:
@@ -91,3 +98,7 @@ def framework_checkpoints(bench: Bench) -> Iterator[Row]:
     }
     ours = AmbitCheckpointStorage(workspace=bench.workspace("file"))
     yield from _rows(ours, FileCheckpointStorage(bench.folder()), save, works)
+    for store in _STORES:
+        ours = AmbitCheckpointStorage(workspace=bench.workspace(store, syncs=False))
+        alike = {f"Save a checkpoint ({store}, {_UNSYNCED})": works["Save a checkpoint"]}
+        yield from _rows(ours, FileCheckpointStorage(bench.folder()), save, alike)

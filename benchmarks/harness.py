@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import random
 import sqlite3
 import statistics
@@ -87,10 +88,13 @@ class Bench(ExitStack):
         self._cluster = self._cluster or self.enter_context(Cluster(durable=True))
         return str(self._cluster.new_schema())
 
-    def workspace(self, store: str) -> Workspace:
-        """With every default: policy, history, audited reads, and safety against a power cut."""
-        dsn = self.dsn() if store == "postgres" else None
-        ws = self.enter_context(Workspace.init(self.folder(), store, dsn=dsn))
+    def workspace(self, store: str, syncs: bool = True) -> Workspace:
+        """With every default: policy, history, audited reads and, if it `syncs`, power safety."""
+        dsn, folder = self.dsn() if store == "postgres" else None, self.folder()
+        if not syncs:
+            storage = {"backend": store, "durability": "process"} | ({"dsn": dsn} if dsn else {})
+            (folder / "ambit.yaml").write_text(json.dumps({"storage": storage}))
+        ws = self.enter_context(Workspace.init(folder, store, dsn=dsn))
         ws.declare("n", policy="shared")
         ws.declare("own", policy="isolated", scope_by="user")
         return ws

@@ -59,7 +59,9 @@ def _begin(agent: Agent[Any], input: object, options: dict[str, Any]) -> Run:
     conversation = options.get("conversation_id") or group
     with suppress(ValueError):  # a session that OpenAI keeps has no id until it is used
         conversation = getattr(session, "session_id", conversation)
-    settings = session.ambit_settings if isinstance(session, AmbitSession) else None
+    while not isinstance(session, AmbitSession | None):  # the SDK's encrypting and compacting ones
+        session = vars(session).get("underlying_session") if hasattr(session, "__dict__") else None
+    settings = session and session.ambit_settings
     said = input[-1:] if isinstance(input, list) else None if paused else input
     run = Run(agent.name, said, context, settings, conversation, getattr(paused, _PLACE, None))
     if isinstance(hooks, AmbitHooks):

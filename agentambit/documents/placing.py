@@ -22,14 +22,16 @@ def check_room(agent: Agent, namespace: str, key: str) -> None:
         page = agent.entries(namespace, peek=True, **wanted)
         return [*(entry.key for entry in page), *page.withheld, *page.damaged]
 
+    files = held(keys=[key, *folders_of(key)])
+    if key in files:  # a race can make both a file and a folder, and then each stays usable
+        return
     if len(key) < MAX_KEY and held(prefix=f"{key}/", limit=1):
         problem = "it is a folder"
-    elif "/" in key and (files := held(keys=folders_of(key))):
+    elif files:
         problem = f"{quote(files[0])} is a file, and not a folder"
     else:
         return
-    if not held(keys=[key]):  # a race can make both, and then each stays usable
-        raise InvalidInput(f"cannot make the file {quote(key)}: {problem}")
+    raise InvalidInput(f"cannot make the file {quote(key)}: {problem}")
 
 
 def stage_move(agent: Agent, entry: Entry, to: str) -> list[Write]:

@@ -1,7 +1,7 @@
 """No notice passes between agents of two projects, and agents that code chains are heard."""
 
 import pytest
-from agents import Runner, handoff
+from agents import OpenAIResponsesCompactionSession, Runner, handoff
 from agents.extensions.handoff_filters import remove_all_tools
 from pydantic import BaseModel
 
@@ -64,3 +64,12 @@ async def test_an_agent_that_is_asked_again_has_a_new_turn_unless_it_is_fed_an_a
     await ask(writer, f"Feedback: {feedback}" if is_fed_back else "I have changed my mind.")
     assert bool(file_ws.agent("tony").read(THESIS).notice) is is_fed_back
     assert file_ws.violations() == []
+
+
+async def test_a_session_inside_one_of_the_sdks_still_names_the_runs_project(file_ws):
+    inner = AmbitSession("chat", file_ws, "alpha")
+    session = OpenAIResponsesCompactionSession(
+        "chat", inner, should_trigger_compaction=lambda _: False
+    )
+    await Runner.run(agent("warren", sets("thesis", BULLISH)), "go", session=session)
+    assert file_ws.agent("tony", project_id="alpha").get(THESIS) == BULLISH
