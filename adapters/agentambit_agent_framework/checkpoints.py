@@ -16,6 +16,7 @@ from agentambit.adapting import (
     Ids,
     IdSource,
     Memory,
+    Settings,
     Shadow,
     WorkspaceLike,
     off_loop,
@@ -24,7 +25,7 @@ from agentambit.adapting import (
 )
 from agentambit_agent_framework.own_checkpoints import OwnCheckpoints
 from agentambit_agent_framework.parts import Part
-from agentambit_agent_framework.places import Settings, current_call
+from agentambit_agent_framework.places import current_call
 from agentambit_agent_framework.shadowing import WATCHERS, CheckpointWatch
 from agentambit_agent_framework.wrapped_checkpoints import WrappedCheckpoints
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,12 +24,12 @@ from agentambit.adapting import (
 )
 from agentambit_mem0.call import UNLINKING, Call
 from agentambit_mem0.callers import Callers
+from agentambit_mem0.groups import Expiries
 from agentambit_mem0.messages import RecentMessages
 from agentambit_mem0.notices import is_only_notice, with_notice, without_notices
 from agentambit_mem0.shelf import Mem0Shelf, is_memory_id, surviving
 from agentambit_mem0.stores import IDS, MEM0, Stores
 
-log = logging.getLogger("agentambit")
 Result = dict[str, Any]
 
 
@@ -58,6 +57,7 @@ class Governed:
         self.callers = Callers(self.binding, self.shelf)
         if self.binding.shadow:  # a guard would be reached by erasures, and change the store
             return
+        self._expiries = Expiries(self.binding)
         self._memory = Memory(self.binding, self.shelf)
         assert self._memory.guard
         self.guard = self._memory.guard
@@ -116,11 +116,11 @@ class Governed:
         return surviving(self.shelf.stores.memory.db.get_history(key), versions)
 
     def reset(self) -> None:
-        agent, binding = self.callers.naming({}), self.binding
-        self._memory.clear(agent)
-        self.shelf.recent.forget({tag_of(binding.namespace, binding.membership(agent)[0])})
-        if binding.given_user() is None:
-            log.warning("reset() names no user, so each user's memories stay: see delete_all()")
+        agents, binding = self.callers.of_each_user(), self.binding
+        for agent in agents:
+            self._memory.clear(agent)
+        scopes = (binding.membership(agent)[0] for agent in agents)
+        self.shelf.recent.forget({tag_of(binding.namespace, scope) for scope in scopes})
 
     def adopt(
         self,
@@ -149,6 +149,7 @@ class Governed:
         return self.guard.purge()
 
     def _call(self, agent: Agent) -> Call:
+        self._expiries.follow(agent)
         return Call(self.guard, self.shelf, agent)
 
     def _writing(self, agent: Agent) -> Call:
@@ -161,6 +162,7 @@ class Governed:
             return self.callers.naming({}), key
         agent = self.callers.of_memory(key)
         self.guard.settle(agent, [self._memory.path(key)])
+        self._expiries.follow(agent)
         return agent, key
 
     def _read(self, agent: Agent, results: list[Result]) -> list[Result]:

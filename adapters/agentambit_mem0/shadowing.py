@@ -10,8 +10,8 @@ from agentambit import Agent, Kind
 from agentambit.adapting import Observer, Row, Uses
 from agentambit.model.names import scope_ids
 from agentambit_mem0.governed import Governed, Result
-from agentambit_mem0.shelf import LABELS, labels
-from agentambit_mem0.stores import IDS, ids_in
+from agentambit_mem0.shelf import labels
+from agentambit_mem0.stores import IDS, LABELS, ids_in
 
 
 class Mem0Watch:

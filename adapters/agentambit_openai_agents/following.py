@@ -59,8 +59,11 @@ def _begin(agent: Agent[Any], input: object, options: dict[str, Any]) -> Run:
     conversation = options.get("conversation_id") or group
     with suppress(ValueError):  # a session that OpenAI keeps has no id until it is used
         conversation = getattr(session, "session_id", conversation)
-    settings = session.ambit_settings if isinstance(session, AmbitSession) else None
-    run = Run(agent.name, context, settings, conversation, getattr(paused, _PLACE, None))
+    while not isinstance(session, AmbitSession | None):  # the SDK's encrypting and compacting ones
+        session = vars(session).get("underlying_session") if hasattr(session, "__dict__") else None
+    settings = session and session.ambit_settings
+    said = input[-1:] if isinstance(input, list) else None if paused else input
+    run = Run(agent.name, said, context, settings, conversation, getattr(paused, _PLACE, None))
     if isinstance(hooks, AmbitHooks):
         run.adopt(hooks.ambit_settings, hooks.ambit_shadow)
     return run
@@ -71,11 +74,11 @@ def _run(stock: Callable[..., Any]) -> Callable[..., Any]:
         run = _begin(starting_agent, input, options)
         if run.resumed:
             await off_loop(run.identify)
-        token = running.set(run)
+        token, result = running.set(run), None
         try:
-            return await stock(self, starting_agent, input, **options)
+            return (result := await stock(self, starting_agent, input, **options))
         finally:
-            run.end()
+            run.end(result and result.final_output)
             running.reset(token)
 
     return run
@@ -93,7 +96,7 @@ def _run_streamed(stock: Callable[..., Any]) -> Callable[..., Any]:
             result = stock(self, starting_agent, input, **options)
         finally:
             running.reset(token)
-        result.run_loop_task.add_done_callback(lambda _: run.end())
+        result.run_loop_task.add_done_callback(lambda _: run.end(result.final_output))
         return result
 
     return run_streamed
@@ -103,13 +106,15 @@ def _before_model(stock: Callable[..., Any]) -> Callable[..., Any]:
     async def before_model(hooks: object, agent: Agent[Any], context: object, prompt: Any) -> None:
         """It follows the app's input filter. No session or server keeps the instructions."""
         if run := running.get():
-            run.tools.update({(t.binding, t.namespaces): t for t in ours_among(agent.tools)})
             place = await run.next_turn(agent.name)
+            own = {(t.binding, t.namespaces): t for t in ours_among(agent.tools)}
+            run.tools.update(own)
             if run.tools or run.session or not (run.in_shadow or in_shadow()):
                 setattr(context, _PLACE, place)
             if (run.tools or run.binding or run.has_hooks) and not run.in_shadow:
                 given = prompt.instructions or ""
-                if due := await off_loop(notices.due, run, run.call(place), given, prompt.input):
+                call, tools = run.call(place), own.values()
+                if due := await off_loop(notices.due, run, call, tools, given, prompt.input):
                     told = "\n".join(["About the shared memory:", *due])
                     prompt.instructions = f"{given}\n\n{told}".lstrip("\n")
         await stock(hooks, agent, context, prompt)

@@ -17,6 +17,7 @@ from agentambit.adapting import (
     CallInfo,
     IdSource,
     Memory,
+    Settings,
     Stack,
     WorkspaceLike,
     as_id,
@@ -25,7 +26,8 @@ from agentambit.adapting import (
 )
 from agentambit.model.names import check_name
 from agentambit_openai_agents.runs import running
-from agentambit_openai_agents.settings import SESSIONS, Settings
+
+NAMESPACE = "openai-agents-sessions"
 
 
 class AmbitSession(SessionABC):
@@ -54,7 +56,7 @@ class AmbitSession(SessionABC):
         project_id: IdSource = None,
         user_id: IdSource = None,
         *,
-        namespace: str = SESSIONS,
+        namespace: str = NAMESPACE,
         session_settings: SessionSettings | dict[str, Any] | None = None,
         shadow: bool | None = None,
     ) -> None:
@@ -93,7 +95,8 @@ class AmbitSession(SessionABC):
             settings = self.ambit_settings.over(run.settings._replace(judge=None))
             self._outside_runs = _agreed(self._outside_runs or settings, settings)
         if (bound := self._bound) is None or bound[0] != settings:
-            bound = self._bound = settings, Memory(settings.bind(self._namespace, kind="state"))
+            binding = settings.bind(self._namespace, short_lived=True, kind="state")
+            bound = self._bound = settings, Memory(binding)
         call = CallInfo(run.agent, key, context=run.context) if run else CallInfo(None, key)
         memory = bound[1]
         return Stack(memory, key, memory.binding.handle(branch="", call=call))

@@ -16,7 +16,7 @@ CONTRIBUTING.md builds a small adapter from these.
 from agentambit._util.caching import Cache, cached_per
 from agentambit._util.event_loop import current_strand, is_off_loop, off_loop, on_loop
 from agentambit._util.tracing import on_trace_event
-from agentambit.adapting.binding import Binding
+from agentambit.adapting.binding import Binding, owner_of
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
 from agentambit.adapting.calls import CallInfo, IdSource, level
 from agentambit.adapting.conversations import Conversations, check_stamp, stamp
@@ -44,6 +44,7 @@ from agentambit.adapting.owners import Adoption, Ids, Owner, Owners, chosen_ids,
 from agentambit.adapting.prompts import render
 from agentambit.adapting.scanning import Scanner
 from agentambit.adapting.scope_cache import ScopeCache, ScopeCaches, ScopeView
+from agentambit.adapting.settings import Borrower, Settings
 from agentambit.adapting.shadowing.observer import Observer
 from agentambit.adapting.shadowing.shadow import Shadow, is_observing, shadow_of
 from agentambit.adapting.shadowing.switch import hooks_in_shadow, in_shadow, shadows
@@ -51,6 +52,7 @@ from agentambit.adapting.shadowing.threads import ThreadObserver
 from agentambit.adapting.stacks import Stack
 from agentambit.adapting.standing import StandingNotices
 from agentambit.adapting.toolsets import BoundTool, Toolset
+from agentambit.adapting.turns import Turns
 from agentambit.adapting.uses import Uses, check_observed, is_shadow_copy, sole
 from agentambit.adapting.wrapping.guard import Guard, Hit, Staged
 from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot, outage
@@ -78,6 +80,7 @@ __all__ = [
     "Acting",
     "Adoption",
     "Binding",
+    "Borrower",
     "BoundTool",
     "Cache",
     "CallInfo",
@@ -105,6 +108,7 @@ __all__ = [
     "ScopeCaches",
     "ScopeView",
     "Screen",
+    "Settings",
     "Shadow",
     "Shelf",
     "SimilarityBleeds",
@@ -115,6 +119,7 @@ __all__ = [
     "StandingNotices",
     "ThreadObserver",
     "Toolset",
+    "Turns",
     "Uses",
     "WorkspaceLike",
     "Write",
@@ -148,6 +153,7 @@ __all__ = [
     "on_trace_event",
     "order_of",
     "outage",
+    "owner_of",
     "refuse_foreign",
     "render",
     "require_landed",

@@ -6,6 +6,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 
 from agentambit._util.event_loop import is_off_loop, on_loop
 from agentambit.client.entry import Entry
@@ -62,9 +63,8 @@ class Screen:
         pairs = [Pair(Statement(text), Statement(new)) for text in earlier.values()]
         said: dict[str, Relation] = {}
         with suppress(Unavailable):
-            answers = (
-                self._panel.ask(self._judge, lambda: self._judge.relate(pairs)) if pairs else ()
-            )
+            relating = partial(self._judge.relate, pairs)
+            answers = self._panel.ask(self._judge, relating) if pairs else ()
             said = dict(zip(earlier, answers, strict=False))
         return [key for key in earlier if said.get(key) in (None, Relation.CONTRADICTS)]
 

@@ -17,7 +17,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Decorator = Callable[[_Command], _Command]
 
 
-def together(*options: Callable[[Any], Any]) -> _Decorator[_Command]:
+def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     """Combine several options into one decorator."""
 
     def decorate(command: _Command) -> _Command:
@@ -169,7 +169,7 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime
         raise click.BadParameter(str(error)) from None
 
 
-def time_option(flag: str = "--since") -> _Decorator[_Command]:
+def time_option(flag: str = "--since") -> Callable[[_Command], _Command]:
     """Add `--since` or `--until`, passed as a datetime."""
     text = "7 (days), 7d, 24h or 30m ago, or an ISO time or date (its midnight; UTC by default)."
     return click.option(flag, metavar="WHEN", callback=_moment, help=text)

@@ -50,7 +50,7 @@ class _Impatient:
         is_free = type(request) is Describe  # it is asked often, and takes no lock
         if self._is_near and is_free:
             return self._runner.run(request)
-        return self._patience.call(self._runner.run, request)
+        return self._patience.call(lambda: self._runner.run(request))
 
     def close(self) -> None:
         self._runner.close()

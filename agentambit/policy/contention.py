@@ -13,7 +13,7 @@ from agentambit.model.config import OnContention, Rule
 from agentambit.model.requests import Caller, Write
 from agentambit.model.values import NOTHING
 from agentambit.policy import annotators, lifecycle, remarks, suspicion
-from agentambit.policy.edits import Edit, Paraphrases, Past, only_quotes, same_writer
+from agentambit.policy.edits import Edit, Paraphrases, Past, may_remark, same_writer
 from agentambit.policy.rivals import Contest, merged
 
 OUTCOMES = {
@@ -144,8 +144,7 @@ def _contested(contest: Contest, edit: Edit, by: Caller) -> Verdict:
     if repeated is not None:
         landed = replace(landed, restated_from=record.restated_from or record.head.version)
     if attempt.kind is Kind.SET and record.head.value:
-        has_seen = write.seen is not None or only_quotes(write)
-        quiet = (outcome is Outcome.OK or compared.rebased) and has_seen
+        quiet = (outcome is Outcome.OK or compared.rebased) and may_remark(write)
         told = remarks.after_write(rule, record, edit, attempt, by, quiet)
         landed = replace(
             landed, left_open=bool(unsettled), remarks=told, mixed_from=edit.mixed_from

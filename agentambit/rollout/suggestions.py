@@ -181,7 +181,7 @@ def _pattern(rule: Rule, key: str) -> str | None:
 
 
 def _copies(name: str, traffic: Traffic) -> Iterator[_Idea]:
-    settings: list[str] = []
+    settings: list[Setting] = []
     evidence = []
     for key, bleeds in traffic.bleeds.most_common():
         owners, pattern = traffic.owners[key], _pattern(traffic.rule, key)
@@ -202,7 +202,7 @@ def _copies(name: str, traffic: Traffic) -> Iterator[_Idea]:
 
 
 def _bookkeeping(name: str, traffic: Traffic, noise: set[tuple[str, str]]) -> Iterator[_Idea]:
-    settings: list[str] = []
+    settings: list[Setting] = []
     evidence = []
     for key, count in traffic.contended.most_common():
         if (name, key) not in noise or count < _ENOUGH_NOISE or key in traffic.resolved:
