@@ -16,11 +16,15 @@ from importlib import import_module
 from benchmarks.harness import Bench, Row
 
 SECTIONS = {
-    "peers": ("reads_and_writes", "adapter", "threads", "processes", "command_line"),
-    "frameworks": ("search", "chat", "crew"),
+    "langgraph": (
+        *("everyday", "first_read", "large_value", "large_search"),
+        *("postgres", "wrapping", "quicker_peers"),
+    ),
+    "peers": ("files", "adapter", "threads", "processes", "command_line"),
+    "frameworks": ("chat", "crew"),
     "deepagents": ("backend",),
     "mem0": ("mem0_calls",),
-    "width": ("width", "in_turn", "cold", "evidence"),
+    "width": ("width", "evidence"),
     "growth": ("growth",),
     "meaning": ("crowding", "judging"),
     "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),

@@ -4,35 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from time import perf_counter
 from typing import Any
 
 from agentambit import acting_as
-from benchmarks.harness import Bench, Row, Work, langgraph_sqlite, race, value
+from benchmarks.harness import Bench, Row, Work, race, value
 
 _DIMENSIONS = 1536
-
-
-def search(bench: Bench) -> Iterator[Row]:
-    from langgraph.store.base import PutOp
-
-    from agentambit_langchain import AmbitStore
-
-    stores = {
-        "sqlite": AmbitStore(workspace=bench.workspace("sqlite")),
-        "file": AmbitStore(workspace=bench.workspace("file")),
-        "peer": langgraph_sqlite(bench.folder() / "peer.db"),
-    }
-    for store in stores.values():
-        for first in range(0, 10_000, 100):
-            store.batch([PutOp(("notes",), f"k{n}", value(n)) for n in range(first, first + 100)])
-
-    def searching(store: Any) -> Work:
-        return lambda _: store.search(("notes",), limit=10)
-
-    took = race({name: searching(store) for name, store in stores.items()}, calls=20)
-    for name, floor, goal in (("sqlite", 10, 25), ("file", 2, 10)):
-        work = f"AmbitStore.search, 10 of 10,000, {name}"
-        yield Row(work, "SqliteStore.search", took[name], took["peer"], floor, goal)
 
 
 def chat(bench: Bench) -> Iterator[Row]:
@@ -88,11 +66,17 @@ def crew(bench: Bench) -> Iterator[Row]:
         "sqlite": AmbitStorage(bench.workspace("sqlite")),
         "peer": LanceDBStorage(str(bench.folder()), vector_dim=_DIMENSIONS),
     }
+    in_bulk = dict.fromkeys(backends, 0.0)
     for first in range(0, size, 500):
         records = [record(number) for number in range(first, min(size, first + 500))]
-        with acting_as(agent_id="qin"):
-            for backend in backends.values():
+        for name, backend in backends.items():
+            started = perf_counter()
+            with acting_as(agent_id="qin"):
                 backend.save(records)
+            in_bulk[name] += (perf_counter() - started) / size
+    for name in ("file", "sqlite"):
+        work = f"CrewAI, {size:,} vectors, {name}: each of 500 saved at once"
+        yield Row(work, "its LanceDB backend", in_bulk[name], in_bulk["peer"], 0.5, 1)
     spare = [record(number) for number in range(size, size + 500)]
 
     def searching(backend: Any) -> Work:

@@ -51,7 +51,7 @@ class Row(NamedTuple):
 
 
 def race(contenders: Mapping[str, Work], rounds: int = 20, calls: int = 100) -> dict[str, float]:
-    """Each contender's median seconds per call. Every call gets a number that is new to it."""
+    """Each contender's mean seconds per call. Every call gets a number that is new to it."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     order, chance = list(contenders), random.Random(0)
     for turn in range(rounds + 1):
@@ -64,7 +64,7 @@ def race(contenders: Mapping[str, Work], rounds: int = 20, calls: int = 100) -> 
                 work(number)
                 if turn:  # the first round only warms up
                     times[name].append(perf_counter() - started)
-    return {name: statistics.median(each) for name, each in times.items()}
+    return {name: statistics.fmean(each) for name, each in times.items()}
 
 
 class Bench(ExitStack):

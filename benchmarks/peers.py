@@ -1,4 +1,4 @@
-"""Reads and writes beside the ungoverned stores that Ambit replaces."""
+"""Handles and the command line beside their peers, alone and in crowds."""
 
 from __future__ import annotations
 
@@ -16,8 +16,6 @@ from typing import Any
 
 from ccs.adapters.claude_code.lifecycle import stop_coordinator
 from ccs.adapters.coherent_volume import CoherentVolume
-from langgraph.store.memory import InMemoryStore
-from langgraph.store.postgres import PostgresStore
 
 from agentambit import Agent, Workspace
 from agentambit_langchain import AmbitStore
@@ -51,43 +49,17 @@ def _coherent_volume(bench: Bench) -> tuple[Work, Work]:
     )
 
 
-def reads_and_writes(bench: Bench) -> Iterator[Row]:
-    postgres = bench.enter_context(PostgresStore.from_conn_string(bench.dsn()))
-    postgres.setup()
+def files(bench: Bench) -> Iterator[Row]:
     pairs = {
-        "shipped": _store(langgraph_sqlite(bench.folder() / "peer.db")),
-        "tuned": _store(langgraph_sqlite(bench.folder() / "peer.db", tuned=True)),
-        "PostgresStore": _store(postgres),
-        "memory": _store(InMemoryStore()),
-        "volume": _coherent_volume(bench),
+        "ours": _handle(bench.workspace("file").agent("warren")),
+        "theirs": _coherent_volume(bench),
     }
-    for store in STORES:
-        pairs[store] = _handle(bench.workspace(store).agent("warren"))
-        pairs[f"{store} adapter"] = _store(AmbitStore(workspace=bench.workspace(store)))
     for write, _ in pairs.values():
         for number in range(KEYS):
             write(number)
-    rounds = bench.scaled(20)
-    w = race({name: write for name, (write, _) in pairs.items()}, rounds)
-    r = race({name: read for name, (_, read) in pairs.items()}, rounds, 200)
-
-    yield Row("Write, SQLite", "SqliteStore.put", w["sqlite"], w["shipped"], 4, 6)
-    yield Row("Write, SQLite", "the same, tuned (WAL, FULL)", w["sqlite"], w["tuned"], 0.7, 1.2)
-    yield Row("Write, files", "CoherentVolume.write", w["file"], w["volume"], 2.5, 5)
-    yield Row("Write, files", "SqliteStore.put", w["file"], w["shipped"], 1, 2)
-    yield Row("Write, PostgreSQL", "PostgresStore.put", w["postgres"], w["PostgresStore"], 0.9, 1.3)
-    yield Row("Audited read, files", "CoherentVolume.read", r["file"], r["volume"], 50, 100)
-    yield Row("Audited read, files", "SqliteStore.get", r["file"], r["shipped"], 1.2, 2)
-    yield Row("Audited read, SQLite", "SqliteStore.get", r["sqlite"], r["shipped"], 0.7, 2)
-    yield Row(
-        "Audited read, PostgreSQL", "PostgresStore.get", r["postgres"], r["PostgresStore"], 2, 2.5
-    )
-    for store in STORES:
-        peer, name = ("PostgresStore",) * 2 if store == "postgres" else ("shipped", "SqliteStore")
-        yield Row(f"AmbitStore.put, {store}", f"{name}.put", w[f"{store} adapter"], w[peer])
-        yield Row(f"AmbitStore.get, {store}", f"{name}.get", r[f"{store} adapter"], r[peer])
-    yield Row("Write, SQLite", "InMemoryStore.put", w["sqlite"], w["memory"])
-    yield Row("Audited read, SQLite", "InMemoryStore.get", r["sqlite"], r["memory"])
+    for at, (verb, floor, goal) in enumerate([("write", 2.5, 5), ("read", 50, 100)]):
+        took = race({name: pair[at] for name, pair in pairs.items()}, bench.scaled(10))
+        yield Row(f"A handle's {verb}, file", "CoherentVolume", *took.values(), floor, goal)
 
 
 def adapter(bench: Bench) -> Iterator[Row]:

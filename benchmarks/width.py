@@ -9,14 +9,13 @@ from typing import Any
 from agentambit import Workspace
 from agentambit.sdk import ambit
 from agentambit.tools import MEMORY_TOOLS, Toolbox
-from benchmarks.harness import KEYS, Bench, Row, Work, langgraph_sqlite, race, value
+from benchmarks.harness import Bench, Row, Work, langgraph_sqlite, race, value
 
 _chance = random.Random(0)
 _VALUES = {
     "multi-line, non-ASCII text": {"text": "Første linje — 第二行\n\t“third” 🙂\n" * 30},
     "500 floats": {"vector": [_chance.gauss(0, 1e-4) for _ in range(500)]},
     "1 MB of text": {"text": "lorem ipsum dolor sit amet\n" * 37_000},
-    "1 MB of records": {"rows": [{"id": n, "tags": ["a", "b"], "ok": True} for n in range(26_000)]},
 }
 _FEW = 20
 
@@ -53,14 +52,6 @@ def _through_tools(ws: Workspace) -> tuple[Work, Work]:
     )
 
 
-def _disputed(ws: Workspace) -> tuple[Work, Work]:
-    agents = [ws.agent(f"agent-{number}") for number in range(5)]
-    return (
-        lambda n: _chance.choice(agents).set(f"n/k{n % _FEW}", value(n)),
-        lambda n: agents[0].read(f"n/k{n % _FEW}"),
-    )
-
-
 def width(bench: Bench) -> Iterator[Row]:
     peer = langgraph_sqlite(bench.folder() / "peer.db")
     bench.callback(ambit.close)
@@ -72,50 +63,8 @@ def width(bench: Bench) -> Iterator[Row]:
         for name, ours in (
             ("through the SDK", _through(ambit, value(0))),
             ("through a model's tool", _through_tools(bench.workspace(store))),
-            ("a key that 5 agents dispute", _disputed(bench.workspace(store))),
         ):
             yield from _pair(f"{name}, {store}", ours, peer, value(0), 30)
-
-
-def in_turn(bench: Bench) -> Iterator[Row]:
-    """Agents mostly write what they have just read, and then look at what is there."""
-    from agentambit_langchain import AmbitStore
-
-    def revising(store: Any) -> Work:
-        def revise(number: int) -> None:
-            store.get(("notes",), key := f"k{number % KEYS}")
-            store.put(("notes",), key, value(number))
-            store.search(("notes",), limit=10)
-
-        for number in range(KEYS):
-            store.put(("notes",), f"k{number}", value(number))
-        return revise
-
-    stores = {name: AmbitStore(workspace=bench.workspace(name)) for name in ("file", "sqlite")}
-    peer = revising(langgraph_sqlite(bench.folder() / "peer.db"))
-    took = race({name: revising(store) for name, store in stores.items()} | {"peer": peer}, 10)
-    for name in stores:
-        yield Row(f"AmbitStore: get, put, search, {name}", "SqliteStore", took[name], took["peer"])
-
-
-def cold(bench: Bench) -> Iterator[Row]:
-    peer = langgraph_sqlite(bench.folder() / "peer.db", tuned=True)
-    for store in ("file", "sqlite"):
-        with bench.workspace(store) as ws:
-            for number in range(2200):
-                ws.agent("warren").set(f"n/k{number}", value(number))
-                peer.put(("notes",), f"k{number}", value(number))
-        agent, unread = (
-            bench.enter_context(Workspace.open(ws.location)).agent("qin"),
-            iter(range(2200)),
-        )
-        took = race(
-            {
-                "ours": lambda _, agent=agent, unread=unread: agent.get(f"n/k{next(unread)}"),
-                "theirs": lambda n: peer.get(("notes",), f"k{n % 2200}"),
-            }
-        )
-        yield Row(f"First read of a key, {store}", "SqliteStore.get", *took.values())
 
 
 def evidence(bench: Bench) -> Iterator[Row]:

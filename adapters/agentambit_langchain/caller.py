@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from langchain_core.runnables.config import var_child_runnable_config
 
 from agentambit.adapting import (
+    NO_CALL,
     Acting,
     Binding,
     CallInfo,
@@ -189,7 +190,7 @@ def place_of(task: Task) -> Hashable:
 def current_call() -> CallInfo:
     """One agent in one thread or run, and its place there."""
     if not (config := var_child_runnable_config.get()):
-        return CallInfo()
+        return NO_CALL
     last, around = _last.get(), (acting(), _tool_call.get())
     if last is None or last[0] is not config or last[1] != around:
         _last.set(last := (config, around, _call_of(config)))
@@ -199,7 +200,7 @@ def current_call() -> CallInfo:
 def current_scope() -> CallInfo:
     """Only what decides the project and user, for a part that names its own agent and session."""
     if not (config := var_child_runnable_config.get()):
-        return CallInfo()
+        return NO_CALL
     return CallInfo(context=RunContext(config), acting=acting_in(config))
 
 

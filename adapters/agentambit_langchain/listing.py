@@ -18,6 +18,8 @@ from agentambit_langchain.routes import Labels, Routes
 class OwnSearch:
     """The counterpart of `WrappedSearch`, with no index and so no scores."""
 
+    refreshes = False
+
     def __init__(self, memory: Memory, routes: Routes) -> None:
         self._memory, self._routes = memory, routes
         self._scanner = Scanner(memory.binding)

@@ -14,7 +14,7 @@ from typing import Any
 from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import ToolMessage
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 
 from agentambit import AmbitError
@@ -49,7 +49,8 @@ def install() -> None:
 
 def _dispatch(name: str, attributes: dict[str, Any]) -> None:
     """Give a violation or a notice to the callbacks of the run that it happens in, if any."""
-    if not is_observing() and getattr(ensure_config().get("callbacks"), "parent_run_id", None):
+    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+    if getattr(callbacks, "parent_run_id", None) and not is_observing():
         dispatch_custom_event(name, attributes)
 
 

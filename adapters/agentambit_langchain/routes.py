@@ -65,6 +65,7 @@ class Routes:
         self._table = [(_checked(pattern), target) for pattern, target in targets.items()]
         self.per_user = any(part in _USER for pattern, _ in self._table for part in pattern)
         self.place = cached_per(binding.rules, self._place)
+        self.name = cached_per(binding.rules, self._name)
 
     def _place(self, labels: Labels) -> Place:
         place = self._routed(labels)
@@ -106,7 +107,7 @@ class Routes:
             return place.namespace == namespace
         return namespace == self._binding.namespace and not self._is_declared(labels[0])
 
-    def name(self, path: str) -> tuple[Labels, str]:
+    def _name(self, path: str) -> tuple[Labels, str]:
         """The labels and key of an Ambit path."""
         namespace, *segments = path.split("/")
         *labels, key = map(keys.unescape, segments) if "%" in path else segments

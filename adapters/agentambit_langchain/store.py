@@ -21,7 +21,7 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-from agentambit import Agent, InvalidInput
+from agentambit import InvalidInput
 from agentambit.adapting import (
     Adoption,
     Binding,
@@ -42,7 +42,7 @@ from agentambit_langchain.codec import item_value
 from agentambit_langchain.judging import JudgeSource, judge_of
 from agentambit_langchain.listing import OwnSearch
 from agentambit_langchain.notices import pending
-from agentambit_langchain.routes import Labels, Place, Routes, RouteTable
+from agentambit_langchain.routes import Labels, Routes, RouteTable
 from agentambit_langchain.shadowing import StoreWatch, relay_store
 from agentambit_langchain.staging import extend_lives, handle_at, is_per_user, stage
 from agentambit_langchain.tenants import StrayCalls
@@ -149,7 +149,10 @@ class AmbitStore(BaseStore):
                 )
         results: list[Result] = []
         for op in ops:
-            results.append(None if isinstance(op, PutOp) else self._answer(op))
+            if isinstance(op, GetOp):
+                results.append(self._get(op))
+            else:
+                results.append(None if isinstance(op, PutOp) else self._look(op))
         if staged:
             self._memory.commit([*staged.values()])
         return results
@@ -225,9 +228,7 @@ class AmbitStore(BaseStore):
 
         return sweeping()
 
-    def _answer(self, op: Op) -> Result:
-        if isinstance(op, GetOp):
-            return self._get(op)
+    def _look(self, op: Op) -> Result:
         if not isinstance(op, SearchOp | ListNamespacesOp):
             raise InvalidInput(f"{type(op).__name__} is not a store operation")
         if op.limit < 0 or op.offset < 0:
@@ -236,20 +237,17 @@ class AmbitStore(BaseStore):
             return self._search(op._replace(namespace_prefix=tuple(op.namespace_prefix)))
         return self._list_namespaces(op)
 
-    def _handle(self, place: Place) -> Agent:
-        return handle_at(self.binding, place)
-
     def _get(self, op: GetOp) -> Item | None:
         labels = tuple(op.namespace)
         place = self._routes.place(labels)
-        agent, path = self._handle(place), place.path(op.key)
+        agent, key = handle_at(self.binding, place), place.key(op.key)
         own = is_per_user(self.binding, place, agent)
-        entry = self._memory.get(place.key(op.key), agent, place.namespace, per_user=own)
+        entry = self._memory.get(key, agent, place.namespace, own)
         if entry is None:
             return None
-        if op.refresh_ttl:
+        if op.refresh_ttl and (entry.expires_at or self._searches.refreshes):
             extend_lives(agent, [entry])
-            self._searches.refresh(agent, path)
+            self._searches.refresh(agent, entry.path)
         return Item(
             value=item_value(entry),
             key=op.key,
@@ -259,7 +257,7 @@ class AmbitStore(BaseStore):
         )
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
-        agent = self._handle(self._routes.place(op.namespace_prefix))
+        agent = handle_at(self.binding, self._routes.place(op.namespace_prefix))
         hits = self._searches.search(agent, op)
         entries = [entry for entry, _ in hits]
         if op.refresh_ttl:
@@ -281,6 +279,6 @@ class AmbitStore(BaseStore):
         conditions = op.match_conditions or ()
         start = next((c.path for c in conditions if c.match_type == "prefix"), ())
         prefix = tuple(takewhile(lambda label: label != "*", start))
-        agent = self._handle(self._routes.place(prefix))
+        agent = handle_at(self.binding, self._routes.place(prefix))
         found = self._searches.namespaces(agent, prefix, op)
         return list(islice(found, op.offset, op.offset + op.limit))

@@ -38,13 +38,15 @@ class StoreShelf(Shelf):
 
     def __init__(self, store: BaseStore, routes: Routes, searches: bool = True) -> None:
         self._store, self._routes = store, routes
-        self.supports_ttl = store.supports_ttl
         self.embedder = EmbedsOnce.installed_in(store) if searches else None
         kinds = _kinds_of(store)
         self.compares_numbers = not kinds.isdisjoint(("InMemoryStore", "BaseSqliteStore"))
         """PostgresStore orders numbers as text, and nothing is known of other stores."""
         self._is_postgres = "BasePostgresStore" in kinds
         self._is_sql = self._is_postgres or "BaseSqliteStore" in kinds
+        is_asked = (store.ttl_config or {}).get("refresh_on_read")
+        self.refreshes = store.supports_ttl and bool(is_asked or "BaseSqliteStore" not in kinds)
+        """Whether a read can extend a row's life. SqliteStore's do so only if configured to."""
 
     def run(self, ops: Sequence[Op]) -> list[Any]:
         try:

@@ -32,6 +32,7 @@ class WrappedSearch:
 
     def __init__(self, guard: Guard, shelf: StoreShelf, routes: Routes, own: OwnSearch) -> None:
         self._guard, self._shelf, self._routes, self._own = guard, shelf, routes, own
+        self.refreshes = shelf.refreshes
 
     def search(self, agent: Agent, op: SearchOp) -> list[tuple[Entry, float | None]]:
         # The stores disagree about filters, so Ambit applies them.
@@ -55,7 +56,7 @@ class WrappedSearch:
         with embedder.searching(op.query) if embedder and op.query else nullcontext():
             where = (lambda row: test(row.value)) if op.filter else None
             hits = self._guard.search(reader, find, op.limit, op.offset, where)
-        if op.refresh_ttl and self._shelf.supports_ttl and hits:
+        if op.refresh_ttl and self.refreshes and hits:
             self._shelf.run([GetOp(*self._shelf.name(hit.row.slot)) for hit in hits])
         return [(hit.entry, hit.row.score) for hit in hits]
 
@@ -102,7 +103,7 @@ class WrappedSearch:
 
     def refresh(self, agent: Agent, path: str) -> None:
         """Let the wrapped store see a read, so that it extends the row's life as it would have."""
-        if self._shelf.supports_ttl:
+        if self.refreshes:
             self._shelf.run([GetOp(*self._shelf.name(self._guard.slot(agent, path)))])
 
     def namespaces(self, agent: Agent, prefix: Labels, op: ListNamespacesOp) -> Iterator[Labels]:

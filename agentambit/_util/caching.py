@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import threading
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Generic, TypeVar, cast
-
-from cachetools import LRUCache
 
 from agentambit._util import forks
 
@@ -41,9 +40,8 @@ class Cache(Generic[K, V]):
     """
 
     def __init__(self, capacity: int = 10_000, weigh: Callable[[V], int] | None = None) -> None:
-        self._items: LRUCache[K, V] = LRUCache(
-            capacity, None if weigh is None else lambda value: min(weigh(value), capacity)
-        )
+        self._items: OrderedDict[K, tuple[V, int]] = OrderedDict()
+        self._capacity, self._weigh, self._weight = capacity, weigh, 0
         self._lock = threading.Lock()
         forks.watch(self)
 
@@ -51,7 +49,7 @@ class Cache(Generic[K, V]):
         """Make it usable in a child process."""
         if self._lock.locked():  # a thread that the child lacks was part-way through a change
             self._lock = threading.Lock()
-            self._items.clear()
+            self.clear()
 
     def __len__(self) -> int:
         return len(self._items)
@@ -59,26 +57,38 @@ class Cache(Generic[K, V]):
     def get(self, key: K) -> V | None:
         """The value at a `key`, which then counts as the most recently used, or None."""
         with self._lock:
-            return self._items[key] if key in self._items else None  # noqa: SIM401  (quicker)
+            if (found := self._items.get(key)) is None:
+                return None
+            self._items.move_to_end(key)
+            return found[0]
 
     def put(self, key: K, value: V, *, replace: bool = True) -> V:
         """Keep a `value` at a `key`, or without `replace` any earlier one. Returns which."""
+        items, weight = self._items, self._weigh(value) if self._weigh else 1
         with self._lock:
             try:
-                if not replace:
-                    return self._items.setdefault(key, value)
-                self._items[key] = value
+                if earlier := items.pop(key, None):
+                    self._weight -= earlier[1]
+                    value, weight = (value, weight) if replace else earlier
+                self._weight += weight
+                while self._weight > self._capacity and items:
+                    self._weight -= items.popitem(last=False)[1][1]
+                items[key] = value, weight
                 return value
-            except BaseException:  # Ctrl-C can land between the cache's own steps
-                self._items.clear()
+            except BaseException:  # Ctrl-C can land between these steps
+                items.clear()
+                self._weight = 0
                 raise
 
     def pop(self, key: K) -> V | None:
         """Remove the value at a `key` and return it, or None."""
         with self._lock:
-            return self._items.pop(key, None)
+            value, weight = self._items.pop(key, (None, 0))
+            self._weight -= weight
+            return value
 
     def clear(self) -> None:
         """Remove everything."""
         with self._lock:
             self._items.clear()
+            self._weight = 0

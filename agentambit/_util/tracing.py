@@ -26,7 +26,7 @@ Listener = Callable[[str, Attributes], object]
 HEADER = "ambit-trace-id"
 """Not `traceparent`, which an instrumented client would overwrite when it replays a spool."""
 _TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
-_NOTICE_KIND = re.compile(r"^([A-Z]+):", re.MULTILINE)
+_NOTICE_KIND = re.compile(r"\n([A-Z]+):")
 log = logging.getLogger("agentambit")
 
 
@@ -106,7 +106,7 @@ def noticed(reader: Identity, entries: Iterable[Entry]) -> None:
     """Add an event for each of the entries that a reader is handed with a notice."""
     for entry in entries:
         if entry.notice:
-            kinds = sorted({kind.lower() for kind in _NOTICE_KIND.findall(entry.notice)})
+            kinds = sorted({kind.lower() for kind in _NOTICE_KIND.findall(f"\n{entry.notice}")})
             about = {"notice.kinds": kinds, "version": entry.version}
             _add("ambit.notice", reader.agent_id, entry.namespace, entry.key, about)
 

@@ -18,7 +18,7 @@ from agentambit._util.event_loop import current_strand, is_off_loop, off_loop, o
 from agentambit._util.tracing import on_trace_event
 from agentambit.adapting.binding import Binding, owner_of
 from agentambit.adapting.bleeds import STRONG, SimilarityBleeds, refuse_foreign
-from agentambit.adapting.calls import CallInfo, IdSource, level
+from agentambit.adapting.calls import NO_CALL, CallInfo, IdSource, level
 from agentambit.adapting.conversations import Conversations, check_stamp, stamp
 from agentambit.adapting.heirs import Heirs, unadopted
 from agentambit.adapting.inheriting import InheritedBinding
@@ -76,6 +76,7 @@ __all__ = [
     "EXTERNAL",
     "GROUP",
     "MIRRORED",
+    "NO_CALL",
     "STRONG",
     "Acting",
     "Adoption",

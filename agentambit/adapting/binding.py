@@ -207,7 +207,7 @@ class Binding:
             InvalidInput: If earlier calls named a project or user, and this one names none.
         """
         call = call or self._current_call()
-        around = _acting(call)
+        around = acting() if call.acting is None else _acting(call)
         # An agent's token acts as that agent alone, and a node's name is not another agent's.
         name = (
             agent_id

@@ -91,8 +91,8 @@ class IdPrecedence:
 
     def required(self, acting: str | None, frameworks: str | None, context: Any) -> str | None:
         """As `given`, but refuses a call that names none once another has named one."""
-        name = self.given(acting, frameworks, context)
-        if name is None and not self._served.isdisjoint((self._what, self._overridden)):
+        name = self.given(acting, frameworks, context) if acting or self.source else frameworks
+        if name is None and self._served and self._served & {self._what, self._overridden}:
             raise InvalidInput(
                 f"this adapter has served a named {self._what}, and this call names none: wrap it "
                 f"in acting_as({self._what}_id=...), also in any thread you start. "

@@ -66,9 +66,8 @@ class Memory:
         With `per_user`, it is no bleed that another user of the project has the key.
         """
         agent, path = agent or self.binding.handle(), self.path(key, namespace)
-        if self.guard:
-            self.guard.settle(agent, [path])
-        entry = agent.read(path, per_user=per_user)
+        guard = self.guard
+        entry = guard.read(agent, path, per_user) if guard else agent.read(path, per_user=per_user)
         if entry is not None and entry.notice:
             self.binding.notices.tell(entry.notice)
         return entry

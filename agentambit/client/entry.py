@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from agentambit._util.caching import Cache
 from agentambit.client.notices import notice
 from agentambit.errors import Blocked, VersionConflict
 from agentambit.model import (
@@ -31,6 +32,12 @@ from agentambit.model.requests import Found, Write, Written
 from agentambit.model.values import decode, encode, quote
 
 _MOST_PARTS = 100
+_Description = tuple[Record, str | None, tuple[str, ...], tuple[Version, ...], list[str]]
+"""A record with its notice, the agents that claim its value, its rival claims and their parts."""
+_described: Cache[int, _Description] = Cache(
+    16 << 20, lambda each: 4000 + len(each[0].head.value) + sum(len(c.value) for c in each[3])
+)
+"""By `id`, since stores hand out one object until a record changes. Each keeps its record alive."""
 
 
 class Claim(Struct, frozen=True):
@@ -182,17 +189,13 @@ def current_entry(record: Record) -> Entry:
     """Make the entry for a record's newest version."""
     namespace, scope, key = record.address
     v = record.head
-    dispute, claimed_by, still_open = None, (v.agent_id,), []
-    if record.earlier_claims:
-        agreeing = (claim.agent_id for claim in record.earlier_claims if not claim.value)
-        claimed_by = tuple(dict.fromkeys((*agreeing, v.agent_id)))  # type: ignore[assignment]
-        if record.disputed:
-            still_open = open_differences(record)
-            places = dict.fromkeys(d.place for found in still_open for d in found[:_MOST_PARTS])
-            claims = [_claim(claim) for claim in record.claims]
-            dispute = Dispute(claims, [*places][:_MOST_PARTS], record.left_open)
-    has_news = dispute or record.pending or record.remarks or record.contradictions
-    told = notice(record, still_open) if has_news or record.suspicions else None
+    dispute = told = None
+    claimed_by: tuple[str, ...] = (v.agent_id,)
+    has_news = record.pending or record.remarks or record.contradictions or record.suspicions
+    if has_news or record.earlier_claims:
+        _, told, claimed_by, claims, parts = _described.get(id(record)) or _describe(record)
+        if claims:
+            dispute = Dispute(list(map(_claim, claims)), list(parts), record.left_open)
     return Entry(
         namespace, key, decode(v.value) if v.value else None, v.version,
         v.agent_id, v.session_id, v.project_id, v.user_id, v.written_at, v.kind, v.reason, scope,
@@ -203,6 +206,15 @@ def current_entry(record: Record) -> Entry:
         record.cleared + 1 if v.value else None,
         record.suspicions, v.retracted,
     )  # fmt: skip
+
+
+def _describe(record: Record) -> _Description:
+    agreeing = (claim.agent_id for claim in record.earlier_claims if not claim.value)
+    claimed_by = tuple(dict.fromkeys((*agreeing, record.head.agent_id)))
+    claims, still_open = (record.claims, open_differences(record)) if record.disputed else ((), [])
+    places = dict.fromkeys(d.place for found in still_open for d in found[:_MOST_PARTS])
+    told = notice(record, still_open)
+    return _described.put(id(record), (record, told, claimed_by, claims, [*places][:_MOST_PARTS]))
 
 
 def entries_in(found: Found) -> list[Entry]:

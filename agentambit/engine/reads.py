@@ -32,7 +32,8 @@ def read(context: Context, request: Read) -> Found:
             if audit_if_current(audited):
                 return found
 
-    stored, holder, now = _load(context, who, address), None, context.now()
+    stored = context.store.load(address) if who.member else _for_the_audit(context, address)
+    holder, now = None, context.now()
     decision = decide_read(who, key, request, stored, now)
     if decision.needs_holder and (holder := context.store.newest_holder(who.namespace, key, now)):
         decision = decide_read(who, key, request, stored, now, holder)
@@ -49,10 +50,9 @@ def read(context: Context, request: Read) -> Found:
     return found
 
 
-def _load(context: Context, who: Membership, address: Address) -> Record | None:
-    if who.member:
-        return context.store.load(address)
-    with suppress(Damaged):  # an outsider's is loaded only for the audit
+def _for_the_audit(context: Context, address: Address) -> Record | None:
+    """The record that an outsider asked for. Its damage is none of the outsider's business."""
+    with suppress(Damaged):
         return context.store.load(address)
     return None
 

@@ -241,6 +241,8 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def contended(self) -> bool:
         """Whether it is disputed, or is one side of a contradiction that is more than a remark."""
+        if not (self.earlier_claims or self.contradictions):
+            return False
         return self.disputed or any(each.disputed for each in self.contradictions)
 
 

@@ -50,14 +50,15 @@ def _is_exact(value: object, text: bytes) -> bool:
         return False  # it may hold an integer that no other process could read
     # Decoding long text or many containers is slow, so go a level at a time, inside builtins.
     level: list[Any] = [value]
+    has_null = b"null" in text  # which is how msgspec writes NaN and the infinities
     for _ in range(MAX_DEPTH + 1):
         kinds = set(map(type, level))
         if not kinds <= _BUILT_IN:
             return False
-        dicts, lists, tuples, floats = (
-            _those(kind, level, kinds) for kind in (dict, list, tuple, float)
-        )
-        if not all(map(math.isfinite, floats)) or {*map(type, set().union(*dicts))} - {str}:
+        dicts, lists, tuples = (_those(kind, level, kinds) for kind in (dict, list, tuple))
+        if {*map(type, set().union(*dicts))} - {str}:
+            return False
+        if has_null and not all(map(math.isfinite, _those(float, level, kinds))):
             return False
         if not (dicts or lists or tuples):
             return True
@@ -74,7 +75,7 @@ def _those(kind: type, items: list[Any], kinds: set[type]) -> list[Any]:
     """The items of one type. `kinds` is the set of all their types."""
     if kind not in kinds:
         return []
-    return items if len(kinds) == 1 else [item for item in items if type(item) is kind]
+    return items if len(kinds) == 1 else list(filter(kind.__instancecheck__, items))
 
 
 def _plain(value: object, position: tuple[str | int, ...]) -> Any:

@@ -7,6 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from agentambit.adapting.wrapping.mirror import (
     MirroredScope,
     NotCopied,
     Refused,
+    behind,
     not_copied,
 )
 from agentambit.adapting.wrapping.older import OlderRows
@@ -97,6 +99,23 @@ class Guard:
             with _going_on():
                 if self._mirror.settle(self._mirror.place(agent, namespace), key).hidden:
                     self._older.warn()
+
+    def read(self, agent: Agent, path: str, per_user: bool) -> Entry | None:
+        """Read a `path` as `agent`, with Ambit and the wrapped store agreeing on it.
+
+        `per_user` is as for `Agent.read`.
+        """
+        namespace, key = split_path(path)
+        place = self._mirror.place(agent, namespace)
+        if (copied := self._mirror.unedited(place, path)) is None:
+            self.settle(agent, [path])
+        entry = agent.read(path, per_user=per_user)
+        if copied is None or (entry and entry.version == copied and not behind(entry)):
+            return entry
+        self.settle(agent, [path])  # Ambit has moved on: the row is late, or was put back
+        latest = place.peek(key)
+        is_outdated = latest and latest.version != (entry and entry.version)
+        return agent.read(path, per_user=per_user) if is_outdated else entry
 
     def slot(self, agent: Agent, path: str) -> Slot:
         """Where the copy of `agent` is, once the `path` has been settled."""
@@ -257,9 +276,10 @@ class Guard:
         owners = self._mirror.owners_of(readable[0][0], [row for _, row in readable])
         permitted = []
         inherits: dict[tuple[str, str | None], bool] = {}
+        place_of = cache(self._mirror.place)
         for (agent, row), owner in zip(readable, owners, strict=True):
             path = row.slot.path
-            place = self._mirror.place(agent, split_path(path)[0])
+            place = place_of(agent, split_path(path)[0])
             if owner is None:
                 if (heir := (place.tag, self._shelf.label_user(path))) not in inherits:
                     inherits[heir] = self._mirror.inherits(place, path, None)
@@ -305,12 +325,14 @@ class Guard:
                     if withheld_too:
                         kept.setdefault(row.slot.path, (agent, row))
                     continue
-                if not self._mirror.agree(entry, row) or (entry and is_shadow_copy(entry)):
+                agrees = self._mirror.agree(entry, row)
+                if not agrees or (entry and is_shadow_copy(entry)):
                     entry = self._reconcile(self._mirror.place(agent, namespace), row, key)
-                if not self._mirror.agree(entry, row):
-                    disagreed = not self._shelf.append_only
-                else:
+                    agrees = self._mirror.agree(entry, row)
+                if agrees:
                     kept.setdefault(row.slot.path, (agent, row))
+                else:
+                    disagreed = not self._shelf.append_only
         return list(kept.values()), disagreed
 
     def _reconcile(

@@ -12,7 +12,7 @@ from datetime import timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from agentambit._util.caching import Cache
+from agentambit._util.caching import MOST_KEYS, Cache
 from agentambit._util.striped_locks import StripedLocks
 from agentambit.adapting.binding import Binding, inherits
 from agentambit.adapting.heirs import Heirs
@@ -75,6 +75,10 @@ def behind(entry: Entry) -> bool:
     return bool(entry.annotations.get(MIRRORED) != entry.version)
 
 
+def _hash(row: Row) -> int:
+    return hash((row.version, bytes(values.encode(row.value))))
+
+
 class Mirror:
     """Copies entries to a shelf, and takes in what was changed there from outside."""
 
@@ -85,7 +89,17 @@ class Mirror:
         self.heirs = Heirs(binding, owners)
         self.uses = Uses(binding, owners)
         self._copied: Cache[tuple[str, str, int], bool] = Cache()
+        self._agreed: Cache[tuple[str, str], tuple[Slot, int, int]] = Cache(MOST_KEYS)
+        """By tag and path: the slot, the version, and a hash of the row, when they last agreed."""
         self._locks = StripedLocks()
+
+    def unedited(self, place: MirroredScope, path: str) -> int | None:
+        """The version that a path's row copies, if nobody has touched it since it was settled."""
+        if (agreed := self._agreed.get((place.tag, path))) is None:
+            return None
+        slot, version, before = agreed
+        [row] = self._shelf.fetch([slot])
+        return version if row and _hash(row) == before else None
 
     def agree(self, entry: Entry | None, row: Row | None) -> bool:
         if entry is None or row is None:
@@ -176,6 +190,7 @@ class Mirror:
             return Settled(entry)
 
         slot, row, owner, hidden = self._locate(place, path, entry, listed)
+        self._agreed.pop((place.tag, path))
         if entry and behind(entry):
             if row and self._shelf.edited_by_people:
                 entry = self._with_outside_edit(place, row, entry, bool(owner or slot.tag))
@@ -192,6 +207,8 @@ class Mirror:
             else:
                 self.assign(place, row, owner, Owner(place.tag, inherited=True))
             entry = place.peek(key)
+        elif row and entry and owner and not (owner.inherited or hidden):
+            self._agreed.put((place.tag, path), (slot, entry.version, _hash(row)))
         return Settled(entry, hidden)
 
     def leave_all(self, place: MirroredScope) -> None:

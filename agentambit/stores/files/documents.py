@@ -39,6 +39,7 @@ _HISTORY = b"history:\n"
 ITEM = b"  - version: "
 _HISTORY_FROM = re.compile(rb"\nhistory_from: (\d{1,18})")
 _VALUE_CHECKSUM = re.compile(rb"^value_checksum: (v(\d{1,18})-\w+)", re.MULTILINE)
+_WORTH_REUSING = 4096
 _CHECKSUM_SIZE = len(b'checksum: "00000000"\n')
 
 
@@ -83,8 +84,14 @@ def _provenance(version: Version, indent: bytes) -> bytes:
     return _ids(version.ids, indent) + lines.render(occasion, indent, indent)
 
 
-def render_version(version: Version) -> bytes:
-    first = (b"version", version.version), (b"value", version.value or None)
+def render_version(version: Version, entry: bytes = b"") -> bytes:
+    """Render a version. The text of an `entry` that it heads spares rendering a long value anew."""
+    value: Json | bytes = version.value
+    if len(value) > _WORTH_REUSING and intact(entry):
+        checksum = _VALUE_CHECKSUM.search(entry, entry.find(b"\nvalue_checksum: "))
+        if checksum and checksum[1].decode() == _value_checksum(version):
+            value = entry.partition(b"\ncurrent_value: ")[2].partition(b"\n")[0]
+    first = (b"version", version.version), (b"value", value or None)
     return lines.render_item(first) + _provenance(version, lines.INDENT)
 
 
@@ -202,7 +209,7 @@ def items_of(text: bytes) -> list[bytes]:
 
 def history_from(text: bytes) -> int | None:
     """The oldest version in the history files, if the entry's file says."""
-    found = _HISTORY_FROM.search(text)
+    found = _HISTORY_FROM.match(text, text.find(b"\nhistory_from: "))
     return int(found[1]) if found else None
 
 

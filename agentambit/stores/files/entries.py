@@ -134,7 +134,7 @@ class EntryFiles:
             text = read_file(path) or b""
             recent, start = documents.recent_history(text, path), documents.history_from(text)
             if change.versions:
-                recent.insert(0, documents.render_version(stored.head))
+                recent.insert(0, documents.render_version(stored.head, text))
         recent[:0] = map(documents.render_version, reversed(change.versions[:-1]))
         replaced = {each.version: documents.render_version(each) for each in change.replaced}
         kept_from = record.kept_from if change.trim else 0

@@ -46,10 +46,16 @@ _encode = msgspec.json.Encoder().encode
 _WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][\w./=-]*", re.ASCII)
 _BARE = re.compile(r"(?!(?i:null)\Z)[A-Za-z0-9](?:[\w./=:-]*[\w./=-])?", re.ASCII)
 # JSON allows these raw, but YAML takes them for line breaks or refuses them.
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
-_TOKEN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(:?)|(-?\d+)(\.\d+)?(?:e(-?)(\d+))?')
+_UNPRINTABLE = {
+    b"\x7f": re.compile(rb"\x7f"),
+    b"\xc2": re.compile(rb"\xc2[\x80-\x9f]"),
+    b"\xe2": re.compile(rb"\xe2\x80[\xa8\xa9]"),
+    b"\xef": re.compile(rb"\xef(?:\xbb\xbf|\xbf[\xbe\xbf])"),
+}
+"""By their first byte in UTF-8, since looking for one byte is quick."""
+_STRING = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(:?)')
 # YAML 1.1 wants a point and a signed exponent. A literal first keeps the search quick.
-_EXPONENT = re.compile(rb"e(?<=\de)(?:(?<![\d.]\de)-)?\d+(?:[,\]}]|\Z)")
+_EXPONENT = re.compile(rb"e(?<=\de)((?<![\d.]\de)-)?(?=\d+(?:[,\]}]|\Z))")
 _LONGEST_SIMPLE_KEY = 1000
 
 
@@ -57,13 +63,29 @@ def _flow(json: bytes | Json) -> bytes:
     """JSON, respelt where YAML 1.1 would read it differently."""
     text = bytes(json)
     if not text.isascii() or b"\x7f" in text:
-        text = _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.decode()).encode()
+        for first, pattern in _UNPRINTABLE.items():
+            if first in text:
+                text = pattern.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), text)
     if text[:1] == b'"':
         return text
-    text = msgspec.json.format(text, indent=0)
-    return (
-        _TOKEN.sub(_respell, text) if _EXPONENT.search(text) or _may_have_long_key(text) else text
-    )
+    text = _with_yaml_exponents(msgspec.json.format(text, indent=0))
+    return _STRING.sub(_as_key, text) if _may_have_long_key(text) else text
+
+
+def _with_yaml_exponents(text: bytes) -> bytes:
+    quotes = counted_to = 0
+
+    def respelt(found: re.Match[bytes]) -> bytes:
+        nonlocal quotes, counted_to
+        at = found.start()
+        before, counted_to = text[counted_to:at], at
+        quotes += before.replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"')
+        if quotes % 2:  # it is in a string
+            return found[0]
+        point = b"" if before.rstrip(b"0123456789").endswith(b".") else b".0"
+        return point + b"e" + (found[1] or b"+")
+
+    return _EXPONENT.sub(respelt, text)
 
 
 def _may_have_long_key(text: bytes) -> bool:
@@ -86,13 +108,9 @@ def _may_have_long_key(text: bytes) -> bool:
     return False
 
 
-def _respell(token: re.Match[bytes]) -> bytes:
-    string, colon, whole, fraction, sign, exponent = token.groups()
-    if exponent:
-        return whole + (fraction or b".0") + b"e" + (sign or b"+") + exponent
-    if colon and len(string) > _LONGEST_SIMPLE_KEY:
-        return b"? " + string + b" :"
-    return token[0]
+def _as_key(token: re.Match[bytes]) -> bytes:
+    string, colon = token.groups()
+    return b"? " + string + b" :" if colon and len(string) > _LONGEST_SIMPLE_KEY else token[0]
 
 
 def _scalar(value: object) -> bytes:
@@ -102,6 +120,8 @@ def _scalar(value: object) -> bytes:
         return value.encode() if _WORD.fullmatch(value) else _flow(_encode(value))
     if isinstance(value, Json):
         return _flow(value)
+    if type(value) is bytes:  # rendered already
+        return value
     return _encode(value)[1:-1] if isinstance(value, datetime) else _flow(_encode(value))
 
 

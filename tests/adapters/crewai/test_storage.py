@@ -304,7 +304,7 @@ def test_the_cache_is_bounded(file_ws, monkeypatch):
         save(storage, "bot", f"NAME is {user}", user_id=user)
         assert len(found(storage, "NAME", user_id=user)) == 1
     kept = storage._caches._caches._items
-    assert sum(cache.bytes for cache in kept.values()) <= 30_000
+    assert sum(cache.bytes for cache, _ in kept.values()) <= 30_000
     assert [scope.rpartition("user=")[2] for _, scope, *_ in kept] == ["18", "19"]
     assert contents(storage, user_id="0") == ["NAME is 0"]
 
