@@ -1,13 +1,17 @@
 # With only Python 3.11+ and make on the machine, each target sets up what it needs.
 PYTHON ?= python3
+PYTEST = .venv/bin/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-heavy lint bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/langgraph_team.py
 
 test: .venv/ready
-	.venv/bin/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not heavy"
+
+test-heavy: .venv/ready
+	$(PYTEST) -m heavy
 
 lint: .venv/ready
 	.venv/bin/ruff check .

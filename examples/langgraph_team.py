@@ -1,11 +1,13 @@
 """A LangGraph team on the stock store, and then on Ambit. It needs no API key.
 
 Two analysts run in parallel and write different views to one key. A trader then reads it.
-Afterwards the same trader is asked again, for another client's project.
+Afterwards the same trader is asked again, for another client's project. Last, two editors change
+different lines of one note at the same time.
 """
 
 import logging
 import tempfile
+import threading
 from textwrap import indent
 
 from langchain.agents import create_agent
@@ -22,6 +24,7 @@ from agentambit.model import describe
 from agentambit_langchain import AmbitStore
 
 THESIS = ("market",), "btc-thesis"
+PLAN = ("notes",), "plan"
 
 
 def warren(state):
@@ -70,10 +73,31 @@ def ask(team, who, occasion):
     print(f"\n  {occasion}, tony's model is given:\n{indent(prompt, '    | ', lambda line: True)}")
 
 
+def edit_together(store):
+    both_have_read = threading.Barrier(2)
+
+    def editor(old, new):
+        def edit(state):
+            text = store.get(*PLAN).value["text"]
+            both_have_read.wait()
+            store.put(*PLAN, {"text": text.replace(old, new)})
+
+        return edit
+
+    store.put(*PLAN, {"text": "Buy BTC\nLimit: 5\n"})
+    graph = StateGraph(MessagesState)
+    for name, change in {"warren": ("BTC", "ETH"), "qin": ("5", "9")}.items():
+        graph.add_node(name, editor(*change)).add_edge(START, name)
+    graph.compile(store=store).invoke({"messages": []})
+    plan = store.get(*PLAN).value["text"].rstrip()
+    print(f"\n  Warren changes BTC to ETH while qin changes 5 to 9:\n{indent(plan, '    | ')}")
+
+
 def on_the_stock_store():
     team = build_team(InMemoryStore())
     ask(team, "warren and qin", "In project alpha")
     ask(team, "tony", "In project beta")
+    edit_together(InMemoryStore())
 
 
 def on_ambit(workspace):
@@ -82,11 +106,13 @@ def on_ambit(workspace):
         ask(team, "warren and qin", "In project alpha")
     with acting_as(project_id="beta"):
         ask(team, "tony", "In project beta")
+    workspace.declare("langgraph", keys={"notes/*": {"merge": True}})
+    edit_together(AmbitStore(workspace, project_id="alpha"))
 
 
 def main():
     logging.getLogger("agentambit").setLevel(logging.ERROR)  # the violations are printed below
-    print("ON THE STOCK STORE: one opinion is lost, and the other leaks to another project")
+    print("ON THE STOCK STORE: an opinion is lost, another leaks to a project, an edit is lost")
     on_the_stock_store()
     print("\nON AMBIT")
     with tempfile.TemporaryDirectory() as folder, Workspace.init(folder) as workspace:

@@ -12,6 +12,7 @@ pytest_plugins = [
     "tests.support.extras",
     "tests.support.stored_bytes",
     "tests.support.tracer",
+    "tests.support.weight",
 ]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

@@ -33,6 +33,21 @@ def test_the_readme():
     assert "read by tony" in output
 
 
+def test_the_tutorial():
+    """Each command's output has the lines that the page shows after it, but for times and ids."""
+    page = (ROOT / "docs/tutorial.md").read_text()
+    printed = ""
+    for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page, re.S | re.M):
+        if language == "python":
+            Path(text.partition("\n")[0].removeprefix("# ")).write_text(text)
+        elif language == "console":
+            printed = run("sh", "-ec", text.replace("$ ", ""))
+        elif not language:
+            for line in text.splitlines():
+                assert re.search(".*".join(map(re.escape, line.strip().split("…"))), printed), line
+    assert printed
+
+
 @pytest.mark.parametrize("page", ["python", "plan", "documents", "evidence"])
 def test_a_pages_examples(page):
     examples = blocks(f"docs/{page}.md", "python")

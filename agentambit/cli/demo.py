@@ -1,4 +1,4 @@
-"""`ambit demo`: cause a contention and a bleed in a temporary workspace."""
+"""`ambit demo`: cause a contention, a bleed and a merge in a temporary workspace."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import click
 
 from agentambit import Workspace
 from agentambit.cli.output import say
+from agentambit.documents import Documents
 from agentambit.model import describe
 from agentambit.model.values import encode, quote
 
@@ -25,11 +26,12 @@ class _Clock:
 
 @click.command()
 def demo() -> None:
-    """See two memory failures caught, in a throwaway workspace."""
+    """See three memory failures caught, in a throwaway workspace."""
     clock = _Clock()
     with tempfile.TemporaryDirectory() as folder, Workspace.init(folder, clock=clock) as ws:
         _contention(ws, clock)
         _bleed(ws)
+        _merge(ws)
     _heading("Try it on your own agents")
     say("  ambit init", "  ambit namespace create market-state --policy shared --agents warren,qin")
 
@@ -60,6 +62,19 @@ def _bleed(ws: Workspace) -> None:
     got = "nothing" if recalled is None else quote(encode(recalled))
     say("", f"A plain store hands over alpha's note. Here beta gets {got}.")
     _operator_view(ws, "project-memory")
+
+
+def _merge(ws: Workspace) -> None:
+    warren, qin = (Documents(ws.agent(name, project_id="alpha")) for name in ("warren", "qin"))
+    plan = "Buy BTC\nLimit: 5\n"
+    _heading("3. Two agents rewrite one file at the same time")
+    warren.write("plan.md", plan)
+    qin.read("plan.md")
+    warren.write("plan.md", plan.replace("BTC", "ETH"))
+    qin.write("plan.md", plan + "Review on Friday\n")
+    say("  warren changes the first line of plan.md, while qin adds a last one")
+    say("", "A plain store loses warren's change. Here both are kept:", "")
+    say(*(f"  {line.agent_id:8}{line.text}" for line in qin.blame("plan.md")), "")
 
 
 def _operator_view(ws: Workspace, namespace: str) -> None:

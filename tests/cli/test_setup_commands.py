@@ -50,8 +50,9 @@ def test_every_option_of_a_namespace_is_a_flag(ambit, team):
     assert "project, user, session" in ambit("namespace list").stdout
 
 
-def test_demo_shows_both_failures_and_leaves_nothing(ambit):
+def test_demo_shows_each_failure_and_leaves_nothing(ambit):
     shown = ambit("demo").stdout
+    assert "  warren  Buy ETH\n  warren  Limit: 5\n  qin     Review on Friday\n" in shown
     for expected in ("DISPUTED", "window: 51s", "beta gets nothing", "VIOLATION [bleed]"):
         assert expected in shown
     assert list(Path().iterdir()) == []
