@@ -23,7 +23,7 @@ from agentambit.rollout.spills import UnguardedReads
 
 Progress = Callable[[int], object]
 UNKNOWN: Literal["unknown"] = "unknown"
-_READ, _WRITE, _DELETE, _REPORT = Op.READ, Op.WRITE, Op.DELETE, Op.REPORT
+_READ, _WRITE, _DELETE, _REPORT, _RETRACT = Op.READ, Op.WRITE, Op.DELETE, Op.REPORT, Op.RETRACT
 _DECIDED = frozenset({_READ, _WRITE, _DELETE, _REPORT, Op.LIST, Op.ASSERT, Op.ANNOTATE, Op.EXPIRE})
 _UNEVENTFUL = frozenset({Outcome.OK, Outcome.MISS})
 _MOST_CACHED = 30_000
@@ -64,6 +64,8 @@ def operations(
                 written = event.at
                 if authors:
                     authors.note(event)
+            if op is _RETRACT or (basis is not None and basis.retraction):  # no rule was asked
+                continue
             if commit and (basis is None or basis.commit != commit_id):
                 yield commit
                 commit = []

@@ -116,6 +116,7 @@ class Replay:
             expires_at=state.expires_at,
             retired=state.retired,
             left_open=state.left_open,
+            restated_from=state.restated_from,
         )
 
     # Reading
@@ -206,7 +207,8 @@ class Replay:
             caller, "", NOTHING if basis.kind is Kind.DELETE else _STAND_IN, basis.kind,
             basis.seen, basis.expected_version, basis.ttl_sec, basis.keep_ttl,
             spooled_at=basis.spooled_at, copied_from=(*basis.copied_from, *others),
-            position=basis.position, fetched=basis.fetched,
+            position=basis.position, fetched=basis.fetched, made_from=basis.made_from,
+            quotes=basis.quotes,
         )  # fmt: skip
         compared = basis.comparison or Comparison()
         rebased = (basis.merge and basis.merge.comparison) or compared

@@ -50,18 +50,20 @@ class Shapes:
     def of_write(self, event: Event, basis: Basis) -> Hashable:
         if basis.spooled_at or basis.copied_from or basis.expected_version is not None:
             return None
+        found = None if basis.found and basis.found.retired else basis.found
+        head = found.version if found else 0
         own = (
             event.outcome, basis.kind, basis.deliberate, basis.application, basis.judged,
-            basis.reworded, basis.opposed,
+            basis.reworded, basis.opposed, basis.quotes, _against(basis.made_from, head),
         )  # fmt: skip
-        if (found := basis.found) is None or found.retired:
+        if found is None:
             return own
-        merge, seen, fetched, head = basis.merge, basis.seen, basis.fetched, found.version
+        merge = basis.merge
         return (
             own,
             self._of_record(event, found),
-            seen and (seen == head) + 2 * (seen < head) + 4,
-            fetched and (fetched == head) + 2 * (fetched < head) + 4,
+            _against(basis.seen, head),
+            _against(basis.fetched, head),
             basis.position and basis.position.source,
             merge and (basis.retention_days,),
             basis.comparison is None,
@@ -93,3 +95,8 @@ class Shapes:
             frozenset(met), compared.revives, compared.disputes, compared.numeric,
             compared.counts, compared.same_step, compared.rebased,
         )  # fmt: skip
+
+
+def _against(number: int | None, head: int) -> int | None:
+    """Whether a version that a writer names is none, 0, the head, or before or after it."""
+    return number and 1 + (number >= head) + (number > head)

@@ -367,12 +367,11 @@ def test_a_tool_may_count_on_from_a_number_that_its_model_has_not_seen(ws):
 def test_an_edit_in_place_that_races_a_commit(ws, name, line):
     a, b, c = team(ws, names="abc")
     a.set(PATH, edited(one="A"))
+    writer = b if name == "b" else ws.agent(name)
+    write = writer.stage(PATH, edited(**{"one": "A", line: "B"}), fetched=2)
+    c.set(PATH, edited(three="C"))
 
-    def overtaken(text):
-        c.set(PATH, edited(three="C"))
-        return text.replace(line, "B")
-
-    receipt = Documents(b if name == "b" else ws.agent(name), "n").update("notes", overtaken)
+    [receipt] = writer.commit([write])
     assert stored(ws).value == edited(**{"one": "A", "three": "C", line: "B"})
     assert (receipt.violation and receipt.violation.reason) == (
         "stale" if line == "three" else None
@@ -390,8 +389,10 @@ def test_a_writers_copy_has_its_edits_in_place_and_nobody_elses(ws):
 def test_appends_race_to_create_a_file_that_was_deleted(ws):
     (old,) = team(ws, names="o")
     old.delete(PATH)
-    a, b = (Documents(ws.agent(name), "n") for name in "ab")
-    b.update("notes", lambda _: a.append("notes", "by a\n") and "by b\n")
+    a, b = (ws.agent(name) for name in "ab")
+    write = b.stage(PATH, "by b\n", fetched=0)
+    Documents(a, "n").append("notes", "by a\n")
+    b.commit([write])
     assert (stored(ws).value, ws.violations()) == ("by a\nby b\n", [])
 
 

@@ -15,7 +15,6 @@ from agentambit.model import Position, Source
 from agentambit.model import requests as ask
 from agentambit.rollout import changes, comparing
 from agentambit.rollout.proposals import edited, settings_of
-from tests.engine.test_basis import VALUES, random_traffic
 
 SEEDS = int(os.environ.get("AMBIT_TEST_SEEDS", "8"))
 OPTIONS = {
@@ -32,7 +31,10 @@ OPTIONS = {
     "default_project": ["p", "p", "p", "other"],
 }
 KEY_OPTIONS = ["on_contention", "on_bleed", "on_contested_read", "contention_window_sec"]
-TEXTS = [*VALUES, "w\ny\nz", "x\ny\nw", {"a": 1, "b": "y"}]
+VALUES = [
+    "a", "Zanzibar", 1, 2, "x\ny", "x\ny\nz", "w\ny\nz", "x\ny\nw",
+    {"a": 1, "b": "x"}, {"a": 2, "b": "x"}, {"a": 1, "b": "y"},
+]  # fmt: skip
 
 
 def random_settings(chance, names):
@@ -50,9 +52,9 @@ def random_change(chance):
     return random_settings(chance, chance.sample(list(OPTIONS), 5)) | some_keys
 
 
-def act(ws, handles, chance, step):
-    """Perform one random operation."""
-    agent, value = chance.choice(handles), chance.choice(TEXTS)
+def act(ws, handles, chance, step, newest):
+    """Perform one random operation. `newest` has the version that each path was last given."""
+    agent, value = chance.choice(handles), chance.choice(VALUES)
     path, roll = f"n/{chance.choice('xxy')}", chance.random()
     if chance.random() < 0.3:
         steps, chat = ((str(step // 3), str(step)),), "chat" if step % 48 < 24 else None
@@ -68,26 +70,36 @@ def act(ws, handles, chance, step):
         agent.set("board/note", value)
     elif roll < 0.56:
         other = chance.choice(["n/x", "n/y", "board/note"])
-        agent.commit([agent.stage(path, value), agent.stage(other, chance.choice(TEXTS))])
+        agent.commit([agent.stage(path, value), agent.stage(other, chance.choice(VALUES))])
     elif roll < 0.59:
         for approval in ws.approvals()[-1:]:
             ws.decide(approval.id, approve=True, by="ops")
+    elif roll < 0.6:
+        ws.retract(agent_id="warren", since=ws.now() - timedelta(seconds=300), reason="poisoned")
+    elif roll < 0.72:  # an edit in place, as a file tool makes it
+        fetched = max(0, newest.get(path, 0) - (chance.random() < 0.2))
+        write = agent.stage(path, value, fetched=fetched, made_from=chance.choice([fetched, None]))
+        [receipt] = agent.commit([replace(write, quotes=chance.random() < 0.5)])
+        newest[path] = receipt.version or 0
     else:
         kind = chance.choice([Kind.SET] * 12 + list(Kind))
         expected = chance.randrange(6) if chance.random() < 0.1 else None
         write = agent.stage(path, value, kind, expected, 200 if chance.random() < 0.2 else None)
         spooled_at = ws.now() - timedelta(seconds=100) if chance.random() < 0.05 else None
-        agent.commit([replace(write, spooled_at=spooled_at)])
+        [receipt] = agent.commit([replace(write, spooled_at=spooled_at)])
+        newest[path] = receipt.version or 0
 
 
 def run_traffic(ws, clock, chance, steps):
     handles = [ws.agent(name) for name in ("warren", "warren", "qin", "qin", "tony")]
     handles += [ws.agent("qin", project_id="other"), ws.agent("qin", user_id="other")]
+    handles += [ws.agent("warren", branch="b"), ws.agent("app", deliberate=True)]
     handles += [ws.application("s", "main"), ws.operator(), ws.agent("warren", project_id="p")]
+    newest = {}
     for step in range(steps):
         clock.at(step * 40)
         with contextlib.suppress(Blocked, VersionConflict):
-            act(ws, handles, chance, step)
+            act(ws, handles, chance, step, newest)
 
 
 class Forking:
@@ -95,7 +107,7 @@ class Forking:
 
     def __init__(self, ws, folder, policy, clock):
         self.ws, self.engine, self.clock, self.folder = ws, ws.runner, clock, folder
-        self.forked = {}
+        self.location, self.forked = ws.location, {}
         (folder / ".ambit").mkdir(parents=True)
         (folder / "ambit.yaml").write_bytes(policy)
         [self.database] = (folder.parent / "ws").rglob("*.db")
@@ -120,7 +132,7 @@ class Forking:
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_each_planned_outcome_is_what_the_engine_gives(tmp_path, clock, seed):
+def test_each_planned_outcome_is_what_the_engine_gives(tmp_path, clock, seed, monkeypatch):
     chance = random.Random(seed)
     storage = b"storage: {backend: sqlite, durability: process, db_path: .ambit/ambit.db}\n"
     policy = edited(storage, settings_of(random_policy(chance)))
@@ -131,7 +143,7 @@ def test_each_planned_outcome_is_what_the_engine_gives(tmp_path, clock, seed):
         ws.runner = forking = Forking(ws, tmp_path / "fork", proposed, clock)
         run_traffic(ws, clock, chance, 90)
         ws.runner = forking.engine
-        assert list(changes(ws)) == []
+        assert_nothing_changes(ws, monkeypatch)
         planned, recorded, checked = defaultdict(list), defaultdict(list), 0
         for change in changes(ws, tmp_path / "fork/ambit.yaml"):
             planned[change.at].append(change)
@@ -165,12 +177,25 @@ def differing_keys(listing, live):
     return {key: now.get(key, "miss") for key in was if was[key] != now.get(key)}
 
 
+def assert_nothing_changes(ws, monkeypatch):
+    """Also when every decision is made again, and none is taken to stand because its rule does."""
+    assert list(changes(ws)) == []
+    with monkeypatch.context() as patch:
+        patch.setattr(comparing.Comparer, "_stands", lambda self, event: False)
+        patch.setattr(comparing, "_keep", lambda cached, key, value: value)
+        replayed = [*changes(ws), *changes(ws, since="30m")]
+    assert [each for each in replayed if "one key several times" not in str(each.reason)] == []
+
+
 def test_planning_the_policy_in_force_changes_nothing(ws, clock, monkeypatch):
-    random_traffic(ws, clock, random.Random(1), "n", merge=True)
-    assert list(changes(ws)) == []
-    monkeypatch.setattr(comparing.Comparer, "_stands", lambda self, event: False)
-    assert list(changes(ws)) == []
-    assert list(changes(ws, since="1h")) == []
+    chance = random.Random(1)
+    options = random_policy(chance) | {"n.on_contention": "emit", "n.merge": True}
+    ws.declare("board", policy="shared")
+    ws.declare("n", **{name[2:]: value for name, value in options.items() if name[:2] == "n."})
+    run_traffic(ws, clock, chance, 250)
+    assert_nothing_changes(ws, monkeypatch)
+    assert {"ok", "miss", "emitted", "conflict"} <= {event.outcome for event in ws.events()}
+    assert "Zanzibar" not in repr(ws.audit())
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 4))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from agentambit import Blocked, InvalidInput, Workspace
+from agentambit.documents import Documents
 from agentambit.model.requests import DropEvents
 from agentambit.rollout import Effect, changes, plan
 from agentambit.rollout.authors import Authors
@@ -133,6 +134,44 @@ def test_what_was_not_recorded_is_unknown(file_ws, setting, unknown):
     warren.set("board/c", "x")
     found = [(each[0], each[3]) for each in planned(file_ws, setting)]
     assert found == [(agent, "unknown") for agent in unknown]
+
+
+def test_a_deliberate_write_and_a_resolve_after_repeated_claims_stand(file_ws):
+    file_ws.declare("market", policy="shared", contention_window_sec=0)
+    warren, qin = file_ws.agent("warren"), file_ws.agent("qin")
+    for key, expected in [("plain", None), ("swapped", 1)]:
+        warren.set(f"market/{key}", "Bullish")
+        qin.set(f"market/{key}", "Neutral", expected)
+    assert planned(file_ws, "market.contention_window_sec=300") == [
+        ("qin", "plain", "ok", "emitted")
+    ]
+    file_ws.declare("market", contention_window_sec=300)
+    for _ in range(2):
+        disagree(file_ws)
+    file_ws.operator().choose("market/btc", 3, expected_version=2)
+    assert "operator" not in {each[0] for each in planned(file_ws, "market.require_read=true")}
+
+
+def test_merged_writes_and_edits_in_place(file_ws):
+    warren, qin = (Documents(file_ws.agent(name)) for name in ("warren", "qin"))
+    for key, text in {"clean": "x\nqin", "clash": "qin\ny"}.items():
+        warren.write(key, "x\ny")
+        qin.read(key)
+        warren.write(key, "warren\ny")
+        qin.write(key, text)
+    warren.write("edited", "x\ny")
+    qin.edit("edited", "y", "qin")
+    assert planned(file_ws, "docs.on_contention=block") == [("qin", "clash", "emitted", "blocked")]
+    assert planned(file_ws, "docs.merge=false", "docs.trust_informed_writes=false") == [
+        ("qin", "clean", "ok", "emitted")
+    ]
+
+
+def test_a_retraction_is_no_operation_that_a_policy_decides(file_ws):
+    disagree(file_ws)
+    file_ws.undo_retraction(file_ws.retract(agent_id="qin", reason="poisoned").id)
+    found = plan(file_ws, settings=["market.agents=warren,qin", "market.require_read=true"])
+    assert (found.operations, found.count()) == (2, 0)
 
 
 def test_a_spill_is_known_where_it_was_watched_for(file_ws):
