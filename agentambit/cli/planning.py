@@ -98,6 +98,8 @@ def suggest(since: datetime | None, write: str | None, as_json: bool) -> None:
             "",
         )
     note = tell if as_json else say
+    if advice.too_old:
+        note(f"Left out: {counted(advice.too_old, 'operation')} that an older release recorded.")
     if advice.too_little or not advice.operations:
         counts = ", ".join(f"{name} has {count:,}" for name, count in advice.too_little.items())
         note(f"Too little traffic, under {ENOUGH} operations: {counts or 'no namespace has any'}.")

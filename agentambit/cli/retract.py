@@ -14,7 +14,8 @@ from agentambit import InvalidInput
 from agentambit.cli.exits import Exit, fail
 from agentambit.cli.options import open_workspace, os_user, time_option, workspace_options
 from agentambit.cli.output import counted, json_array, json_text, say, table, tell, working
-from agentambit.model import Address
+from agentambit.knowledge import layout
+from agentambit.model import Address, Identity
 from agentambit.model.retractions import Action, ChangedEntry, Retracted, Selection
 
 _MOST_LISTED = 50
@@ -87,27 +88,29 @@ def retract(
     elif undo is not None:
         _run(partial(ws.undo_retraction, undo, by=by), dry_run, yes, as_json, undoing=True)
     else:
-        Selection(**selected)
+        selection = Selection(**selected)
         if reason is None:
             raise InvalidInput("say why with --reason: readers are shown it")
-        _run(partial(ws.retract, reason=reason, by=by, **selected), dry_run, yes, as_json)
+        done = _run(partial(ws.retract, reason=reason, by=by, **selected), dry_run, yes, as_json)
+        if not (done or done.id or any(selection.repeats(r.selection) for r in ws.retractions())):
+            fail(Exit.NOT_FOUND, "check the spelling: no such write was ever retracted either")
 
 
 def _run(
     run: Callable[..., Retracted], dry_run: bool, yes: bool, as_json: bool, undoing: bool = False
-) -> None:
-    verb = "undo" if undoing else "retract"
+) -> Retracted:
+    nothing = "it is undone already" if undoing else "no write matches that is not retracted yet"
     if dry_run or not yes:
         with working("Looking"):
             result = run(dry_run=True)
         if dry_run and as_json:
             say(json_text(result))
-        elif result or result.unreadable:
+        elif result or result.id or result.unreadable:
             (tell if as_json else say)(*_lines(result, undoing, planned=True))
         if not (result or result.id):
-            fail(Exit.UNAVAILABLE if result.unreadable else Exit.NOT_FOUND, f"nothing to {verb}")
+            fail(Exit.UNAVAILABLE if result.unreadable else Exit.NOT_FOUND, nothing)
         if dry_run:
-            return
+            return result
         if not sys.stdin.isatty():
             raise InvalidInput("nothing was changed: there is no terminal to ask on, so add --yes")
         tell("Go ahead? [y/N]")
@@ -117,36 +120,45 @@ def _run(
         result = run()
     if as_json:
         say(json_text(result))
-    elif result or result.unreadable:
+    elif result or result.id or result.unreadable:
         say(*_lines(result, undoing, planned=False))
     else:
-        say(f"Nothing is left to {verb}.")
+        say(f"Nothing was changed: {nothing}.")
     if result.id and not undoing:
         tell(f"To undo it: ambit retract --undo {result.id}")
     if result.unreadable:
-        fail(Exit.UNAVAILABLE, "some data could not be reached: repair it, then run this again")
+        fail(Exit.UNAVAILABLE, "some data was not reached: run this again once it is repaired")
+    return result
 
 
 def _lines(result: Retracted, undoing: bool, planned: bool) -> Iterator[str]:
     verbs = ("Put back", "Would put back") if undoing else ("Retracted", "Would retract")
     versions = counted(sum(len(each.versions) for each in result.entries), "version")
     yield f"{verbs[planned]} {versions} of {counted(len(result.entries), 'entry', 'entries')}"
-    yield from _listed([_entry(each) for each in result.entries])
-    if result.suspects:
+    yield from _listed([_entry(each) for each in result.entries if _is_listed(each.address)])
+    if suspects := [_place(each) for each in result.suspects if _is_listed(each)]:
         told = "Written after reading one, so their readers are told:"
         yield "Their readers are no longer told:" if undoing else told
-        yield from _listed([_place(each) for each in result.suspects])
+        yield from _listed(suspects)
     if result.rejected:
         yield "Held writes that are rejected:"
         yield from _listed(result.rejected)
     if result.sessions:
         yield "These sessions read one, or what was built on one, and may need to be run again:"
-        for each in result.sessions:
-            ids = {"session": each.session_id, "project": each.project_id, "user": each.user_id}
-            yield f"  {each.agent_id} ({', '.join(f'{by} {n}' for by, n in ids.items() if n)})"
+        yield from _listed([_session(each) for each in result.sessions])
     if result.audit_pruned:
         yield "The audit does not go back to the first of them, so earlier readers are missing."
     yield from (f"NOT REACHED: {where}" for where in result.unreadable)
+
+
+def _is_listed(address: Address) -> bool:
+    """A graph has a pointer for every word, and those would hide its facts."""
+    return not address.key.startswith(layout.INDEX)
+
+
+def _session(reader: Identity) -> str:
+    ids = {"session": reader.session_id, "project": reader.project_id, "user": reader.user_id}
+    return f"{reader.agent_id} ({', '.join(f'{by} {n}' for by, n in ids.items() if n)})"
 
 
 def _listed(lines: Sequence[str]) -> Iterator[str]:

@@ -36,7 +36,7 @@ except ImportError:
 TIMEOUT_SEC = 40.0
 """Longer than a store waits for its lock, so that the server gives up first and says why."""
 _CONNECT_SEC = 5.0
-_UNHURRIED = (ask.Sweep, ask.DropEvents, ask.Check, ask.Erase, ask.DropEvents)
+_UNHURRIED = (ask.Sweep, ask.DropEvents, ask.Check, ask.Erase, ask.Retract, ask.UndoRetraction)
 _REPEATABLE = (ask.Commit, ask.Read, ask.Listing)
 _RETRY_PAUSES_SEC = (0.0, 0.1)
 _LOST_IN_TRANSIT = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)

@@ -95,7 +95,7 @@ def _erase_entries(context: Context, request: Erase, erased: Erased) -> None:
                 try:
                     if _plan(context, request, found, _skip):
                         candidates.append(found.address)
-                        is_shadowed = is_shadowed or _is_shadow_copy(context, found)
+                        is_shadowed = is_shadowed or is_shadow_copy(context, found)
                 except Damaged:  # its older versions; the other entries must still go
                     erased.unreadable.append(found.address.path)
         if is_shadowed:
@@ -111,7 +111,7 @@ def _erase_entries(context: Context, request: Erase, erased: Erased) -> None:
             erased.entries += context.transact(some, partial(_erase_some, context, request, plans))
 
 
-def _is_shadow_copy(context: Context, record: Record) -> bool:
+def is_shadow_copy(context: Context, record: Record) -> bool:
     """Whether the app's store holds the value in a row that no purge can reach yet."""
     head, ends = record.head, record.expires_at
     if head.reason != SHADOWED or not head.value or (ends and ends <= context.now()):

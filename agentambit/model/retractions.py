@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentambit.errors import InvalidInput
 from agentambit.model.events import Event
@@ -40,6 +41,10 @@ class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
         since = self.since
         if since is not None and not (isinstance(since, datetime) and since.tzinfo):
             raise InvalidInput("since must be a datetime that has a time zone")
+
+    def repeats(self, earlier: Selection) -> bool:
+        """Whether it asks for an `earlier` one again. A time such as "an hour ago" has moved on."""
+        return replace(self, since=earlier.since) == earlier
 
     def matches(self, address: Address, write: Version | Event) -> bool:
         """Whether it takes in a `write` to an `address`, as a version or as an event."""
@@ -110,7 +115,7 @@ class Retracted(Struct):
     """What a retraction or its undoing did, or would do. Falsy when that is nothing."""
 
     id: str | None = None
-    """The retraction's. None if there is none: after a dry run, or with nothing to do."""
+    """The retraction's. None with nothing to do, and for a dry run of one that has not begun."""
     entries: list[ChangedEntry] = []
     suspects: list[Address] = []
     """The entries that were written after reading a retracted version, and get a notice."""

@@ -207,11 +207,8 @@ def _after(
     """The record once `head` has landed. `lost` numbers the claims that differ from it."""
     now = head.written_at
     pending, kept_from = (record.pending, record.kept_from) if record else ((), 0)
-    if write.kind is Kind.DELETE:  # the history stays, but no longer than the value would have
-        ends = record.expires_at if record else None
-        return Record(
-            address, head, now, (), head.version, ends, pending=pending, kept_from=kept_from
-        )
+    if record and write.kind is Kind.DELETE:
+        return deleted(record, head)
     ends_at = None
     if write.ttl_sec is not None:
         ends_at = (write.spooled_at or now) + timedelta(seconds=write.ttl_sec)
@@ -237,6 +234,18 @@ def _after(
         if record.suspicions:
             landed = replace(landed, suspicions=suspicion.after_write(record, landed))
     return annotators.signed(landed, head) if write.annotations else landed
+
+
+def deleted(record: Record, head: Version) -> Record:
+    """A record once a delete is its `head`. Its history lasts as long as the value would have.
+
+    No reader gets its annotations any more. They are kept for a retraction to bring the value back.
+    """
+    return Record(
+        record.address, head, head.written_at, (), head.version, record.expires_at,
+        record.annotations, record.pending, kept_from=record.kept_from,
+        annotators=record.annotators,
+    )  # fmt: skip
 
 
 def _standing(claims: Sequence[Version], lost: Container[int]) -> tuple[Version, ...]:

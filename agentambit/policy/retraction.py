@@ -6,6 +6,7 @@ left, which are called *sound*. Marked versions are passed over, so a repeat cha
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -19,6 +20,10 @@ from agentambit.model.parts import decoded, differences
 from agentambit.model.retractions import Action, Selection
 from agentambit.model.values import NOTHING, NULL, Json, encode, equal, same
 from agentambit.policy import reverting, suspicion
+from agentambit.policy.contention import deleted
+
+_ENTITY = re.compile(r"kg/(index/.*/>)?entity/")
+"""The name of an entity in a knowledge graph, or a pointer to it. Its first writer makes it."""
 
 
 class Case(NamedTuple):
@@ -58,8 +63,10 @@ def reason_of(retraction: str) -> str:
     return f"retraction {retraction}"
 
 
-def is_exempt(rule: Rule, history: Sequence[Version]) -> bool:
-    """Whether an entry is bookkeeping, without which a row, a thread or a room would be lost."""
+def is_exempt(rule: Rule, key: str, history: Sequence[Version]) -> bool:
+    """Whether an entry is bookkeeping, without which others' rows, threads or facts are lost."""
+    if _ENTITY.match(key):
+        return True
     if rule.kind is NamespaceKind.ROOM:
         return all(each.kind is not Kind.APPEND for each in history)
     if rule.kind is NamespaceKind.STATE:
@@ -203,10 +210,7 @@ def _headed(
         restores=restores,
     )
     if not (value and source):
-        return Record(
-            record.address, head, case.now, (), head.version, record.expires_at,
-            pending=record.pending, kept_from=record.kept_from,
-        )  # fmt: skip
+        return deleted(record, head)
     is_edit = source.version == record.head.version
     landed = replace(
         record,

@@ -60,6 +60,8 @@ class Advice(Struct, frozen=True):
     operations: int
     too_little: dict[str, int]
     """The namespaces with too little traffic to go by, and how many operations each had."""
+    too_old: int = 0
+    """How many operations were left out, as they were recorded without their facts."""
 
 
 class _Idea(NamedTuple):
@@ -92,7 +94,9 @@ def suggest(
         InvalidInput: `write` names a file that is not a valid policy for these namespaces.
     """
     config, since = in_force(ws), moment(ws, since)
-    seen = _traffic(ws, config.namespaces, since, progress)
+    seen, too_old = _traffic(ws, config.namespaces, since, progress)
+    if too_old:  # or every plan would have unknowns, and nothing could be promoted
+        since = min((each.first_at for each in seen.values()), default=since)
     busy = {name: each for name, each in seen.items() if each.operations >= ENOUGH}
     noise = noisy_keys(ws.iter_violations(Filter(frozenset(busy), since=since)) if busy else ())
     ideas = [
@@ -110,20 +114,25 @@ def suggest(
     if write is not None:
         save(ws, Path(write), [setting for each in found for setting in each.settings])
     counts = {name: seen[name].operations if name in seen else 0 for name in config.namespaces}
-    return Advice(found, sum(counts.values()), {n: c for n, c in counts.items() if n not in busy})
+    too_little = {name: count for name, count in counts.items() if name not in busy}
+    return Advice(found, sum(counts.values()), too_little, too_old)
 
 
 def _traffic(
     ws: Workspace, rules: Mapping[str, Rule], since: datetime | None, progress: Progress | None
-) -> dict[str, Traffic]:
+) -> tuple[dict[str, Traffic], int]:
+    """The traffic of each namespace, and how many operations have no facts to go by."""
     seen: dict[str, Traffic] = {}
+    too_old = 0
     for events in operations(ws, since, None, progress):
         for event in events:
-            if (name := event.namespace) in rules:
+            if event.basis is None:
+                too_old += 1
+            elif (name := event.namespace) in rules:
                 if name not in seen:
                     seen[name] = Traffic(rules[name], event.at)
-                seen[name].add(event)
-    return seen
+                seen[name].add(event, event.basis)
+    return seen, too_old
 
 
 def _planned(

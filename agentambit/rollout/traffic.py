@@ -12,7 +12,6 @@ from agentambit.model.names import Scope
 MOST_AGENTS = 30
 """With more names than this they are made up as the app runs, and no list can hold them."""
 _MOST_KEYS, _MOST_SCOPES = 20_000, 1000
-_NO_BASIS = Basis()
 _BLEEDS = frozenset({Outcome.EMITTED, Outcome.BLOCKED, Outcome.OBSERVED})
 
 
@@ -35,8 +34,8 @@ class Traffic:
         self.resolved: set[str] = set()
         """The keys whose disputes somebody cared to settle."""
 
-    def add(self, event: Event) -> None:
-        basis, key = event.basis or _NO_BASIS, event.key
+    def add(self, event: Event, basis: Basis) -> None:
+        key = event.key
         if key is not None and basis.kind is Kind.RESOLVE:
             self.resolved.add(key)
         if basis.operator or not self.rule.admits(event.agent_id):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from agentambit import InvalidInput, Workspace
+from agentambit import Workspace
 from agentambit.transfer import export, import_, migrate
 from tests.support.server import serving
 
@@ -38,7 +38,8 @@ def test_it_shows_what_it_would_do_and_needs_a_yes(ambit, poisoned):
     assert btc(poisoned) == "Hold"
     assert "SUSPECT" in ambit("get market/order --agent warren").stderr
     assert "set (retracted)" in ambit("history market/btc --agent warren").stdout
-    assert "Nothing is left" in ambit(RETRACT, "--yes").stdout
+    assert "no write matches" in ambit(RETRACT, "--yes").stdout
+    assert "spelling" in ambit(RETRACT.replace("qin", "qni"), "--yes", status=1).stderr
     assert f"{done['id']}  " in ambit("retract --list").stdout
 
     ambit("retract --clear market/order")
@@ -75,15 +76,17 @@ def test_bad_arguments_change_nothing(ambit, poisoned, arguments):
     assert btc(poisoned) == "Sell"
 
 
-def test_an_agents_token_cannot_retract(poisoned):
-    with serving(poisoned) as served, served.open(served.token("warren")) as ws:
-        for call in (
-            lambda: ws.retract(agent_id="qin", reason="why"),
-            lambda: ws.clear_suspicion("market/order"),
-            ws.retractions,
-        ):
-            with pytest.raises(InvalidInput, match="operator"):
-                call()
+def test_through_a_server_it_is_for_operators_as_plans_are(ambit, poisoned):
+    commands = [f"{RETRACT} --yes", "retract --clear market/order", "retract --list"]
+    commands += ["plan --check", "suggest"]
+    with serving(poisoned) as served:
+        at, agents = f"--workspace {served.url} --token", served.token("warren")
+        for command in commands:
+            assert "operator" in ambit(f"{command} {at}", agents, status=2).stderr
+        assert btc(poisoned) == "Sell"
+        for command in commands:
+            ambit(f"{command} {at}", served.operator_token)
+        assert btc(poisoned) == "Hold"
 
 
 def test_it_survives_a_migration_and_a_backup(poisoned, tmp_path):

@@ -11,6 +11,8 @@ from agentambit import InvalidInput, Status, Workspace
 from agentambit.adapting import Binding, Memory
 from agentambit.adapting.stacks import Stack
 from agentambit.engine.retracting.mending import Mender
+from agentambit.knowledge import Knowledge
+from agentambit.model.names import SHADOWED
 from agentambit.model.requests import Retract
 from agentambit.model.retractions import Selection
 from tests.support.stored_bytes import marker
@@ -162,6 +164,37 @@ def test_a_contradiction_ends_with_the_retracted_statement(tmp_path):
         assert "going down" in read(ws, "notes/a").notice
 
 
+def test_a_value_comes_back_with_its_annotations(desk):
+    warren, scout = team(desk, "warren", "scout")
+    for agent, key in (warren, "deleted"), (scout, "new"):
+        agent.commit([agent.stage(f"desk/{key}", 1, annotations={"label": key})])
+    scout.delete("desk/deleted")
+    done = desk.retract(agent_id="scout", reason=WHY)
+    assert read(desk, "desk/deleted").annotations == {"label": "deleted"}
+    desk.undo_retraction(done.id)
+    assert read(desk, "desk/new").annotations == {"label": "new"}
+    warren.set("desk/deleted", 2)
+    assert read(desk, "desk/deleted").annotations == {}
+
+
+def test_an_entity_that_it_named_first_keeps_the_facts_of_others(one_store):
+    warren, scout = (Knowledge(each, "desk") for each in team(one_store, "warren", "scout"))
+    scout.store_entity("Acme Mining", rating="POISON")
+    scout.remember("Acme is POISON", about=["Acme Mining"])
+    warren.store_entity("Acme Mining", city="Perth")
+    one_store.retract(agent_id="scout", reason=WHY)
+    found = warren.recall("mining")
+    assert [each.properties for each in found.entities] == [{"city": "Perth"}]
+    assert "POISON" not in repr((found, warren.recall("poison")))
+
+
+def test_it_says_that_it_cannot_reach_what_was_written_in_shadow(one_store):
+    write = one_store.agent("scout").stage("desk/k", "poison", reason=SHADOWED)
+    one_store.commit([write])
+    [where] = one_store.retract(agent_id="scout", reason=WHY).unreadable
+    assert "'desk' (they were written in shadow" in where
+
+
 def test_a_dispute_loses_only_the_retracted_claims(desk):
     desk.declare("market", policy="shared")
     warren, qin, scout = team(desk, "warren", "qin", "scout")
@@ -199,6 +232,16 @@ def test_the_reason_goes_with_the_retracted_value_and_a_restored_one_with_its_ow
     assert "SUSPECT" in trader.read("desk/plan").notice
     assert trader.get("desk/k") == marker("ann", "value")
     ws.erase(user_id="ann")
+    assert not search("ann")
+
+
+def test_the_annotations_of_a_deleted_value_are_erased_with_it(local_ws, search):
+    warren = declared(local_ws).agent("warren", user_id="ann")
+    warren.commit([warren.stage("desk/k", 1, annotations={"note": marker("ann", "note")})])
+    for value in (2, 3):
+        local_ws.agent("qin").set("desk/k", value)
+    local_ws.agent("qin").delete("desk/k")
+    local_ws.erase(user_id="ann")
     assert not search("ann")
 
 

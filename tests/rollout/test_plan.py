@@ -10,7 +10,7 @@ import pytest
 from agentambit import Blocked, InvalidInput, Workspace
 from agentambit.documents import Documents
 from agentambit.model.requests import DropEvents
-from agentambit.rollout import Effect, changes, plan
+from agentambit.rollout import Effect, changes, plan, suggest
 from agentambit.rollout.authors import Authors
 
 BLOCK = {"market.on_contention": "block"}
@@ -190,8 +190,9 @@ def test_events_of_the_release_are_unknown(tmp_path):
     shutil.copytree(fixture / "file", tmp_path / ".ambit")
     shutil.copy(fixture / "policy.yaml", tmp_path / "ambit.yaml")
     with Workspace.open(tmp_path) as ws:
-        found = plan(ws)
+        found, advice = plan(ws), suggest(ws)
     assert found.count() == found.count(Effect.UNKNOWN) == found.operations > 0
+    assert (advice.suggestions, advice.operations, advice.too_old) == ((), 0, found.operations)
 
 
 def test_a_removed_namespace_and_a_missing_id_are_refusals(file_ws, tmp_path):

@@ -76,7 +76,7 @@ class Mender:
         if rule is None or record is None:
             return None
         history = self._history(record)
-        if retraction.is_exempt(rule, history):
+        if retraction.is_exempt(rule, address.key, history):
             return None
 
         def older(number: int) -> Version | None:

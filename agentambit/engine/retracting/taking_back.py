@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from agentambit.engine import approvals
 from agentambit.engine.context import Context
+from agentambit.engine.erasure import is_shadow_copy
 from agentambit.engine.readers import CLOCK_SLACK
 from agentambit.engine.retracting import ledger
 from agentambit.engine.retracting.mending import Mender, Plans
@@ -82,12 +83,17 @@ def retract(context: Context, request: Retract) -> Retracted:
                 note = retraction.reason_of(job.id)
                 approvals.decide(context, Decide(name, False, request.by, note))
         plans = mender.commit(plans, take_back)
-    result = Retracted(None if request.dry_run else job.id, changed_entries(plans))
+    result = Retracted(job.id if resumed or not request.dry_run else None, changed_entries(plans))
     result.rejected = list(dict.fromkeys(each[0] for each in held))
     _follow(context, job, mender, roots, plans if request.dry_run else None, result)
     result.unreadable = list(dict.fromkeys(mender.damaged))
     if not (request.dry_run or result.unreadable):
         ledger.save(context, job, Stage.DONE)
+    shadowed = {at.namespace for at, (found, _) in plans.items() if is_shadow_copy(context, found)}
+    result.unreadable += [
+        f"the app's own copies of {name!r} (they were written in shadow: correct them in its store)"
+        for name in sorted(shadowed)
+    ]
     return result
 
 
@@ -109,10 +115,10 @@ def _is_undone(version: Version) -> bool:
 
 
 def _unfinished(earlier: tuple[Retraction, ...], selection: Selection) -> Retraction | None:
-    """The one that this request repeats. A time such as "an hour ago" has moved on since."""
+    """The one that this request repeats, from the earlier of their times."""
     for each in earlier:
         since = each.selection.since
-        if each.stage is Stage.UNFINISHED and replace(selection, since=since) == each.selection:
+        if each.stage is Stage.UNFINISHED and selection.repeats(each.selection):
             since = since and selection.since and min(since, selection.since)
             return replace(each, selection=replace(selection, since=since))
     return None
@@ -166,7 +172,7 @@ def _has_ended(context: Context, address: Address, number: int) -> bool:
     rule = context.policy_source.current().namespaces.get(address.namespace)
     with suppress(Damaged):
         stored = context.store.versions(address, number - 1, number)
-        return not (rule and retraction.is_exempt(rule, stored))
+        return not (rule and retraction.is_exempt(rule, address.key, stored))
     return False
 
 

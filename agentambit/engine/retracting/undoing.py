@@ -18,7 +18,7 @@ from agentambit.policy.retraction import Case, Mended
 def undo(context: Context, request: UndoRetraction) -> Retracted:
     job = ledger.existing(context, request.id)
     if job.stage is Stage.UNDONE:
-        return Retracted(job.id)
+        return Retracted()
     mender = Mender(context, job.id, request.by)
     for address, first in ledger.reach(context, job.id).entries:
         mender.add(address, first)
