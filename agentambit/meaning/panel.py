@@ -12,7 +12,6 @@ from importlib.util import find_spec
 from time import monotonic
 from typing import Any, TypeVar
 
-from agentambit._util.event_loop import only_loop
 from agentambit._util.forks import watch
 from agentambit._util.slots import aside
 from agentambit.errors import AmbitError, Unavailable, missing_extra
@@ -106,6 +105,8 @@ class Panel:
         answer: Future[T] = Future()
         # While one call hangs, later writes do not each wait for another.
         if earlier is None or earlier.done() or monotonic() > retry_at:
+            from agentambit._util.event_loop import only_loop  # asyncio slows every command's start
+
             self._overdue.pop(judge, None)
             # With no context, a framework does not take the call for its agent's.
             threading.Thread(

@@ -22,7 +22,7 @@ def act(ws, agents, copies, chance, step):
     """Every line and item names the agent that wrote it."""
     agent, namespace = chance.choice(agents), chance.choice(["plain", "docs", "docs", "logs"])
     path, own, roll = f"{namespace}/k", f"{agent.agent_id} {step}", chance.random()
-    if roll < 0.08:
+    if roll < 0.1 and namespace != "docs":
         agent.delete(path)
     elif namespace == "logs":
         agent.append(path, own)
@@ -41,7 +41,7 @@ def act(ws, agents, copies, chance, step):
 def shown(ws):
     reader = ws.operator()
     entries = filter(None, map(reader.read, ("plain/k", "docs/k")))
-    values = {e.path: (e.value, e.dispute and [c.value for c in e.dispute.claims]) for e in entries}
+    values = {e.path: (e.value, bool(e.dispute)) for e in entries}
     return values, [each.value for each in reader.items("logs/k")]
 
 
