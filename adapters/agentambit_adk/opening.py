@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from google.adk.agents import InvocationContext
 from google.adk.sessions import Session, State
 
-from agentambit import AmbitError, Entry, VersionConflict
+from agentambit import AmbitError, Entry, Kind, VersionConflict
 from agentambit.adapting import (
     DEFAULT,
     EXTERNAL,
@@ -71,6 +71,8 @@ async def open_state(
         run.unsaved = saved  # ADK resumes a paused call only from its last event
     elif saved:
         await stamps.save(service, session, run.scope, saved, invocation)
+        if opening.copied:
+            await off_loop(opening.note_copied)
     state |= saved | plain(opening.shown)
     return {key: value for key, value in state.items() if key not in opening.hidden}
 
@@ -141,6 +143,14 @@ class _Opening:
         self.hidden: set[str] = set()
         self.saved: dict[str, Any] = {}
         """Values that the session service is to keep."""
+        self.copied: list[str] = []
+        """The keys of those that come from Ambit."""
+
+    def note_copied(self) -> None:
+        """Once they are saved, say so. Or Ambit's next change would look like the session's."""
+        run = self._run
+        for key in self.copied:
+            run.note_in_session(run.external(run.layout.section(key)), key, self.saved[key])
 
     def reconcile(self) -> None:
         run, entries = self._run, {}
@@ -220,7 +230,8 @@ class _Opening:
             if not is_new and self._has_ended(key):
                 return self._remove(key, found)
         elif found != fingerprint(entry.value):
-            if _is_ahead(entry, found, through_ambit):
+            if _is_ahead(entry, found, through_ambit) or (not is_new and _is_back(entry, found)):
+                self.copied.append(key)
                 self.saved |= {key: entry.value} | run.markers({key: entry.value})
                 return run.hold(key, entry.value, entry.version)
             if found is None:
@@ -283,3 +294,8 @@ def _is_ahead(entry: Entry, found: str | None, through_ambit: bool) -> bool:
     if through_ambit and entry.agent_id != EXTERNAL:
         return True
     return bool(entry.annotations.get(IN_SESSION) == found)
+
+
+def _is_back(entry: Entry, found: str | None) -> bool:
+    """Whether a key that was cleared here, as Ambit had none, has been given a value on purpose."""
+    return found == _NONE and entry.kind is Kind.RESOLVE and entry.created_version == entry.version

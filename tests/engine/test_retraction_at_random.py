@@ -68,6 +68,7 @@ def test_a_random_history(tmp_path, clock, seed):
         sound = [line for line in before[0].get("docs/k", [""])[0].splitlines() if line[0] != "s"]
         assert set(sound) <= set(values.get("docs/k", [""])[0].splitlines())
         assert not ws.retract(agent_id="scout", reason="why")
-        ws.undo_retraction(done.id)
+        if done.id:
+            ws.undo_retraction(done.id)
         assert shown(ws) == before
         assert not ws.check().problems

@@ -11,6 +11,8 @@ from deepagents.backends import FilesystemBackend
 
 from agentambit import Workspace, acting_as
 from agentambit.documents import Documents
+from agentambit.model.requests import Retract
+from agentambit.model.retractions import Selection
 from agentambit_langchain import AmbitBackend
 from tests.adapters.langchain.deep import (
     ENTRY,
@@ -251,3 +253,15 @@ def test_a_file_that_is_too_large_spoils_no_other_call(backend, root):
     assert backend.read("/huge.log").error and backend.read("/escapes.bin").error
     assert len(backend.ls("/").entries) == 3
     assert [each["path"] for each in backend.grep("Rules").matches] == [FILE]
+
+
+def test_a_retraction_from_elsewhere_reaches_the_prompt_and_the_files(backend, root, file_ws):
+    run(backend, "scout", edits(*POSTGRES), writes("POISON", "/tip.md"), memory=[FILE])
+    run(backend, "qin", edits(*RUST), writes("Use Postgres", "/plan.md"), memory=[FILE])
+
+    file_ws.runner.run(Retract(Selection(agent_id="scout"), "a poisoned page", "alice"))
+
+    tony = run(backend, "tony", reads("/plan.md"), reads("/tip.md"), memory=[FILE])
+    assert "Database: undecided" in tony.last_prompt and "POISON" not in tony.last_prompt
+    assert '"deepagents/plan.md" was written after reading' in tony.last_prompt
+    assert on_disk(root) == {"AGENTS.md": RULES.replace(*RUST), "plan.md": "Use Postgres"}
