@@ -15,8 +15,8 @@ from agentambit.engine.expiry import in_batches
 from agentambit.engine.meaning.upkeep import forget_ended
 from agentambit.engine.retracting.ledger import erase_reasons
 from agentambit.errors import Damaged, Unavailable
-from agentambit.model import Address, Archived, Filter, Op, Outcome, Record, Status, Version, values
-from agentambit.model.names import DERIVED, MIRRORED, RESERVED, SHADOWED, split_path
+from agentambit.model import Address, Archived, Filter, Op, Outcome, Record, Status, Version
+from agentambit.model.names import DERIVED, RESERVED, split_path
 from agentambit.model.requests import Caller, Decide, Erase, Erased, ErasedEntry
 from agentambit.policy import erasure, lifecycle
 from agentambit.policy.scope import Membership
@@ -95,7 +95,7 @@ def _erase_entries(context: Context, request: Erase, erased: Erased) -> None:
                 try:
                     if _plan(context, request, found, _skip):
                         candidates.append(found.address)
-                        is_shadowed = is_shadowed or is_shadow_copy(context, found)
+                        is_shadowed = is_shadowed or erasure.is_shadow_copy(found, context.now())
                 except Damaged:  # its older versions; the other entries must still go
                     erased.unreadable.append(found.address.path)
         if is_shadowed:
@@ -109,14 +109,6 @@ def _erase_entries(context: Context, request: Erase, erased: Erased) -> None:
             ahead = _skip if request.dry_run else partial(_replace_versions, context)
             plans = {at: (one, _plan(context, request, one, ahead)) for at, one in loaded.items()}
             erased.entries += context.transact(some, partial(_erase_some, context, request, plans))
-
-
-def is_shadow_copy(context: Context, record: Record) -> bool:
-    """Whether the app's store holds the value in a row that no purge can reach yet."""
-    head, ends = record.head, record.expires_at
-    if head.reason != SHADOWED or not head.value or (ends and ends <= context.now()):
-        return False
-    return not (record.annotations and MIRRORED in values.decode(record.annotations))
 
 
 def _plan(context: Context, request: Erase, record: Record | None, ahead: Ahead | None) -> Plan:

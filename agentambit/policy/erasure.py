@@ -21,8 +21,8 @@ from agentambit.model import (
     Violation,
 )
 from agentambit.model.config import OWNER_NOTE, NamespaceKind, Rule
-from agentambit.model.names import Scope, scope_ids
-from agentambit.model.values import NOTHING, NULL, encode
+from agentambit.model.names import MIRRORED, SHADOWED, Scope, scope_ids
+from agentambit.model.values import NOTHING, NULL, decode, encode
 from agentambit.policy import annotators
 
 _OWNER_NOTE = encode(OWNER_NOTE)
@@ -123,6 +123,14 @@ def tombstone(subject: Subject, left: Remains, by: Identity, now: datetime) -> R
 def is_exempt(rule: Rule | None, record: Record) -> bool:
     """Whether a record only says who owns a row. Losing that would hand the row to anyone."""
     return bool(rule and rule.kind is NamespaceKind.OWNERS) and record.head.value == _OWNER_NOTE
+
+
+def is_shadow_copy(record: Record, now: datetime) -> bool:
+    """Whether the app's store holds the value in a row that no purge can reach yet."""
+    head, ends = record.head, record.expires_at
+    if head.reason != SHADOWED or not head.value or (ends and ends <= now):
+        return False
+    return not (record.annotations and MIRRORED in decode(record.annotations))
 
 
 def from_violation(subject: Subject, violation: Violation) -> Violation:

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from agentambit.engine import approvals
 from agentambit.engine.context import Context
-from agentambit.engine.erasure import is_shadow_copy
 from agentambit.engine.readers import CLOCK_SLACK
 from agentambit.engine.retracting import ledger
 from agentambit.engine.retracting.mending import Mender, Plans
@@ -33,6 +32,7 @@ from agentambit.model.retractions import (
     Stage,
 )
 from agentambit.policy import retraction, suspicion
+from agentambit.policy.erasure import is_shadow_copy
 from agentambit.policy.retraction import Case, Mended
 
 Roots = dict[Address, dict[int, Version | Event]]
@@ -89,7 +89,8 @@ def retract(context: Context, request: Retract) -> Retracted:
     result.unreadable = list(dict.fromkeys(mender.damaged))
     if not (request.dry_run or result.unreadable):
         ledger.save(context, job, Stage.DONE)
-    shadowed = {at.namespace for at, (found, _) in plans.items() if is_shadow_copy(context, found)}
+    now = context.now()
+    shadowed = {at.namespace for at, (found, _) in plans.items() if is_shadow_copy(found, now)}
     result.unreadable += [
         f"the app's own copies of {name!r} (they were written in shadow: correct them in its store)"
         for name in sorted(shadowed)
