@@ -367,11 +367,11 @@ def test_a_tool_may_count_on_from_a_number_that_its_model_has_not_seen(ws):
 def test_an_edit_in_place_that_races_a_commit(ws, name, line):
     a, b, c = team(ws, names="abc")
     a.set(PATH, edited(one="A"))
-    writer = b if name == "b" else ws.agent(name)
-    write = writer.stage(PATH, edited(**{"one": "A", line: "B"}), fetched=2)
+    editor = b if name == "b" else ws.agent(name)
+    write = editor.stage(PATH, edited(**{"one": "A", line: "B"}), fetched=2)
+    write.in_place = True
     c.set(PATH, edited(three="C"))
-
-    [receipt] = writer.commit([write])
+    (receipt,) = editor.commit([write])
     assert stored(ws).value == edited(**{"one": "A", "three": "C", line: "B"})
     assert (receipt.violation and receipt.violation.reason) == (
         "stale" if line == "three" else None
@@ -389,10 +389,8 @@ def test_a_writers_copy_has_its_edits_in_place_and_nobody_elses(ws):
 def test_appends_race_to_create_a_file_that_was_deleted(ws):
     (old,) = team(ws, names="o")
     old.delete(PATH)
-    a, b = (ws.agent(name) for name in "ab")
-    write = b.stage(PATH, "by b\n", fetched=0)
-    Documents(a, "n").append("notes", "by a\n")
-    b.commit([write])
+    a, b = (Documents(ws.agent(name), "n") for name in "ab")
+    b.update("notes", lambda old: f"{old}by b\n" if old else a.append("notes", "by a\n") and "lost")
     assert (stored(ws).value, ws.violations()) == ("by a\nby b\n", [])
 
 
