@@ -42,7 +42,7 @@ class Search:
         self._more = False
 
     def find(self, query: str, *, unfinished: bool = False) -> Recalled:
-        """With `unfinished`, a word also finds those that begin with it, after whole matches."""
+        """With `unfinished`, the query also finds the names and words that begin with it."""
         if query != "":
             check_name("the query", query, MAX_QUERY)
         named = self._weigh(map(layout.slug, possible_names(query)))
@@ -56,15 +56,14 @@ class Search:
         if beginnings and sum(len(each) == len(beginnings) for each in held.values()) < self._limit:
             begun = self._begun(beginnings, typed)
             episodes += self._episodes_begun(beginnings, {entry.key for entry in episodes})
-        matched = self._best(
-            self._weigh([*named, *held, *begun]),
-            lambda entity: (
-                len(self._names[entity]) if entity in named else 0,
-                len(held[entity] | begun[entity]),
-                len(held[entity]),
-                unfinished and self._names[entity].startswith(typed),
-            ),
-        )
+
+        def fit(entity: Slug) -> tuple[int, ...]:
+            name, whole = self._names[entity], held[entity]
+            in_query = len(name) if entity in named else 0
+            spelt = len(typed) if unfinished and name.startswith(typed) else in_query
+            return spelt, in_query, len(whole | begun[entity]), len(whole)
+
+        matched = self._best(self._weigh([*named, *held, *begun]), fit)
         return self._around(matched, self._episodes(episodes, matched, words, beginnings))
 
     def overview(self) -> Recalled:

@@ -230,6 +230,7 @@ def test_the_explorer_finds_by_part_of_a_word(pia, typed, first):
     pia.store_entity("Acme Logistics", kind="company")
     pia.store_entity("Will", city="Oslo")
     pia.relate_entities("Theatre", "KEEPS", "Log")
+    pia.store_entity("Log book")
     pia.remember("The picnic was moved", about=["Zoëtrope"])
     assert names(exploring.neighbourhood(pia.agent, "graph", typed, 5))[0] == first
     assert texts(exploring.neighbourhood(pia.agent, "graph", "picn", 5)) == ["The picnic was moved"]
