@@ -22,7 +22,7 @@ from agentambit.cli.options import (
 )
 from agentambit.cli.output import blocks, json_array, say, table, tell, working
 from agentambit.client.wire import encode
-from agentambit.knowledge import NAMESPACE, mirror, snapshot, stats
+from agentambit.knowledge import NAMESPACE, layout, mirror, snapshot, stats
 from agentambit.knowledge.export import FORMATS
 
 _NOTICES_SHOWN = 10
@@ -122,7 +122,8 @@ def export(namespace: str, form: str, output: IO[bytes]) -> None:
 @click.option(
     "--name",
     metavar="NAME",
-    help="Tells this workspace from others on the server.  [an id kept in the workspace]",
+    help="Tells this workspace from others on the server. An agent's token needs one.  "
+    "[an id kept in the workspace]",
 )
 @_one_graph
 def sync(
@@ -139,8 +140,12 @@ def sync(
     logging.getLogger("neo4j").setLevel(logging.CRITICAL)  # its failures are reported in one line
     ws = open_workspace()
     agent = acting_agent(ws, namespace, operator=given("agent") is None)
-    mark, password = mirror.mark_of(ws, agent, namespace, name), os.environ.get(bolt.PASSWORD)
+    scope, _ = agent.membership(namespace)
+    mark, password = mirror.mark_of(ws, namespace, scope, name), os.environ.get(bolt.PASSWORD)
     with closing(bolt.Mirror(url, mark, bolt_user, password, database)) as server:
+        tell(f"Mirroring {stats.place(namespace, scope)} as nodes with _ambit = '{mark}'.")
+        if not agent.entries(namespace, layout.ROOT, limit=1, peek=True).entries:
+            tell("That scope has no graph. `ambit graph stats` lists those that do.")
         if follow:
             return bolt.follow(server, agent, namespace, tell)
         with working("Syncing"):

@@ -119,7 +119,9 @@ class Mirror:
             ) from None
         except (Neo4jError, DriverError, OSError, ValueError) as error:
             said = str(error).replace(self._password, "***") if self._password else str(error)
-            kind = InvalidInput if isinstance(error, ClientError) else Unavailable
+            # A transaction that the server ends, as when it shuts down, counts as a ClientError.
+            is_refusal = isinstance(error, ClientError) and ".Transaction." not in str(error.code)
+            kind = InvalidInput if is_refusal else Unavailable
             raise kind(f"{self._url}: {' '.join(said.split()):.300}") from None
 
 
@@ -158,7 +160,7 @@ def _removing(gone: Mapping[str, Held]) -> Statements:
     for key, held in gone.items():
         match = f"MATCH (x:{held.label} {{_ambit_id: row.id}})"
         if held.digest is not None:
-            statements[f"{match} SET x += row.set"].append({"id": key, "set": mirror.emptied(held)})
+            statements[f"{match} SET x += row.new"].append({"id": key, "new": mirror.emptied(held)})
         alone = "OPTIONAL MATCH (x)-[r]-() WITH x, count(r) AS links WHERE links = 0"
         statements[f"{match} {alone} DELETE x"].append({"id": key})
     return statements
@@ -167,7 +169,7 @@ def _removing(gone: Mapping[str, Held]) -> Statements:
 def _writing(wanted: Mapping[str, mirror.Wanted], held: Mapping[str, Held]) -> Statements:
     statements: Statements = defaultdict(list)
     for key, each, properties in mirror.outdated(wanted, held):
-        row = {"id": key, "set": properties}
+        row = {"id": key, "new": properties}
         # A type cannot be a parameter. The snapshot leaves nothing in one that needs escaping.
         merge = f"MERGE (x:{each.label} {{_ambit_id: row.id}})"
         if each.ends:
@@ -177,7 +179,7 @@ def _writing(wanted: Mapping[str, mirror.Wanted], held: Mapping[str, Held]) -> S
                 f"MATCH (b:{ENTITY} {{_ambit_id: row.target}}) "
                 f"MERGE (a)-[x:`{each.label}` {{_ambit_id: row.id}}]->(b)"
             )
-        statements[f"{merge} SET x += row.set, x._ambit = $mark"].append(row)
+        statements[f"{merge} SET x += row.new, x._ambit = $mark"].append(row)
     return statements
 
 

@@ -11,9 +11,9 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from agentambit import Agent, VersionConflict, Workspace
+from agentambit import VersionConflict, Workspace
 from agentambit.knowledge.snapshot import ENTITY, Snapshot, as_text
-from agentambit.model.names import digest, new_id
+from agentambit.model.names import Scope, digest, new_id
 
 _WORKSPACE_ID = "_knowledge/id"
 
@@ -42,9 +42,9 @@ class Wanted(NamedTuple):
         return digest(as_text(sorted(self.properties.items())))
 
 
-def mark_of(ws: Workspace, agent: Agent, namespace: str, name: str | None = None) -> str:
+def mark_of(ws: Workspace, namespace: str, scope: Scope, name: str | None = None) -> str:
     """Tell this scope of this workspace from whatever else shares a server."""
-    return digest(name or _workspace_id(ws), namespace, agent.membership(namespace)[0])
+    return digest(name or _workspace_id(ws), namespace, scope)
 
 
 def _workspace_id(ws: Workspace) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 from agentambit import Workspace
 from agentambit.knowledge import Knowledge, bolt, export, layout, snapshot
+from tests.support.server import serving_quickly
 
 AWKWARD = "x`]->() DETACH DELETE a //'\"\\u0060 $mark {é}"
 
@@ -58,7 +59,29 @@ def test_a_scope_is_mirrored_and_a_second_run_writes_nothing(ops, server, sync):
     assert links(server) == [("Acme", "SUPPLIES", "Fern"), ("The flour came late", "ABOUT", "Acme")]
     acme = {"name": "Acme", "kind": "company", "city": "Oslo", "staff": 40}
     assert entity(server, "Acme") == acme | {"agent_id": "ops", "pagerank": 0}
-    assert "(0 written, 0 removed)" in sync()
+    said = sync()
+    [[mark]] = server.run("MATCH (n) RETURN DISTINCT n._ambit")
+    assert f"knowledge (project=alpha) as nodes with _ambit = '{mark}'" in said
+    assert "(0 written, 0 removed)" in said and "no graph" not in said
+    assert "has no graph" in sync(project="alhpa")
+
+
+def test_an_agents_token_mirrors_its_own_scope_and_approvals(ops, file_ws, server, sync):
+    graph_in(file_ws, "beta").store_entity("Borealis")
+    ops.request_approval("Chase Acme?")
+    with serving_quickly(file_ws) as served, served.open() as remote:
+        own = [
+            "--token",
+            served.token("ops", project_id="alpha"),
+            "--agent",
+            "ops",
+            "--name",
+            "live",
+        ]
+        sync(*own, ws=remote)
+        sync(*own, ws=remote, project="beta", status=2)
+    assert names(server) == ["Acme", "Fern"]
+    assert server.run("MATCH (a:Approval {status: 'pending'}) RETURN a.text") == [["Chase Acme?"]]
 
 
 @pytest.mark.parametrize("way", ["sync", "export"])
