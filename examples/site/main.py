@@ -65,8 +65,10 @@ async def run(ws: Workspace, model: BaseChatModel, once: bool) -> None:
     ]
     is_scripted = isinstance(model, ScriptedModel)
     budget = Budget() if is_scripted else Budget(turns=9)  # a small model seldom falls silent
-    room = Room(ws, "site", goal=GOAL, seats=seats, assistant=as_assistant(model), budget=budget)
-    async with room:
+    assistant, project = as_assistant(model), os.environ.get("AMBIT_PROJECT") or None
+    async with Room(
+        ws, "site", goal=GOAL, seats=seats, assistant=assistant, budget=budget, project_id=project
+    ) as room:
         narrating = asyncio.create_task(narrate(room))
         if once or (is_scripted and len(room.record()) == 1):
             await a_day_on_site(room)
@@ -106,6 +108,7 @@ def main() -> None:
     parser.add_argument("--model-url", help="a server with OpenAI's API, such as a local one")
     options = parser.parse_args()
     model, where = choose_model(options.model, options.model_url), options.workspace or ""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         with (

@@ -30,7 +30,9 @@ def test_the_site_stays_open_and_summarises_for_an_operator(by_url, file_ws, amb
     with serving_quickly(file_ws) as served:
         monkeypatch.setenv("AMBIT_WORKSPACE", served.url if by_url else file_ws.location)
         monkeypatch.setenv("AMBIT_TOKEN", served.operator_token)
-        with subprocess.Popen(SITE, stdout=subprocess.PIPE, text=True) as site:
+        monkeypatch.setenv("AMBIT_PROJECT", "tower")
+        in_background = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *SITE]
+        with subprocess.Popen(in_background, stdout=subprocess.PIPE, text=True) as site:
 
             def printed(words):
                 return next(line for line in site.stdout if words in line)
@@ -44,7 +46,7 @@ def test_the_site_stays_open_and_summarises_for_an_operator(by_url, file_ws, amb
                 assert printed("summary").count("[ ]") == 3
             finally:
                 site.terminate()
-            site.communicate()
+            site.communicate(timeout=60)
         assert site.returncode == 0
         assert "the room has stopped" in ambit("room", "say", "site", "Anyone?")
 
