@@ -96,7 +96,7 @@ def read_entity(call: Call, query: EntityQuery) -> EntityProfile:
     ws.config.rule(namespace)
     viewer = ws.operator(call.bearer.token.name, query.scope, session_id="console")
     if (found := exploring.profile(viewer, namespace, query.name)) is None:
-        raise NotFound(f"this graph has no entity {query.name!r:.60}")
+        raise NotFound("this graph has no such entity")
     slug, held = layout.slug(query.name), []
     for approval in ws.approvals():
         for write in approval.writes:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Annotated, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from agentambit.client.agent import Agent
@@ -28,6 +29,8 @@ from agentambit.rooms import (
 )
 from agentambit.rooms.keys import NAMESPACE, Keys, Watch
 from agentambit.server.authentication import Ids
+from agentambit.server.console.filters import Search, names_of
+from agentambit.server.console.paging import PageQuery, Slice
 from agentambit.server.endpoints import Access, Call
 from agentambit.server.failures import NotFound, json_response
 from agentambit.server.memory import IDEMPOTENCY_KEY
@@ -43,6 +46,7 @@ def add_to(server: Server) -> None:
     server.route("GET", "/rooms/{name}/roster", read_roster, Access.AGENT)
     server.route("GET", "/rooms/{name}/preferences", read_preferences)
     server.route("POST", "/rooms/{name}/preferences", set_preferences)
+    server.route("GET", "/console/rooms", list_room_page)
     server.allowances[NamespaceKind.ROOM] = Allowance("speak", _is_speech)
 
 
@@ -87,6 +91,15 @@ class Preferences(Struct, forbid_unknown_fields=True):
     preferences: str
 
 
+class RoomsQuery(PageQuery, kw_only=True):
+    search: str = ""
+
+
+class RoomRow(Struct):
+    id: str
+    room: RoomInfo
+
+
 def read_rooms(call: Call, query: Ids) -> list[RoomInfo]:
     """List a project's rooms. An operator who names no project or agent gets every project's."""
     ws, member = call.workspace, _member(call, query)
@@ -96,6 +109,21 @@ def read_rooms(call: Call, query: Ids) -> list[RoomInfo]:
         readers = [ws.operator(call.bearer.token.name, scope) for scope in ws.scopes(NAMESPACE)]
         return [room for reader in readers for room in list_rooms(reader)]
     return list_rooms(member)
+
+
+def list_room_page(call: Call, query: RoomsQuery) -> Slice[RoomRow]:
+    """List the rooms of the projects that `search` finds, reading only those on the page."""
+    ws, search, after = call.workspace, Search(query.search), query.after or ""
+    scopes = ws.scopes(NAMESPACE) if NAMESPACE in ws.config.namespaces else ()
+    rows: dict[str, RoomRow] = {}
+    for start, scope in sorted((f"{scope}/", scope) for scope in scopes):
+        if len(rows) > query.limit:
+            break
+        if start >= after[: len(start)] and search.rank(names_of(scope)):
+            for room in list_rooms(ws.operator(call.bearer.token.name, scope)):
+                if (cursor := start + room.name) > after:
+                    rows[cursor] = RoomRow(digest(cursor), room)
+    return replace(query.page(rows, lambda row: row), total=None, shown=None)
 
 
 def read_room(call: Call, name: str, query: RecordQuery) -> RoomRecord:

@@ -72,3 +72,26 @@ async def test_only_an_operator_sees_across_projects(served):
         assert scout.get("/rooms/site?project=alpha").status_code == 403
         operator.post("/rooms/site?project=beta", json={"text": "Hello"})
         assert scout.get("/rooms/site").json()["messages"][-1]["author"] == "operator"
+
+
+async def test_the_console_pages_rooms_and_reads_only_the_projects_it_shows(served):
+    rooms = [("p1", "a"), ("p1", "b"), ("p1", "c"), ("p1/x", "a"), ("p10", "a"), ("q", "a")]
+    for project, name in rooms:
+        async with Room(served.local, name, project_id=project):
+            pass
+    with served.http() as http:
+
+        def page(**query):
+            found = http.get("/console/rooms", params={"limit": 2, **query}).json()
+            return [(r["room"]["project"], r["room"]["name"]) for r in found["items"]], found[
+                "next"
+            ]
+
+        before = len(served.local.audit())
+        listed, after = page()
+        assert "project=q" not in {event.scope for event in served.local.audit()[before:]}
+        while after:
+            more, after = page(after=after)
+            listed += more
+        assert sorted(listed) == rooms
+        assert page(search="project Q") == ([("q", "a")], None)

@@ -75,6 +75,12 @@ def test_part_of_a_word_finds_and_back_keeps_the_choice(graph, visit):
     expect(page.get_by_label("Find an entity")).to_have_value("oka")
 
 
+def test_the_address_names_the_entity_even_if_it_is_not_drawn(graph, visit):
+    graph.store_entity("<b>Far</b> & away?")
+    page = visit(f"{ALPHA}&q=Dana&entity=%3Cb%3EFar%3C/b%3E+%26+away%3F")
+    expect(aside(page).get_by_role("heading")).to_have_text(["<b>Far</b> & away?"])
+
+
 def test_an_entity_shows_exact_numbers_held_changes_and_its_own_dispute(graph, team, visit):
     graph.store_entity("Acme Logistics", account=2**53 + 1, ledger={"ids": [2**63 - 1]})
     graph.store_entity("Dana Okafor", city="Lagos")

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentambit.rooms import Door
-from tests.server.console.browsing import PHONE, go, poll
+from tests.server.console.browsing import PHONE, button, go, poll
 
 SEND = "**/rooms/site"
 pytestmark = pytest.mark.usefixtures("talked")
@@ -69,19 +69,37 @@ def test_typing_goes_on_while_a_slow_message_is_sent(team, page):
     assert said(team) == ["First", "Second"]
 
 
-@pytest.mark.parametrize("typed_since", ["", "Next"])
-def test_a_message_whose_answer_is_lost_is_posted_once(team, page, typed_since):
-    waiting = []
-    page.route(SEND, lambda route: waiting.append(route), times=1)
-    send(page, "Once")
-    page.get_by_label("Message", exact=True).fill(typed_since)
-    waiting[0].fetch()
-    waiting[0].abort()
+def lose_the_answer(page, text):
+    page.route(SEND, lambda route: (route.fetch(), route.abort()), times=1)
+    send(page, text)
     expect(page.get_by_role("alert")).to_contain_text("not confirmed")
-    page.get_by_role("button", name="Send again" if typed_since else "Send", exact=True).click()
+
+
+def test_a_message_whose_answer_is_lost_is_posted_once_even_after_a_reload(team, page):
+    lose_the_answer(page, "Yes")
+    page.get_by_label("Message", exact=True).fill("Next")
+    page.reload()
+    button(page, "Send again").click()
+    expect(page.locator(".outbox q")).to_have_count(0)
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Next")
+    assert said(team) == ["Yes"]
+
+    lose_the_answer(page, "Yes")
+    button(page, "Discard").click()
     expect(page.get_by_role("alert")).to_have_count(0)
-    expect(page.get_by_label("Message", exact=True)).to_have_value(typed_since)
-    assert said(team) == ["Once"]
+    send(page, "Yes")
+    expect(page.get_by_role("log").get_by_text("Yes", exact=True)).to_have_count(3)
+
+
+def test_an_open_room_catches_up_after_the_server_restarts(team, site, page):
+    site.stop()
+    poll(page)
+    expect(page.locator(".banner")).to_be_visible()
+    Door(team.agent("sam"), "site").say("While it was down")
+    site.start()
+    poll(page)
+    expect(page.get_by_role("log").get_by_text("While it was down")).to_have_count(1)
+    expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_the_reader_keeps_their_place(team, visit):
@@ -90,6 +108,7 @@ def test_the_reader_keeps_their_place(team, visit):
         door.say(f"line {number}.")
     page = visit("room?name=site", PHONE)
     expect(page.get_by_text("line 109.")).to_be_in_viewport()
+    expect(page.get_by_text("project default")).to_be_in_viewport()
     page.evaluate("scrollTo(0, 0)")
     top = page.get_by_text("line 10.")
     before = top.bounding_box()["y"]

@@ -34,14 +34,15 @@ export function queryOf(parameters = {}) {
 export const get = (path, parameters, options) => send(path + queryOf(parameters), { ...options });
 
 const unanswered = new Map();
+export const newRequestId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** Send an action. Until it is answered, the same action has the same request id, so the server does it once. */
 export async function post(path, body = {}, options = {}) {
   const json = JSON.stringify(body);
   const action = `${path} ${json}`;
-  if (!unanswered.has(action)) unanswered.set(action, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  if (!unanswered.has(action)) unanswered.set(action, newRequestId());
   try {
-    const answer = await send(path, { ...options, method: "POST", body: json, headers: { "Idempotency-Key": unanswered.get(action) } });
+    const answer = await send(path, { ...options, method: "POST", body: json, headers: { "Idempotency-Key": options.requestId ?? unanswered.get(action) } });
     unanswered.delete(action);
     return answer;
   } catch (error) {

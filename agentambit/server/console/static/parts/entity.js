@@ -11,7 +11,7 @@ const AT_FIRST = { relations: 12, episodes: 5 };
 /** `drawn` is the part of the graph on screen, whose relations are listed first. */
 export function entity(found, { namespace, scope }, drawn) {
   const { entity: { name, kind, properties, disputes, notices, community }, paths, held } = found;
-  const around = (other) => href("graph", { namespace, scope, q: other });
+  const around = (other) => href("graph", { namespace, scope, q: other, entity: other });
   const property = ([key, value]) => [
     h("dt", key),
     h("dd", Object.hasOwn(disputes, key)
@@ -21,8 +21,8 @@ export function entity(found, { namespace, scope }, drawn) {
   ];
   const change = ({ agent_id, property: key, value, deleted }) =>
     h("li", `${agent_id} would ${deleted ? `delete ${key}` : `set ${key} to ${JSON.stringify(value)}`}. `, h("a", { href: href("approvals") }, "Decide"));
-  const link = (other) => (other === name ? other : h("a", { href: around(other) }, other));
-  const relation = ({ source, type, target }) => h("li", link(source), " ", h("span.muted", type), " ", link(target));
+  const link = (other) => h("bdi", other === name ? other : h("a", { href: around(other) }, other));
+  const relation = ({ source, type, target }) => h("li", link(source), " ", h("bdi.muted", type), " ", link(target));
 
   const names = new Set(drawn.entities.map((each) => each.name));
   const isDrawn = ({ source, target }) => names.has(source) && names.has(target);

@@ -38,7 +38,7 @@ export function network({ entities, relations }, { width, height }, choose) {
     }
     const byRank = [...nodes.values()].sort((a, b) => (b === chosen) - (a === chosen));
     const discs = byRank.map(({ x, y, radius }) => ({ x, y, width: 2 * radius + 6, height: 2 * radius + 6 }));
-    place([...byRank.map(besideNode), ...near.sort((a, b) => b.types.length - a.types.length).map(alongEdge)], discs, { width, height });
+    place([...byRank.map((node) => besideNode(node, edges)), ...near.sort((a, b) => b.types.length - a.types.length).map(alongEdge)], discs, { width, height });
   }
   return { element, highlight };
 }
@@ -89,10 +89,18 @@ const between = ({ from, to }, share) => ({ x: from.x + (to.x - from.x) * share,
 
 const alongEdge = (edge) => ({ text: edge.label, spots: () => [0.5, 0.6, 0.4, 0.7, 0.3].map((share) => between(edge, share)) });
 
-function besideNode({ label, x, y, radius }) {
+/** The spots around a node, with those that would cover one of its edges last. */
+function besideNode(node, edges) {
+  const { label, x, y, radius } = node;
+  const others = edges.flatMap(({ from, to }) => (from === node ? [to] : to === node ? [from] : []));
   const spots = (width) => {
     const [dx, dy] = [radius + 7 + width / 2, radius + 6 + LINE / 2];
-    return [[0, dy], [0, -dy], [dx, 0], [-dx, 0], [dx / 2, dy], [-dx / 2, dy], [dx / 2, -dy], [-dx / 2, -dy]].map(([a, b]) => ({ x: x + a, y: y + b }));
+    const covered = ([a, b]) => others.filter((other) => {
+      const share = b ? b / (other.y - y) : a / (other.x - x);
+      return share > 0 && (b ? Math.abs(share * (other.x - x) - a) < width / 2 : Math.abs(share * (other.y - y)) < 2 * LINE);
+    }).length;
+    return [[0, dy], [0, -dy], [dx, 0], [-dx, 0], [dx / 2, dy], [-dx / 2, dy], [dx / 2, -dy], [-dx / 2, -dy]]
+      .sort((a, b) => covered(a) - covered(b)).map(([a, b]) => ({ x: x + a, y: y + b }));
   };
   return { text: label, spots };
 }

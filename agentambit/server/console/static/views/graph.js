@@ -29,17 +29,18 @@ export function graph(page) {
     const { stats, entities, episodes } = found;
     const [picture, aside] = [h("figure.card.flush"), h("aside.card", { "aria-label": "Entity", hidden: !entities.length })];
     const size = h("p.footnote", meta(`Showing ${entities.length} of ${count(stats.entities, "entity", "entities")}`,
-      `${count(stats.relations, "relation")} in all`, "size is importance, colour is community"));
+      `${count(stats.relations, "relation")} in all`, "size is importance, colour is community, dashes mark a dispute"));
     // The picture has no width until it is on the page.
     if (entities.length) queueMicrotask(() => explore(found, picture, aside));
-    else fill(picture, empty("graph", "No entity matches", "Try a name, or a word from a property."));
+    else if (stats.entities) fill(picture, empty("graph", "No entity matches", "Try a name, or a word from a property."));
+    else fill(picture, empty("graph", "No entities", `Search to find its ${count(stats.episodes, "episode")}.`));
     const told = episodes.length > 0 && h("section", { "aria-label": "Matching episodes" },
       h("h2.section", "Matching episodes"), h("ul.card.flush.feed", episodes.map((each) => episode(each))));
     return [h("div.explorer", h("div", picture, size), aside), told];
   }
 
   function explore(found, picture, aside) {
-    const chosen = () => (found.entities.find(({ name }) => name === page.parameters.entity) ?? found.entities[0]).name;
+    const chosen = () => page.parameters.entity ?? found.entities[0].name;
     const drawn = network(found, { width: picture.clientWidth, height: narrow ? 420 : 540 }, (name) => {
       page.set({ entity: name });
       drawn.highlight(name);

@@ -59,8 +59,8 @@ export function room(page) {
     [cursor, info, roster] = [found.cursor, found.room ?? info, found.roster ?? roster];
     fill(notice);
     fill(about, info.goal && h("p.goal", info.goal),
-      h("p", statusBadge(found.status), " ", meta(`project ${info.project}`, "seats"), info.seats.map((seat) => [" ", badge(seat.name, "plain")])));
-    box.showStatus(found.status);
+      info.seats.length > 0 && h("p", meta("Seats"), info.seats.map((seat) => [" ", badge(seat.name, "plain")])));
+    box.showStatus(found.status, statusBadge(found.status), " ", meta(who(name), info.project && `project ${info.project}`));
     box.offer(info.seats.filter((seat) => seat.attention !== "none").map((seat) => seat.name), roster.people);
     record.append(...found.messages.map((each) => message(each, roster)));
     last = found.messages.at(-1)?.number ?? last;
@@ -79,8 +79,8 @@ export function room(page) {
     if (top) scrollBy(0, top.getBoundingClientRect().top - before);
   });
 
-  const box = composer(href("room", { name, project }), async (said) => {
-    await post(route + queryOf({ project }), said);
+  const box = composer(href("room", { name, project }), async (said, requestId) => {
+    await post(route + queryOf({ project }), said, { requestId });
     followed.reload();
   });
   const followed = panel(page, { load, topics: ROOM_TOPICS, draw, update });

@@ -1,7 +1,8 @@
 import { h } from "../dom.js";
 import { href } from "../page.js";
 import { badge, empty, heading, meta } from "../parts/basics.js";
-import { panel } from "../parts/panel.js";
+import { search } from "../parts/forms.js";
+import { listing } from "../parts/listing.js";
 import { ago, count } from "../words.js";
 
 export const ROOM_TOPICS = ["writes:rooms", "leases"];
@@ -10,11 +11,15 @@ const STATUSES = { running: ["listening", "green"], stopped: ["stopped", "plain"
 export const statusBadge = (status) => badge(...STATUSES[status]);
 
 export function rooms(page) {
-  // They come sorted by project and name, so a new message moves no tile.
-  const draw = (all) => all.length
-    ? h("div.tiles", all.map(tile))
+  const query = () => ({ search: page.parameters.search });
+  const nothing = () => page.parameters.search
+    ? empty("rooms", "No rooms here", "No project with a room matches.")
     : empty("rooms", "No rooms yet", "A room appears here once a program has started one with ", h("code", "agentambit.rooms"), ".");
-  return [heading("Rooms", "Where agents and people share one record."), panel(page, { route: "rooms", topics: ROOM_TOPICS, draw })];
+  return [
+    heading("Rooms", "Where agents and people share one record."),
+    h("div.filters", { role: "search" }, search(page, "search", "Find a project")),
+    listing(page, { route: "console/rooms", query, topics: ROOM_TOPICS, limit: 20, list: h("div.tiles"), draw: ({ room }) => tile(room), nothing }),
+  ];
 }
 
 function tile({ name, project, goal, seats, last, at, status }) {
