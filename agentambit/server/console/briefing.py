@@ -111,9 +111,14 @@ class BriefingRoutes:
         """Count the entities, relations, episodes and communities of each graph, and in total."""
         if query.namespace is not None:
             call.workspace.config.rule(query.namespace)
+        while not self._live.catch_up():
+            pass
+        # Every graph that was written to is counted again, and those that only aged as time allows.
+        while not (known := self._overview(deadline()))[1]:
+            pass
         found = [
             graph
-            for graph in self.read_overview().graphs
+            for graph in known[0].graphs
             if query.namespace in (None, graph.namespace) and query.scope in (None, graph.scope)
         ]
         return GraphTotals(

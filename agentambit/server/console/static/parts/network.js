@@ -87,7 +87,12 @@ function drawEdge(edge) {
 
 const between = ({ from, to }, share) => ({ x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share });
 
-const alongEdge = (edge) => ({ text: edge.label, spots: () => [0.5, 0.6, 0.4, 0.7, 0.3].map((share) => between(edge, share)) });
+/** The spots on an edge, and then those just above and below it. */
+function alongEdge(edge) {
+  const on = [0.5, 0.6, 0.4, 0.7, 0.3].map((share) => between(edge, share));
+  const aside = (edge.label.children.length * LINE) / 2;
+  return { text: edge.label, spots: () => [0, -aside, aside].flatMap((dy) => on.map(({ x, y }) => ({ x, y: y + dy }))) };
+}
 
 /** The spots around a node, with those that would cover one of its edges last. */
 function besideNode(node, edges) {
