@@ -1,14 +1,16 @@
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import neo4j
 import pytest
 
 from agentambit import Workspace
 from agentambit.knowledge import Knowledge, bolt, export, layout, snapshot
-from tests.support.server import serving_quickly
+from agentambit.server import tokens
+from tests.bolt.conftest import free_port
+from tests.support.server import serving, serving_quickly
 
 AWKWARD = "x`]->() DETACH DELETE a //'\"\\u0060 $mark {é}"
 
@@ -212,8 +214,8 @@ def eventually(is_so):
 
 
 @contextmanager
-def following(server, ws, log):
-    command = ["graph", "sync", server.url, "--follow", "--workspace", ws.location]
+def following(server, where, log):
+    command = ["graph", "sync", server.url, "--follow", "--workspace", where]
     with log.open("a") as output:
         process = subprocess.Popen(
             [sys.executable, "-m", "agentambit", *command, "--project", "alpha"], stderr=output
@@ -230,7 +232,7 @@ def test_following_sees_changes_expiry_and_erasure(backend, server, tmp_path):
     with Workspace.init(tmp_path / "ws", backend) as ws:
         ops = graph_in(ws)
         ops.store_entity("Acme")
-        with following(server, ws, tmp_path / "log"):
+        with following(server, ws.location, tmp_path / "log"):
             eventually(lambda: names(server) == ["Acme"])
             graph_in(ws, user="u7").store_entity("Ulla")
             key = ops.store_entity("Fern").key
@@ -241,19 +243,24 @@ def test_following_sees_changes_expiry_and_erasure(backend, server, tmp_path):
             eventually(lambda: names(server) == ["Acme"])
 
 
-def test_following_resumes_after_an_outage_and_a_kill(ops, file_ws, server, sync, tmp_path):
-    log = tmp_path / "log"
-    with following(server, file_ws, log):
-        eventually(lambda: names(server) == ["Acme", "Fern"])
-        server.stop()
-        try:
-            forget(ops, "Fern")
-            eventually(lambda: "Waiting" in log.read_text())
-            assert server.url in sync(status=4)
-        finally:
-            server.start()
-        eventually(lambda: names(server) == ["Acme"])
-    ops.store_entity("Van")
-    with following(server, file_ws, log):
-        eventually(lambda: names(server) == ["Acme", "Van"])
+def test_following_outlasts_either_server(ops, file_ws, server, sync, tmp_path, monkeypatch):
+    log, port = tmp_path / "log", free_port()
+    monkeypatch.setenv("AMBIT_TOKEN", tokens.create(file_ws, "ada", operator=True))
+    with ExitStack() as follower:
+        with serving(file_ws, port) as served:
+            follower.enter_context(following(server, served.url, log))
+            eventually(lambda: names(server) == ["Acme", "Fern"])
+            server.stop()
+            try:
+                forget(ops, "Fern")
+                eventually(lambda: f"Waiting: {server.url}" in log.read_text())
+                assert server.url in sync(status=4)
+            finally:
+                server.start()
+            eventually(lambda: "In sync" in log.read_text().rpartition("Waiting")[2])
+            assert names(server) == ["Acme"]
+        ops.store_entity("Van")
+        eventually(lambda: "In sync" not in log.read_text().rpartition("Waiting")[2])
+        with serving(file_ws, port):
+            eventually(lambda: names(server) == ["Acme", "Van"])
     assert "Traceback" not in log.read_text()

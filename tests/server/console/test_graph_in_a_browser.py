@@ -126,18 +126,15 @@ def test_a_hub_counts_its_relations_and_no_label_covers_another(graph, visit, si
 
 
 def test_each_community_has_its_own_colour(team, visit):
-    graph = desk.learn(team, "beta") and view_of(team)
+    team.declare("knowledge", policy="isolated", scope_by="project")
+    graph = view_of(team)
     for number in range(23):
         graph.store_entity(f"Island {number}")
     consolidate(team)
-    page = visit(ALPHA)
+    page = visit(ALPHA, LAPTOP)
     expect(page.locator(".node")).to_have_count(23)
-    assert (
-        len(
-            set(page.locator(".node").evaluate_all("all => all.map(n => getComputedStyle(n).fill)"))
-        )
-        == 23
-    )
+    fills = page.locator(".node").evaluate_all("all => all.map(n => getComputedStyle(n).fill)")
+    assert len(set(fills)) == 23
 
 
 def test_the_briefing_follows_knowledge_and_runs_the_daily_jobs(graph, team, visit):
