@@ -7,6 +7,7 @@ import { badge, meta } from "./basics.js";
 import { episode } from "./episode.js";
 
 const AT_FIRST = { relations: 12, episodes: 5 };
+const LONG = 200; // a longer value scrolls
 
 /** `drawn` is the part of the graph on screen, whose relations are listed first. */
 export function entity(found, { namespace, scope }, drawn) {
@@ -14,7 +15,7 @@ export function entity(found, { namespace, scope }, drawn) {
   const around = (other) => href("graph", { namespace, scope, q: other, entity: other });
   const property = ([key, value]) => [
     h("dt", key),
-    h("dd", Object.hasOwn(disputes, key)
+    h("dd", { tabindex: JSON.stringify(value).length > LONG && 0 }, Object.hasOwn(disputes, key)
       ? [badge("disputed"), disputes[key].claims.map((claim) => h("p", JSON.stringify(claim.value), " ", meta(claim.agent_id))),
         h("a", { href: href("disputes", { key: paths[key], scope }) }, "Compare the claims")]
       : typeof value === "string" ? value : JSON.stringify(value)),
