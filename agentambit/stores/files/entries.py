@@ -99,8 +99,10 @@ class EntryFiles:
             text, modified = read_with_time(path)
         except FileNotFoundError:
             return
+        cached = self._cache.get(path)
+        parsed = cached[2] if cached and cached[:2] == (modified, len(text)) else None
         text = self.with_edit(path, text, modified) or text
-        record = documents.parse_entry(text, path, address)
+        record = parsed or documents.parse_entry(text, path, address)
         head, recent = record.head, documents.recent_history(text, path)
         oldest = documents.number_of(recent[-1]) if recent else head.version
         last = min(upto, oldest - 1)
