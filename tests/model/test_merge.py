@@ -60,10 +60,10 @@ def by_git(folder, base, earlier, later):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-@pytest.mark.parametrize("repeats", [0, 0.2])
+@pytest.mark.parametrize("repeats", [0.2, 0.9, 1])
 def test_it_agrees_with_git_wherever_git_merges_cleanly(tmp_path, repeats):
     clean = 0
-    for seed in range(250):
+    for seed in range(200):
         texts = three_texts(seed, repeats)
         if (expected := by_git(tmp_path, *texts)) is not None:
             assert merged(*texts) == (expected, []), seed
@@ -170,6 +170,21 @@ def test_hunks_and_patches_rebuild_the_new_text(monkeypatch, repeats):
         one, other = {"t": before[:-1], "l": old, "x": 1}, {"t": after, "l": new, "y": None}
         assert patched(one, patch_between(one, other)) == other
         assert split_lines(after) == new
+
+
+def test_a_search_that_runs_out_still_matches_lines_in_order(monkeypatch):
+    monkeypatch.setattr(matching, "_FAR", 2)
+    monkeypatch.setattr(matching, "_NEAR", 2)
+    for seed in range(500):
+        chance = random.Random(seed)
+        old, new = (chance.choices(range(2 + seed % 20), k=chance.randint(0, 30)) for _ in "ab")
+        assert applied(old, new, changed_lines(old, new)) == new
+
+
+def test_a_line_that_both_add_to_a_long_run_of_its_like_is_added_once():
+    run = "b\n" + "- done\n" * 10_000
+    value, clashes = merged(f"a\n{run}", f"A\n{run}- done\n", f"a\n{run}- done\n")
+    assert (value[0], value.count("done"), clashes) == ("A", 10_001, [])
 
 
 def test_long_texts_differ_in_the_same_places_as_short_ones(monkeypatch):
