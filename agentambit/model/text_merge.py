@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
+from functools import cached_property
 from os.path import commonprefix
 from typing import NamedTuple
 
-from agentambit.model.matching import Hunk, changed_text, equal_run, split_lines
+from agentambit.model.additions import both_added
+from agentambit.model.matching import Hunk, changed_text, split_lines
 
 Settle = Callable[[str, str, str], str]
 """Picks between two changes of a line, given it and both. A removed line is the empty string."""
-_WORDS = re.compile(r"(?!\s*(```|~~~)).*?\w")
-_OPENS_BLOCK = re.compile(r"\s*(#|```|~~~)|.*[:{\[]\r?$")
 _MOST_TRIES = 8
 """Per line, when working out which of a hunk's new lines took the place of which old one."""
 
@@ -25,27 +24,67 @@ class _Changes(NamedTuple):
     added_before: dict[int, list[str]]
 
 
+class _Moves:
+    """Lets an edit of a line follow that line to where the other side has moved it."""
+
+    def __init__(self, *texts: str) -> None:
+        self._texts = texts
+        self._edited: dict[str, str] = {}
+
+    @cached_property
+    def _counts(self) -> list[Counter[str]]:
+        return [Counter(split_lines(text)) for text in self._texts]
+
+    def follow(self, line: str, first: str, second: str) -> bool:
+        """Take on two sides' changes of a `line`, if one only moved it."""
+        if (first and second) or not line.strip():
+            return False
+        if [each[line] for each in self._counts] != [1, not first, not second]:
+            return False
+        self._edited[line] = first or second
+        return True
+
+    def applied(self, text: str) -> str:
+        edited = self._edited
+        return "".join([edited.get(line, line) for line in split_lines(text)]) if edited else text
+
+
 def merge_text(base: str, earlier: str, later: str, settle: Settle) -> str:
     """Apply to `base` what both `earlier` and `later` changed. `settle` decides each clash."""
-    texts = base, earlier, later
+    texts = _with_one_line_end(base, earlier, later)
     # A last line without an end is compared as if it had one, so adding after it is no change.
     unended = [bool(text) and not text.endswith("\n") for text in texts]
     end = _line_end(next((text for text in texts if "\n" in text), ""))
     base, earlier, later = (t + end if bare else t for t, bare in zip(texts, unended, strict=True))
-    pieces, at = [], 0
+    pieces, at, moves = [], 0, _Moves(base, earlier, later)
     for start, stop, sides in _stretches(changed_text(base, earlier), changed_text(base, later)):
         pieces.append(base[at:start])
         if all(sides):
-            pieces += _combined(base, start, stop, (earlier, later), sides, settle)
+            pieces += _combined(base, start, stop, (earlier, later), sides, settle, moves)
         else:
             text, (hunk,) = (earlier, sides[0]) if sides[0] else (later, sides[1])
             pieces.append(text[hunk.new_start : hunk.new_end])
         at = stop
-    merged = "".join([*pieces, base[at:]])
+    merged = moves.applied("".join([*pieces, base[at:]]))
     if unended[1 if base and unended[2] == unended[0] else 2]:
         own_return = end == "\n" and any(text.endswith("\r") for text in texts)
         return merged.removesuffix("\n" if own_return else _line_end(merged))
     return merged
+
+
+def _with_one_line_end(base: str, earlier: str, later: str) -> Sequence[str]:
+    """The texts with `earlier`'s line ends, unless one mixes them. Models retype CRLF as LF."""
+    texts = base, earlier, later
+    returns = [text.count("\r\n") if "\r" in text else 0 for text in texts]
+    if "\n" not in earlier or any(
+        count and count != text.count("\n") for text, count in zip(texts, returns, strict=True)
+    ):
+        return texts
+    old, new = ("\n", "\r\n") if returns[1] else ("\r\n", "\n")
+    return [
+        text if bool(count) == bool(returns[1]) else text.replace(old, new)
+        for text, count in zip(texts, returns, strict=True)
+    ]
 
 
 def _line_end(text: str) -> str:
@@ -75,6 +114,7 @@ def _combined(
     texts: Sequence[str],
     sides: Sequence[list[Hunk]],
     settle: Settle,
+    moves: _Moves,
 ) -> Iterator[str]:
     """The lines of a stretch that both sides changed."""
     lines = split_lines(base[start:stop])
@@ -87,13 +127,17 @@ def _combined(
         for pair in zip(old, new, strict=True)
     }
     earlier, later = (_by_line(side, certain) for side in edits)
+    adds = [any(side.added_before.values()) for side in (earlier, later)]
     for number, line in enumerate([*lines, ""]):
-        yield from _both(earlier.added_before.get(number, []), later.added_before.get(number, []))
+        yield from both_added(*(side.added_before.get(number, []) for side in (earlier, later)))
         first, second = earlier.replaced.get(number, line), later.replaced.get(number, line)
         if first in (line, second):
             yield second
-        else:
-            yield first if second == line else settle(line, first, second)
+        elif second == line:
+            yield first
+        # Lines that were added beside an edited one could not follow it.
+        elif adds[not first] or not moves.follow(line, first, second):
+            yield settle(line, first, second)
 
 
 _Edit = tuple[int, list[str], list[str]]
@@ -152,29 +196,3 @@ def _likeness(old: str, new: str) -> float:
     """The share of two lines that is the same at their starts and their ends."""
     ends = [old[:80], new[:80]], [old[-80:].rstrip()[::-1], new[-80:].rstrip()[::-1]]
     return sum(len(commonprefix(each)) for each in ends) / 160  # noqa: RUF071  (not paths)
-
-
-def _both(earlier: list[str], later: list[str]) -> list[str]:
-    """The lines that both sides added at one place, with those that both added once.
-
-    Blank lines and code fences belong to what they set apart, and a line under a heading to that
-    heading. Those stay with each side, equal or not.
-    """
-    for shorter, longer in ((later, earlier), (earlier, later)):
-        remaining = iter(longer)
-        if all(line in remaining for line in shorter):
-            return longer
-    shared = equal_run(earlier, 0, later, 0)
-    shared = next((n for n in range(shared) if earlier[n].lstrip().startswith("```")), shared)
-    if not any(map(_WORDS.match, earlier[:shared])):
-        shared = 0
-    lines, there = list(earlier), Counter(earlier[shared:])
-    in_block = follows_own = False
-    for line in later[shared:]:
-        belongs = in_block or (follows_own and line[0] in " \t") or not _WORDS.match(line)
-        if follows_own := belongs or not there[line]:
-            lines.append(line)
-            in_block = in_block or bool(_OPENS_BLOCK.match(line))
-        else:
-            there[line] -= 1
-    return lines

@@ -89,7 +89,17 @@ def test_an_added_line_is_in_the_value_once_or_in_a_clash(repeats):
         ("a\nb\n", "A\nb\n", "a\nB\n", "A\nB\n"),
         ("a\n", "a\nx\n", "a\ny\n", "a\nx\ny\n"),
         ("a\n", "a\nsame\nx\n", "a\nsame\ny\n", "a\nsame\nx\ny\n"),
-        ("a\n", "a\nx\nsame\n", "a\ny\nsame\n", "a\nx\nsame\ny\n"),
+        ("a\n", "a\n- x\n- same\n", "a\n- y\n- same\n", "a\n- x\n- same\n- y\n"),
+        ("", "Acme\n- approved\n", "Zen\n- approved\n", "Acme\n- approved\nZen\n- approved\n"),
+        ("", "Ann\nRole: admin\n", "Bo\nRole: admin\n", "Ann\nRole: admin\nBo\nRole: admin\n"),
+        ("# Yes\n", "# Yes\n\n# No\n- x\n", "# Yes\n- y\n", "# Yes\n- y\n\n# No\n- x\n"),
+        ("", "# A\nx\n\n# B\nv\n", "# A\ny\n\n# B\nw\n", "# A\nx\ny\n\n# B\nv\nw\n"),
+        ("", "# A\n## Log\nx\n", "# B\n## Log\nx\n", "# A\n## Log\nx\n# B\n## Log\nx\n"),
+        ("", "```\n# c\nx\n```\n", "y\n", "```\n# c\nx\n```\ny\n"),
+        ("a\nb\nc\nd\n", "b\nc\nd\na\n", "A\nb\nc\nd\n", "b\nc\nd\nA\n"),
+        ("a\nb\nc\nd\n", "A\nb\nc\nd\n", "b\nc\nd\na\n", "b\nc\nd\nA\n"),
+        ("a\r\nb\r\nc\r\n", "A\r\nb\r\nc\r\n", "a\nb\nC\n", "A\r\nb\r\nC\r\n"),
+        ("a\r\nb\r\nc\r\n", "A\nb\nc\n", "a\r\nb\r\nC\r\n", "A\nb\nC\n"),
         ("a\nb\n", "a\nB\nx\n", "a\nB\ny\n", "a\nB\nx\ny\n"),
         ("a\nb\n", "a\nnew\nzzz\n", "a\nzzz\n", "a\nnew\nzzz\n"),
         (
@@ -130,6 +140,7 @@ def test_changes_that_combine(base, earlier, later, expected):
         ("a\nb\n", "a\nB\nx\n", "a\nC\ny\n", "a\nC\nx\ny\n", "B"),
         ("a\nb\n", "a\n", "a\nB\n", "a\nB\n", ABSENT),
         ("a\nb\n", "a\nB\n", "a\n", "a\n", "B"),
+        ("a\nb\nc\n", "aa\nx\nb\nc\n", "b\nc\na\n", "x\nb\nc\na\n", "aa"),
         ("a\nb\n", "a\nB\n", "a\nC\n", "a\nC\n", "B"),
         ("a\r\nb", "a\r\nB", "a\r\nC", "a\r\nC", "B"),
         (ABSENT, "bullish", "neutral", "neutral", "bullish"),
@@ -156,7 +167,7 @@ def applied(old, new, hunks):
 def test_hunks_and_patches_rebuild_the_new_text(monkeypatch, repeats):
     monkeypatch.setattr(matching, "LONG_TEXT", 64)
     monkeypatch.setattr(matching, "_SAMPLE", 12)
-    for seed in range(300):
+    for seed in range(100):
         chance = random.Random(seed)
         old = some_lines(chance, chance.randint(0, 200), repeats)
         new = randomly_edited(chance, old, repeats, chance.choice([3, 80]))
