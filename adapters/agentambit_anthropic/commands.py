@@ -6,13 +6,21 @@ Claude is trained on what the SDK's own tool answers, so the answers here are wo
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
 from anthropic.tools import ToolError
 
 from agentambit import Blocked, Entry, InvalidInput, Kind
-from agentambit.adapting import Documents, lines_with, normalised, tell, withheld_notices
+from agentambit.adapting import (
+    Cache,
+    Documents,
+    lines_with,
+    normalised,
+    rebased,
+    tell,
+    withheld_notices,
+)
 from agentambit.model.values import printable, quote
 
 ROOT = "/memories"
@@ -21,8 +29,11 @@ _MOST_NOTICES = 10
 _MOST_PLACES = 2000
 _FOLDER_SIZE = "4K"
 
+Copies = Cache[Hashable, str]
+"""By session and file, the text whose line numbers a model knows."""
 
-def view(files: Documents, path: str, view_range: list[int] | None) -> str:
+
+def view(files: Documents, copies: Copies, path: str, view_range: list[int] | None) -> str:
     key, wanted, shown = _key(path), slice(0, None), None
     if key and view_range and len(view_range) == 2:
         first, last = view_range
@@ -33,10 +44,11 @@ def view(files: Documents, path: str, view_range: list[int] | None) -> str:
         return _listing(files, key, path)
     tell(entry.notice)
     numbered = _numbered(_lines(entry, path)[wanted], wanted.start + 1)
+    copies.put((files.agent.caller, key), entry.value)
     return f"Here's the content of {path} with line numbers:\n{numbered}"
 
 
-def create(files: Documents, path: str, file_text: str) -> str:
+def create(files: Documents, copies: Copies, path: str, file_text: str) -> str:
     def made(before: str | None) -> str:
         if before is not None:
             raise _fault("already exists", path)
@@ -47,10 +59,11 @@ def create(files: Documents, path: str, file_text: str) -> str:
     except (InvalidInput, Blocked):
         _free(files, path)  # where the reference has words for it
         raise
+    copies.put((files.agent.caller, _key(path)), file_text)
     return f"File created successfully at: {path}"
 
 
-def str_replace(files: Documents, path: str, old_str: str, new_str: str) -> str:
+def str_replace(files: Documents, copies: Copies, path: str, old_str: str, new_str: str) -> str:
     snippet = ""
 
     def replaced(text: str) -> str:
@@ -71,41 +84,52 @@ def str_replace(files: Documents, path: str, old_str: str, new_str: str) -> str:
         snippet = _numbered(text.split("\n")[first - 1 : line + 2], first)
         return text
 
-    _edit(files, path, replaced)
+    copies.put((files.agent.caller, _key(path)), _edit(files, path, replaced))
     return (
         "The memory file has been edited. Here is the snippet showing the change (with line "
         f"numbers):\n{snippet}"
     )
 
 
-def insert(files: Documents, path: str, insert_line: int, insert_text: str) -> str:
+def insert(files: Documents, copies: Copies, path: str, insert_line: int, insert_text: str) -> str:
+    """The line is the one that the model saw, wherever teammates' edits have put it since."""
+    name = files.agent.caller, _key(path)
+    known, copy = copies.get(name), ""
+
     def inserted(text: str) -> str:
-        lines = text.removesuffix("\n").split("\n") if text else []
-        if not 0 <= insert_line <= len(lines):
+        nonlocal copy
+        before = text if known is None or insert_line > len(_ended_lines(known)) else known
+        if not 0 <= insert_line <= len(lines := _ended_lines(before)):
+            copies.pop(name)  # it is about to be told the file's own numbers
             raise ToolError(
                 f"Invalid `insert_line` parameter: {insert_line}. It should be within the range "
-                f"[0, {len(lines)}]."
+                f"[0, {len(_ended_lines(text))}]."
             )
         lines.insert(insert_line, insert_text.rstrip("\n"))
-        return "\n".join(lines).removesuffix("\n") + "\n"
+        copy = "\n".join(lines).removesuffix("\n") + "\n"
+        return rebased(text, before, copy)
 
     _edit(files, path, inserted)
+    copies.put(name, copy)
     return f"The file {path} has been edited."
 
 
-def delete(files: Documents, path: str) -> str:
+def delete(files: Documents, copies: Copies, path: str) -> str:
     if not (key := _key(path)):
         raise _fault("not a path this module accepts", path)
+    inside = [key]
     if not files.delete(key):
         if not (inside := files.list(f"{key}/")):
             _check_folders(files, path)
             raise ToolError(f"The path {path} does not exist")
         paths = (f"{files.namespace}/{each}" for each in inside)
         files.commit([files.agent.stage(each, kind=Kind.DELETE) for each in paths])
+    for each in inside:
+        copies.pop((files.agent.caller, each))
     return f"Successfully deleted {path}"
 
 
-def rename(files: Documents, old_path: str, new_path: str) -> str:
+def rename(files: Documents, copies: Copies, old_path: str, new_path: str) -> str:
     _relative(old_path), _relative(new_path)  # the reference checks both prefixes first
     if not (old := _key(old_path)):
         raise _fault("not a path this module accepts", old_path)
@@ -114,12 +138,17 @@ def rename(files: Documents, old_path: str, new_path: str) -> str:
         _check_folders(files, old_path)
         raise _fault("no such file or directory", old_path)
     new = _free(files, new_path)
+    moved = [old] if is_file else files.list(f"{old}/")
     if is_file:
         files.rename(old, new)
     elif new.startswith(f"{old}/"):
         raise _fault("file system error (EINVAL)", new_path)
     else:
         files.rename_folder(old, new)
+    for key in moved:
+        copies.pop(target := (files.agent.caller, new + key.removeprefix(old)))
+        if (copy := copies.pop((files.agent.caller, key))) is not None:
+            copies.put(target, copy)
     return f"Successfully renamed {old_path} to {new_path}"
 
 
@@ -175,17 +204,27 @@ def _missing(path: str) -> ToolError:
 # Contents
 
 
-def _edit(files: Documents, path: str, change: Callable[[str], str]) -> None:
+def _edit(files: Documents, path: str, change: Callable[[str], str]) -> str:
+    """Change a file, and return its new text."""
+    edited = ""
+
     def changed(text: str | None) -> str:
+        nonlocal edited
         if text is None:
             raise _fault("not a regular file", path) if _is_folder(files, key) else _missing(path)
-        return change(text)
+        edited = change(text)
+        return edited
 
     if not (key := _key(path)):
         raise _fault("not a regular file", path)
     files.update(key, changed)
     for entry in files.agent.entries(files.namespace, keys=[key], peek=True):
         tell(entry.notice)
+    return edited
+
+
+def _ended_lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _lines(entry: Entry, path: str) -> list[str]:

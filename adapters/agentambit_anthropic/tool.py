@@ -15,6 +15,7 @@ from agentambit.adapting import (
     APP,
     DOCUMENT_OPTIONS,
     Binding,
+    Cache,
     IdSource,
     JudgeLike,
     Memory,
@@ -29,6 +30,7 @@ from agentambit_anthropic import commands
 
 NAMESPACE = "anthropic-memory"
 _UNNAMED = "claude"
+_COPIED_CHARACTERS = 32_000_000
 _COMMANDS: dict[str, tuple[Callable[..., str], dict[str, Any]]] = {
     "view": (commands.view, {"path": str, "view_range": list[int] | None}),
     "create": (commands.create, {"path": str, "file_text": str}),
@@ -57,6 +59,7 @@ class _Files:
         shadows(self, shadow)
         super().__init__(cache_control=cache_control)  # type: ignore[call-arg]
         self._agent_id = agent_id
+        self._copies: commands.Copies = Cache(_COPIED_CHARACTERS, lambda text: 300 + len(text))
         self._memory = Memory(
             Binding(namespace, workspace, project_id, user_id, judge=judge, **DOCUMENT_OPTIONS)
         )
@@ -69,13 +72,14 @@ class _Files:
 
         def run() -> str:
             agent = self._memory.binding.handle(self._agent_id or acting().agent_id or _UNNAMED)
-            return function(self._memory.documents(agent), *arguments)
+            return function(self._memory.documents(agent), self._copies, *arguments)
 
         return _answer(run)
 
     def _clear(self) -> str:
         def clear() -> str:
             self._memory.clear(self._memory.binding.handle(APP, branch=""))
+            self._copies.clear()
             return "All memory cleared"
 
         return _answer(clear)

@@ -60,7 +60,7 @@ from agentambit.client.identity import Acting, acting, carry_acting, fresh_sessi
 from agentambit.documents import OPTIONS as DOCUMENT_OPTIONS
 from agentambit.documents import Documents, normalised
 from agentambit.documents.content import as_file, stored
-from agentambit.documents.editing import lines_with
+from agentambit.documents.editing import lines_with, rebased
 from agentambit.documents.paths import are_paths
 from agentambit.meaning import ChatJudge, JudgeLike
 from agentambit.model import ERASED, Position, Source
@@ -154,6 +154,7 @@ __all__ = [
     "order_of",
     "outage",
     "owner_of",
+    "rebased",
     "refuse_foreign",
     "render",
     "require_landed",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from agentambit.errors import InvalidInput
+from agentambit.model.text_merge import merge_text
 from agentambit.model.values import quote
 
 _MOST_PLACES = 10
@@ -26,6 +27,18 @@ def replaced(text: str, old: str, new: str, path: str, replace_all: bool) -> str
             "the one that you mean, or set replace_all"
         )
     return text.replace(old, new)
+
+
+def rebased(text: str, before: str, after: str) -> str:
+    """A `text` with the change that was made to an older copy of it, from `before` to `after`."""
+    return after if text == before else merge_text(before, text, after, lambda *lines: lines[2])
+
+
+def with_lines(text: str, more: str) -> str:
+    """A `text` with `more` after its last line, which gets an end if it has none."""
+    if not text or not more or text.endswith("\n") or more.startswith(("\n", "\r\n")):
+        return text + more
+    return text + ("\r\n" if "\r\n" in text else "\n") + more
 
 
 def lines_with(text: str, piece: str) -> Iterator[int]:

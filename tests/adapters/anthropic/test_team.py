@@ -55,6 +55,19 @@ def test_a_contradiction_between_two_files_reaches_the_third_model(file_ws):
     assert [violation.reason for violation in file_ws.violations()] == ["meaning"]
 
 
+def test_an_insert_lands_after_the_line_that_its_model_viewed(file_ws):
+    def insert(line, text):
+        return {"command": "insert", "path": PATH, "insert_line": line, "insert_text": text}
+
+    warren, qin, _ = team(file_ws)
+    run(warren, CREATE | {"file_text": "# Buy\n# Sell\n"})
+    run(qin, VIEW)
+    run(warren, insert(1, "- BTC\n- ETH"))
+    run(qin, insert(2, "- DOGE"), insert(3, "- XRP"))
+    stored = Documents(file_ws.agent("tony"), "anthropic-memory").entries()
+    assert [each.value for each in stored] == ["# Buy\n- BTC\n- ETH\n# Sell\n- DOGE\n- XRP\n"]
+
+
 def test_an_informed_change_is_a_remark(file_ws):
     warren, qin, tony = team(file_ws)
     run(warren, CREATE)
