@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry
-from agentambit.documents.content import BOM
+from agentambit.documents.content import lines_of
 from agentambit.documents.lines import as_lines
 from agentambit.model import Kind
 from agentambit.model.matching import changed_lines
@@ -44,16 +44,14 @@ def blame(agent: Agent, entry: Entry) -> list[Line]:
     if entry.kind is Kind.APPEND:
         items = agent.items(entry.path, own_scope_only=True)
         return [_line(n, _json(item.value), item, True) for n, item in enumerate(items, 1)]
-    texts = lines = as_lines(entry.value)
+    texts = lines = _lines(entry.value)
     found: dict[int, Line] = {}
     # For each line of `newer`, its number in the entry, or 0 if it did not last.
     newer, numbers, certain = entry, list(range(1, len(texts) + 1)), True
 
     def credit(some: list[int]) -> None:
         for number in filter(None, some):
-            text = texts[number - 1].removesuffix("\r")
-            text = text.removeprefix(BOM) if number == 1 else text
-            found[number] = _line(number, text, newer, certain)
+            found[number] = _line(number, texts[number - 1], newer, certain)
 
     for older in _earlier(agent, entry):
         if len(found) == len(texts):
@@ -61,13 +59,18 @@ def blame(agent: Agent, entry: Entry) -> list[Line]:
         if older is None:
             certain = False
             continue
-        before = as_lines(older.value)
+        before = _lines(older.value)
         for hunk in reversed(changed_lines(before, lines)):
             credit(numbers[hunk.new_start : hunk.new_end])
             numbers[hunk.new_start : hunk.new_end] = [0] * (hunk.end - hunk.start)
         newer, lines, certain = older, before, True
     credit(numbers)
     return [found[number] for number in sorted(found)]
+
+
+def _lines(value: Any) -> list[str]:
+    """Without their ends, since changing only those does not make the lines one's own."""
+    return lines_of(value) if isinstance(value, str) else as_lines(value)
 
 
 def _line(number: int, text: str, by: Entry, certain: bool) -> Line:

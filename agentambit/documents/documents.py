@@ -12,7 +12,7 @@ from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry, Page, Receipt
 from agentambit.documents.blame import Line, blame
 from agentambit.documents.content import Content, as_file, stored, text_of
-from agentambit.documents.editing import replaced
+from agentambit.documents.editing import replaced, with_lines
 from agentambit.documents.paths import are_paths, key_prefix, normalised
 from agentambit.documents.placing import check_room, stage_move
 from agentambit.documents.searching import Match, matches
@@ -26,6 +26,7 @@ from agentambit.tools import ever_held
 
 T = TypeVar("T")
 NAMESPACE = "docs"
+_MOST_RACES = 1000
 OPTIONS: dict[str, Any] = {"merge": True, "on_bleed": "log"}
 """What a namespace of documents adds to the adapters' options. Every scope has an AGENTS.md."""
 
@@ -133,18 +134,20 @@ class Documents:
 
         return self.update(path, edited)
 
-    def append(self, path: str, text: str) -> Receipt:
+    def append(self, path: str, text: str, *, new_line: bool = False) -> Receipt:
         """Add to the end of a file, which is created if need be. That is never contention.
 
         Args:
             path: The file's path.
             text: What to add, with its own line ends.
+            new_line: First end the file's last line, if it has no end.
 
         Returns:
             The receipt.
         """
         _check_text(text)
-        return self._in_place(path, lambda before: (before or "") + text, only_adds=True)
+        joined = with_lines if new_line else str.__add__
+        return self._in_place(path, lambda old: joined(old or "", text), only_adds=True)
 
     def update(self, path: str, change: Callable[[str | None], str]) -> Receipt:
         """Change a file in place. The agent has not thereby read it.
@@ -159,6 +162,7 @@ class Documents:
 
         Raises:
             InvalidInput: The file is not text.
+            VersionConflict: It lost a thousand races in a row, as when `change` writes the file.
         """
         return self._in_place(path, change, only_adds=False)
 
@@ -330,12 +334,11 @@ class Documents:
 
 
 def _until_it_lands(attempt: Callable[[], T]) -> T:
-    failures = 0
-    while True:
+    for failures in range(_MOST_RACES):
         with suppress(VersionConflict):
             return attempt()
         time.sleep(random.random() * min(failures, 20) / 1000)  # so rivals do not collide in step
-        failures += 1
+    return attempt()
 
 
 def no_file(path: str) -> InvalidInput:

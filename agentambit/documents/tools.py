@@ -112,11 +112,11 @@ def ambit_edit_file(
 def ambit_append_file(
     box: Toolbox,
     path: Path,
-    text: Annotated[str, Meta(description="What to add. End each line with a line break.")],
+    text: Annotated[str, Meta(description="The lines to add.")],
 ) -> str:
-    """Add to the end of a shared file, which is created if need be."""
+    """Add lines to the end of a shared file, which is created if need be."""
     files = _files(box)
-    return _changed(files, path, files.append(path, text))
+    return _changed(files, path, files.append(path, text, new_line=True))
 
 
 def ambit_resolve_file(

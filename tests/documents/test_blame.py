@@ -89,3 +89,10 @@ def test_a_page_of_history_is_not_a_read_of_the_value(team):
     agent = team[1].agent
     assert [entry.value for entry in agent.history("docs/f", after=1, upto=3)] == ["abc", "ab"]
     assert agent.seen("docs/f") is None
+
+
+def test_changing_the_line_ends_takes_no_line_over(file_ws):
+    warren, qin = (Documents(file_ws.agent(name)) for name in ("warren", "qin"))
+    warren.write("f", "a\r\nb\r\n")
+    qin.update("f", lambda _: "a\nB\n")
+    assert [line.agent_id for line in qin.blame("f")] == ["warren", "qin"]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentambit import InvalidInput
+from agentambit import InvalidInput, VersionConflict
 from agentambit.documents import Documents
 
 
@@ -104,3 +104,11 @@ def test_edits_elsewhere_leave_a_dispute_open(ws, team):
     assert tony.read("f").dispute.parts == ["line 2"]
     assert len(ws.violations()) == 1
     assert Documents(ws.agent("pia")).edit("f", "sell", "hold").violation  # never told of it
+
+
+def test_an_update_that_always_loses_its_race_gives_up(file_ws, monkeypatch):
+    monkeypatch.setattr("agentambit.documents.documents._MOST_RACES", 2)
+    docs = Documents(file_ws.agent("qin"))
+    with pytest.raises(VersionConflict):
+        docs.update("f", lambda _: docs.append("f", "x") and "lost")
+    assert docs.read("f").value == "xxx"

@@ -38,6 +38,14 @@ def test_a_files_life(call, file_ws):
     assert file_ws.violations() == [] and file_ws.config.namespaces["docs"].merge
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_append_does_not_run_on_from_a_teammates_last_line(call, file_ws, end):
+    call("qin", "write_file", path="f", text=f"# Limits{end}Most: 10")
+    call("tony", "append_file", path="f", text="5 are open")
+    lines = Documents(file_ws.agent("pia")).blame("f")[1:]
+    assert [(e.agent_id, e.text) for e in lines] == [("qin", "Most: 10"), ("tony", "5 are open")]
+
+
 def test_every_result_about_a_disputed_file_has_its_notice(call):
     call("warren", "write_file", path="f", text="# Plan\nbuy\n")
     for result in [

@@ -367,12 +367,11 @@ def test_a_tool_may_count_on_from_a_number_that_its_model_has_not_seen(ws):
 def test_an_edit_in_place_that_races_a_commit(ws, name, line):
     a, b, c = team(ws, names="abc")
     a.set(PATH, edited(one="A"))
-
-    def overtaken(text):
-        c.set(PATH, edited(three="C"))
-        return text.replace(line, "B")
-
-    receipt = Documents(b if name == "b" else ws.agent(name), "n").update("notes", overtaken)
+    editor = b if name == "b" else ws.agent(name)
+    write = editor.stage(PATH, edited(**{"one": "A", line: "B"}), fetched=2)
+    write.in_place = True
+    c.set(PATH, edited(three="C"))
+    (receipt,) = editor.commit([write])
     assert stored(ws).value == edited(**{"one": "A", "three": "C", line: "B"})
     assert (receipt.violation and receipt.violation.reason) == (
         "stale" if line == "three" else None
@@ -391,7 +390,7 @@ def test_appends_race_to_create_a_file_that_was_deleted(ws):
     (old,) = team(ws, names="o")
     old.delete(PATH)
     a, b = (Documents(ws.agent(name), "n") for name in "ab")
-    b.update("notes", lambda _: a.append("notes", "by a\n") and "by b\n")
+    b.update("notes", lambda old: f"{old}by b\n" if old else a.append("notes", "by a\n") and "lost")
     assert (stored(ws).value, ws.violations()) == ("by a\nby b\n", [])
 
 
