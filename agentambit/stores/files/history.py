@@ -78,14 +78,15 @@ def _items(
         return
     with file:
         start = _offset_of(file, after + 1) if after >= max(segment.start, 1) else 0
+        held = [] if is_oversized(segment.path) else list(_split(file, start, segment.path))
         # A checkout of an older entry file leaves versions here that are later written anew.
         restarts, previous = [], 0
-        for index, (number, _) in enumerate(_split(file, start, segment.path)):
+        for index, (number, _) in enumerate(held or _split(file, start, segment.path)):
             if number <= previous:
                 restarts.append((index, number))
             previous = number
         upto = min(upto, segment.stop - 1)
-        for index, (number, item) in enumerate(_split(file, start, segment.path)):
+        for index, (number, item) in enumerate(held or _split(file, start, segment.path)):
             if after < number <= upto and not any(at > index and n <= number for at, n in restarts):
                 yield number, item
 
