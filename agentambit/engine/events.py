@@ -21,6 +21,7 @@ from agentambit.model.config import Compare
 from agentambit.model.names import Scope, digest, new_id
 from agentambit.model.requests import Read
 from agentambit.policy import Finding, Membership, WriteDecision
+from agentambit.policy.commit import starts_a_copy
 
 _NOTHING_COMPARED = Comparison()
 
@@ -70,6 +71,13 @@ def read_basis(
         state_of(holder, holder.address.scope) if holder else None,
         guarded=who.rule.on_spill is not None, terms=who.terms,
     )  # fmt: skip
+
+
+def started_a_copy(write: Event) -> bool:
+    """Whether a write gave its writer a base, as `starts_a_copy` decided at the time."""
+    if (facts := write.basis) is None or not facts.merge or (facts.found and facts.found.differing):
+        return False
+    return starts_a_copy(facts, write.outcome)
 
 
 def write_basis(

@@ -10,6 +10,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from agentambit.engine.context import Context
+from agentambit.engine.events import started_a_copy
 from agentambit.engine.past import StoredPast
 from agentambit.errors import Damaged, InvalidInput
 from agentambit.model import (
@@ -141,7 +142,8 @@ def own_reads(context: Context, request: OwnReads) -> tuple[Sighting, ...]:
             and each.op in (Op.WRITE, Op.DELETE)
             and (each.first_version or each.outcome in LANDED)
         ):
-            versions[each.key] = each.version if each.first_version else None
+            has_it = each.first_version or started_a_copy(each)
+            versions[each.key] = each.version if has_it else None
         found += [
             Sighting(
                 each.agent_id, each.branch, f"{each.namespace}/{key}", version, each.basis.position

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from agentambit.engine.context import Context, Records, own_state
+from agentambit.engine.events import started_a_copy
 from agentambit.engine.landing import Answers, written
 from agentambit.errors import InvalidInput
 from agentambit.model import Address, Event, Kind, Outcome, Record
@@ -59,6 +60,8 @@ def first_answers(
         after, seen = None, None
         if earlier.outcome not in REFUSALS and write.kind is Kind.APPEND:
             seen = seen_after_append(write.seen, number, record.cleared if record else 0)
+        elif started_a_copy(earlier):
+            seen = number
         elif earlier.first_version and who.member:
             after, seen = handed_back(who, write, record, earlier.outcome)
         answer = written(

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from agentambit.model import (
     Address,
     Approval,
+    Basis,
     Comparison,
     HeldWrite,
     Kind,
@@ -217,6 +218,14 @@ def _note_versions(writes: Sequence[WriteDecision]) -> None:
             log = write.caller, record.address
             seen = logs.get(log, write.seen)
             decision.seen = logs[log] = seen_after_append(seen, decision.version, record.cleared)
+        elif decision.merge and not record.disputed and starts_a_copy(write, decision.outcome):
+            decision.seen = decision.version
+
+
+def starts_a_copy(write: Write | Basis, outcome: Outcome) -> bool:
+    """Under `merge`, whether a writer that had no base has one now: the value that it has typed."""
+    is_blind = write.seen is write.fetched is write.made_from is None
+    return is_blind and write.kind is Kind.SET and outcome is Outcome.OK
 
 
 def seen_after_append(seen: int | None, version: int, cleared: int) -> int | None:

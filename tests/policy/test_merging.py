@@ -78,6 +78,15 @@ def test_a_writer_goes_on_from_its_own_copy(ws):
     assert ws.violations() == []
 
 
+def test_a_writer_that_never_read_goes_on_from_what_it_wrote(ws):
+    team(ws, None, names="")
+    creator, other = ws.agent("creator"), ws.agent("other")
+    creator.set(PATH, BASE)
+    other.set(PATH, edited(other.get(PATH), one="A"))
+    assert creator.set(PATH, edited(six="B")).merged
+    assert (stored(ws).value, ws.violations()) == (edited(one="A", six="B"), [])
+
+
 def test_additions_at_one_place_are_kept_in_the_order_of_their_commits(ws):
     a, b = team(ws, {"text": BASE, "tags": ["x"]})
     b.set(PATH, {"text": BASE + "both\nby b\n", "tags": ["x", "both", "b"]})

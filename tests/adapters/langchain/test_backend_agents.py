@@ -118,6 +118,12 @@ def test_forked_sub_agents_have_what_their_parent_read(backend, file_ws):
     assert text_of(backend) == BOTH and file_ws.violations() == []
 
 
+def test_a_lead_that_rewrites_its_own_file_keeps_what_its_sub_agent_changed(file_ws):
+    backend, subagents = AmbitBackend(workspace=file_ws), team(qin=[reads(), edits(*RUST)])
+    run(backend, "lead", writes(RULES), delegates("qin"), rewrites(*POSTGRES), subagents=subagents)
+    assert (text_of(backend), file_ws.violations()) == (BOTH, [])
+
+
 def test_edits_side_by_side_all_land(backend, file_ws):
     plant(backend, "".join(f"{name}: open\n" for name in "abcd"))
     meet = meeting(4)
@@ -256,6 +262,21 @@ def test_a_later_turn_in_another_process_merges_from_the_memory_that_was_loaded(
         model, there = Model(turns=[rewrites(*RUST)]), AmbitBackend(workspace=other)
         create_deep_agent(model, backend=there, **options).invoke(GO, thread("t"))
     assert text_of(backend) == BOTH and file_ws.violations() == []
+
+
+def test_a_later_turn_in_another_process_merges_from_the_file_that_it_created(file_ws):
+    saver = InMemorySaver()
+
+    def take(turn, backend):
+        agent = create_deep_agent(Model(turns=[turn]), backend=backend, checkpointer=saver)
+        agent.invoke(GO, thread("t"))
+
+    take(writes(RULES), backend := AmbitBackend(workspace=file_ws))
+    meanwhile(backend, "qin", *RUST)()
+    as_if_in_another_process()
+    with Workspace.open(file_ws.location) as other:
+        take(rewrites(*POSTGRES), AmbitBackend(workspace=other))
+    assert (text_of(backend), file_ws.violations()) == (BOTH, [])
 
 
 def test_a_withheld_memory_file_is_a_notice_and_the_run_goes_on(backend, file_ws):
