@@ -84,7 +84,7 @@ def str_replace(files: Documents, copies: Copies, path: str, old_str: str, new_s
         snippet = _numbered(text.split("\n")[first - 1 : line + 2], first)
         return text
 
-    copies.put((files.agent.caller, _key(path)), _edit(files, path, replaced))
+    copies.put((files.agent.caller, _key(path)), _edit(files, path, replaced, old_str))
     return (
         "The memory file has been edited. Here is the snippet showing the change (with line "
         f"numbers):\n{snippet}"
@@ -204,7 +204,7 @@ def _missing(path: str) -> ToolError:
 # Contents
 
 
-def _edit(files: Documents, path: str, change: Callable[[str], str]) -> str:
+def _edit(files: Documents, path: str, change: Callable[[str], str], quoted: str = "") -> str:
     """Change a file, and return its new text."""
     edited = ""
 
@@ -217,7 +217,7 @@ def _edit(files: Documents, path: str, change: Callable[[str], str]) -> str:
 
     if not (key := _key(path)):
         raise _fault("not a regular file", path)
-    files.update(key, changed)
+    files.update(key, changed, quoted=quoted)
     for entry in files.agent.entries(files.namespace, keys=[key], peek=True):
         tell(entry.notice)
     return edited

@@ -12,7 +12,7 @@ from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry, Page, Receipt
 from agentambit.documents.blame import Line, blame
 from agentambit.documents.content import Content, as_file, stored, text_of
-from agentambit.documents.editing import replaced, with_lines
+from agentambit.documents.editing import quotes_lines, replaced, with_lines
 from agentambit.documents.paths import are_paths, key_prefix, normalised
 from agentambit.documents.placing import check_room, stage_move
 from agentambit.documents.searching import Match, matches
@@ -132,7 +132,7 @@ class Documents:
                 raise no_file(path)
             return replaced(text, old, new, path, replace_all)
 
-        return self.update(path, edited)
+        return self.update(path, edited, quoted=old)
 
     def append(self, path: str, text: str, *, new_line: bool = False) -> Receipt:
         """Add to the end of a file, which is created if need be. That is never contention.
@@ -149,13 +149,16 @@ class Documents:
         joined = with_lines if new_line else str.__add__
         return self._in_place(path, lambda old: joined(old or "", text), only_adds=True)
 
-    def update(self, path: str, change: Callable[[str | None], str]) -> Receipt:
+    def update(
+        self, path: str, change: Callable[[str | None], str], *, quoted: str = ""
+    ) -> Receipt:
         """Change a file in place. The agent has not thereby read it.
 
         Args:
             path: The file's path.
             change: Is given the text, or None if there is no file, and returns the new text.
                 After a lost race it runs again, on the newer text.
+            quoted: The text that it replaces, if a model named that.
 
         Returns:
             The receipt.
@@ -164,9 +167,11 @@ class Documents:
             InvalidInput: The file is not text.
             VersionConflict: It lost a thousand races in a row, as when `change` writes the file.
         """
-        return self._in_place(path, change, only_adds=False)
+        return self._in_place(path, change, only_adds=False, quoted=quoted)
 
-    def _in_place(self, path: str, change: Callable[[str | None], str], only_adds: bool) -> Receipt:
+    def _in_place(
+        self, path: str, change: Callable[[str | None], str], only_adds: bool, quoted: str = ""
+    ) -> Receipt:
         def attempt() -> Receipt:
             entry, at = self._peek(path), self._at(path)
             text, version = change(text_of(entry) if entry else None), entry.version if entry else 0
@@ -178,6 +183,7 @@ class Documents:
                 fetched=version, made_from=version,
             )  # fmt: skip
             write.quotes = not only_adds
+            write.quotes_lines = bool(entry and quotes_lines(entry.value, quoted))
             return self.commit([write])[0]
 
         return _until_it_lands(attempt)

@@ -29,6 +29,15 @@ def replaced(text: str, old: str, new: str, path: str, replace_all: bool) -> str
     return text.replace(old, new)
 
 
+def quotes_lines(text: str, old: str) -> bool:
+    """Whether `old` is the whole of its lines in a `text`, so its writer must have seen those."""
+    if not old.strip() or text.count(old) != 1:
+        return False
+    start = text.index(old) + len(old) - len(old.lstrip())
+    end = start + len(old.strip())
+    return not (text[:start].rpartition("\n")[2] + text[end:].partition("\n")[0]).strip()
+
+
 def rebased(text: str, before: str, after: str) -> str:
     """A `text` with the change that was made to an older copy of it, from `before` to `after`."""
     return after if text == before else merge_text(before, text, after, lambda *lines: lines[2])

@@ -286,6 +286,8 @@ class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """
     quotes: bool = False
     """It is an edit that names what it replaces, so its writer knew of those parts."""
+    quotes_lines: bool = False
+    """It names them in full, so its writer knew of them as they are now, whenever it last read."""
 
     def __post_init__(self) -> None:
         if bool(self.value) == (self.kind is Kind.DELETE):

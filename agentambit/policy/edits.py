@@ -144,7 +144,8 @@ class Edit:
     def dropped(self) -> list[Dropped]:
         head, seen = self._record.head, self._write.seen
         base, found = self._past.get(seen or 0), []
-        seen = self._write.fetched if only_quotes(self._write) else seen
+        if only_quotes(self._write) or (self._write.quotes_lines and not self._record.disputed):
+            seen = self._write.fetched
         for each in (
             change for change in self.changes if change.drops and not self._rewords(change)
         ):

@@ -94,6 +94,19 @@ def test_editing_a_line_that_changed_since_the_read_is_stale(team):
     assert "price: 100" in tony.read("f").notice
 
 
+@pytest.mark.parametrize("is_disputed", [False, True])
+def test_quoting_all_of_a_line_that_changed_since_the_read_is_a_remark(team, is_disputed):
+    warren, qin, tony = team
+    warren.write("f", "price: 10\nsize: 1\n")
+    qin.read("f"), tony.read("f")
+    if is_disputed:  # which qin has not heard of
+        tony.edit("f", "price: 10", "price: 101")
+    warren.edit("f", "price: 10", "price: 99")
+    line = qin.grep("price")[0].text
+    assert bool(qin.edit("f", line, "price: 12").violation) == is_disputed
+    assert line in tony.read("f").notice
+
+
 def test_edits_elsewhere_leave_a_dispute_open(ws, team):
     warren, qin, tony = team
     warren.write("f", "# Plan\nbuy\n")

@@ -131,14 +131,14 @@ class Access:
     def write(self, key: str, content: str | bytes) -> None:
         Documents(self.agent, self._binding.namespace, self._replace).write(key, content)
 
-    def edit(self, key: str, change: Callable[[str | None], str]) -> None:
+    def edit(self, key: str, change: Callable[[str | None], str], quoted: str = "") -> None:
         seen = self._seen(self._settle(key))
 
         def commit(writes: Sequence[Write]) -> list[Receipt]:
             writes[0].seen = seen  # a forked sub-agent's handle does not know it
             return self._commit(writes)
 
-        Documents(self.agent, self._binding.namespace, commit).update(key, change)
+        Documents(self.agent, self._binding.namespace, commit).update(key, change, quoted=quoted)
 
     def delete(self, keys: Sequence[str]) -> None:
         self._replace([self.agent.stage(self._memory.path(k), None, Kind.DELETE) for k in keys])

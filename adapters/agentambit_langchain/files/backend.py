@@ -156,7 +156,7 @@ class AmbitBackend(BackendProtocol):
             return text
 
         try:
-            self._access().edit(normalised(file_path), change)
+            self._access().edit(normalised(file_path), change, old_string)
         except AmbitError as error:
             return EditResult(error=said(error))
         return result

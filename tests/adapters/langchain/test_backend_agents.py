@@ -265,10 +265,10 @@ def test_a_later_turn_in_another_process_merges_from_the_memory_that_was_loaded(
 
 
 def test_a_later_turn_in_another_process_merges_from_the_file_that_it_created(file_ws):
-    saver = InMemorySaver()
+    options = {"name": "lead", "checkpointer": InMemorySaver()}
 
     def take(turn, backend):
-        agent = create_deep_agent(Model(turns=[turn]), backend=backend, checkpointer=saver)
+        agent = create_deep_agent(Model(turns=[turn]), backend=backend, **options)
         agent.invoke(GO, thread("t"))
 
     take(writes(RULES), backend := AmbitBackend(workspace=file_ws))
