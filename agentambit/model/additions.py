@@ -44,7 +44,8 @@ def both_added(earlier: list[str], later: list[str], level: int = 1) -> list[str
 def _sections(lines: list[str], level: int) -> tuple[list[str], list[_Section]]:
     """The lines before the first heading of a `level`, and the sections from there on."""
     before: list[str] = []
-    sections, body, mark, is_code = [], before, "#" * level + " ", False
+    sections: list[_Section] = []
+    body, mark, is_code = before, "#" * level + " ", False
     for line in lines:
         is_code ^= bool(_FENCE.match(line))
         if is_code or not line.startswith(mark):

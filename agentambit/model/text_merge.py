@@ -129,7 +129,8 @@ def _combined(
     earlier, later = (_by_line(side, certain) for side in edits)
     adds = [any(side.added_before.values()) for side in (earlier, later)]
     for number, line in enumerate([*lines, ""]):
-        yield from both_added(*(side.added_before.get(number, []) for side in (earlier, later)))
+        added = [side.added_before.get(number, []) for side in (earlier, later)]
+        yield from both_added(added[0], added[1])
         first, second = earlier.replaced.get(number, line), later.replaced.get(number, line)
         if first in (line, second):
             yield second

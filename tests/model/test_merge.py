@@ -83,6 +83,25 @@ def test_an_added_line_is_in_the_value_once_or_in_a_clash(repeats):
             assert shown.count(line) == 1 if line.startswith("line") else line in shown or not line
 
 
+def test_no_added_line_is_lost_among_headings_and_moves():
+    def changed(lines):
+        lines, at, to = list(lines), chance.randrange(12), chance.randrange(12)
+        moved, lines[at : at + 3] = lines[at : at + 3], []
+        lines[to:to] = moved
+        kinds = ["# Log\n", "## Log\n", "\n", "```\n", "# own {}\n", "- own {}\n", "own {}\n"]
+        new = [chance.choice(kinds).format(next(FRESH)) for _ in range(chance.choice([1, 6]))]
+        at = chance.choice([at, len(lines)])
+        lines[at : at + 1] = new
+        return lines
+
+    chance, base = random.Random(0), [f"line {n}\n" for n in range(12)]
+    for _ in range(500):
+        earlier, later = changed(base), changed(base)
+        value, clashes = merged(*map("".join, (base, earlier, later)))
+        shown = value.splitlines() + clashes
+        assert all(shown.count(line[:-1]) == 1 for line in earlier + later if "own" in line)
+
+
 @pytest.mark.parametrize(
     ("base", "earlier", "later", "expected"),
     [
