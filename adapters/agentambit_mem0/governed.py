@@ -55,9 +55,9 @@ class Governed:
         recent = RecentMessages(self.binding, namespace, stores)
         self.shelf = Mem0Shelf(self.binding, stores, recent)
         self.callers = Callers(self.binding, self.shelf)
+        self.expiries = Expiries(self.binding)
         if self.binding.shadow:  # a guard would be reached by erasures, and change the store
             return
-        self._expiries = Expiries(self.binding)
         self._memory = Memory(self.binding, self.shelf)
         assert self._memory.guard
         self.guard = self._memory.guard
@@ -149,7 +149,7 @@ class Governed:
         return self.guard.purge()
 
     def _call(self, agent: Agent) -> Call:
-        self._expiries.follow(agent)
+        self.expiries.follow(agent)
         return Call(self.guard, self.shelf, agent)
 
     def _writing(self, agent: Agent) -> Call:
@@ -162,7 +162,7 @@ class Governed:
             return self.callers.naming({}), key
         agent = self.callers.of_memory(key)
         self.guard.settle(agent, [self._memory.path(key)])
-        self._expiries.follow(agent)
+        self.expiries.follow(agent)
         return agent, key
 
     def _read(self, agent: Agent, results: list[Result]) -> list[Result]:

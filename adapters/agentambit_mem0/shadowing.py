@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from agentambit import Agent, Kind
-from agentambit.adapting import Observer, Row, Uses
+from agentambit.adapting import Observer, Row, Slot, Uses
 from agentambit.model.names import scope_ids
 from agentambit_mem0.governed import Governed, Result
 from agentambit_mem0.shelf import labels
@@ -19,16 +19,17 @@ class Mem0Watch:
 
     def __init__(self, governed: Governed) -> None:
         self._binding, self._shelf = governed.binding, governed.shelf
-        self._callers = governed.callers
+        self._callers, self._expiries = governed.callers, governed.expiries
         self._observer = Observer(self._binding, self._shelf)
         self._uses = Uses(self._binding, self._shelf.owners)
 
     def add(self, answer: Result, messages: object, **options: Any) -> None:
-        agent, noted = self._callers.naming(options), labels(ids_in(options))
-        self._write(agent, {each["id"]: each["memory"] for each in answer["results"]}, noted)
+        texts = {each["id"]: each["memory"] for each in answer["results"]}
+        self._write(self._callers.naming(options), texts)
 
     def search(self, answer: Result, *query: object, **options: Any) -> None:
         agent = self._callers.of_filters(options.get("filters") or {})
+        self._expiries.follow(agent)
         rows = [self._row(each) for each in answer["results"]]
         self._callers.note(agent, self._observer.searched(agent, rows))
 
@@ -57,9 +58,11 @@ class Mem0Watch:
         self._write(agent, dict.fromkeys(doomed))
 
     def reset(self, _: None) -> None:
-        self._observer.clear(self._callers.naming({}))
+        for agent in self._callers.of_each_user():
+            self._observer.clear(agent)
 
-    def _write(self, agent: Agent, texts: dict[str, Any], noted: Result | None = None) -> None:
+    def _write(self, agent: Agent, texts: dict[str, Any]) -> None:
+        self._expiries.follow(agent)
         self._callers.pass_on(agent)
         writes = [
             agent.stage(
@@ -67,11 +70,16 @@ class Mem0Watch:
                 text,
                 Kind.DELETE if text is None else Kind.SET,
                 keep_ttl=text is not None,
-                annotations=noted,
+                annotations=None if text is None else self._labels(agent, key),
             )
             for key, text in texts.items()
         ]
         self._observer.commit([(agent, write) for write in writes])
+
+    def _labels(self, agent: Agent, key: str) -> Result | None:
+        """mem0's answer to a write leaves out the metadata and the expiry that it stored."""
+        [row] = self._shelf.fetch([Slot(self._observer.path(key))])
+        return labels(row.native.payload, agent.user_id) if row else None
 
     def _caller(self, key: str) -> Agent:
         """A deleted memory cannot say whose it was, but its first use can."""
@@ -83,6 +91,8 @@ class Mem0Watch:
 
     def _row(self, found: Result) -> Row:
         payload = (found.get("metadata") or {}) | ids_in(found) | {"data": found["memory"]}
+        if expiry := found.get("expiration_date"):
+            payload["expiration_date"] = expiry
         return self._shelf.row(SimpleNamespace(id=found["id"], payload=payload), found.get("score"))
 
 
