@@ -39,7 +39,7 @@ from agentambit.adapting import (
 from agentambit.model.names import new_id
 from agentambit.tools import explain
 from agentambit_agent_framework.internals import with_instructions
-from agentambit_agent_framework.parts import Part, parts_of, warn_if_ungoverned
+from agentambit_agent_framework.parts import Part, file_providers, parts_of, warn_if_ungoverned
 from agentambit_agent_framework.places import (
     EVERYONE,
     Conversation,
@@ -80,7 +80,9 @@ class AgentRun:
         self.told: list[str] = []
         self._outer, self._turn, self._conversation = here(), new_id(), Conversation()
         outer = self._outer or Place(CallInfo(), Settings(), self._conversation.standing)
-        self._reader = as_id(agent.name or agent.id), as_id(self._session.session_id)
+        self.folders: tuple[str, ...] = ()
+        scopes = tuple(each.scope for each in file_providers(agent))  # users may share a session id
+        self._reader = as_id(agent.name or agent.id), as_id(self._session.session_id), scopes
         call = outer.call._replace(
             agent_id=self._reader[0],
             session_id=self._reader[1],
@@ -196,7 +198,9 @@ class AgentRun:
         standing, readers = self.place.standing, (self._reader, EVERYONE)
         if own := self._bindings():
             own += standing.bindings(readers)
-        notices = standing.due(prompt, readers, self.told, None, fresh.__contains__, own)
+        notices = standing.due(
+            prompt, readers, self.told, None, fresh.__contains__, own, self.folders
+        )
         return "\n".join(filter(None, [*texts, *notices]))
 
     def _bindings(self) -> list[Binding]:

@@ -5,9 +5,9 @@ It tells a store or a tool nothing of who is calling, and has no hook for a work
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing
-from functools import cache, partial, wraps
+from functools import cache, partial
 from typing import Any
 
 from agent_framework import (
@@ -25,7 +25,7 @@ from agentambit import acting_as
 from agentambit.adapting import acting, collect_notices
 from agentambit_agent_framework.agents import RUN, AgentRun
 from agentambit_agent_framework.internals import DELETED, FRAMEWORK, Runner, State
-from agentambit_agent_framework.parts import parts_in
+from agentambit_agent_framework.parts import folders_of, parts_in
 from agentambit_agent_framework.places import at, here
 from agentambit_agent_framework.shared_state import READ
 from agentambit_agent_framework.workflows import WorkflowRun
@@ -33,30 +33,20 @@ from agentambit_agent_framework.workflows import WorkflowRun
 
 @cache
 def install() -> None:
+    wrap = FRAMEWORK.wrap
     for owner in (Agent, Workflow, WorkflowAgent):
-        _wrap(owner, "run", _keeping_ids)
-    _wrap(RawAgent, "_prepare_run_context", _before_an_agent)
-    _wrap(BaseAgent, "_run_after_providers", _after_an_agent)
-    _wrap(Workflow, "_run_workflow_with_tracing", _workflow)
-    _wrap(Runner, "_run_iteration", _superstep)
-    _wrap(Executor, "execute", _executor)
-    _wrap(State, "get", partial(_state_use, lambda state, key: READ))
+        wrap(owner, "run", _keeping_ids)
+    wrap(RawAgent, "_prepare_run_context", _before_an_agent)
+    wrap(BaseAgent, "_run_after_providers", _after_an_agent)
+    wrap(Workflow, "_run_workflow_with_tracing", _workflow)
+    wrap(Runner, "_run_iteration", _superstep)
+    wrap(Executor, "execute", _executor)
+    wrap(State, "get", partial(_state_use, lambda state, key: READ))
     for name in ("set", "delete"):
-        _wrap(State, name, partial(_state_use, lambda state, key: state._pending.get(key, DELETED)))
+        wrap(State, name, partial(_state_use, lambda state, key: state._pending.get(key, DELETED)))
 
 
-def _wrap(owner: type, name: str, around: Callable[..., Any]) -> None:
-    FRAMEWORK.require(owner, name)
-    original = getattr(owner, name)
-
-    @wraps(original)
-    def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return around(partial(original, self), self, *args, **kwargs)
-
-    setattr(owner, name, wrapper)
-
-
-def _keeping_ids(run: Any, _: object, /, *args: Any, **kwargs: Any) -> Any:
+def _keeping_ids(run: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A run starts when it is awaited, which may be after its `acting_as` block has ended."""
     ids, result = acting(), run(*args, **kwargs)
     if not any(ids):
@@ -76,8 +66,9 @@ async def _before_an_agent(prepare: Any, agent: Any, /, **given: Any) -> Any:
     run = AgentRun(agent, given["session"], parts_in(tools if isinstance(tools, list) else [tools]))
     await run.start(normalize_messages(given["messages"]))
     with at(run.place), collect_notices() as run.told:
-        prepared = await prepare(**given)
+        prepared = await prepare(agent, **given)
     prepared["session_context"].metadata[RUN] = run
+    run.folders = folders_of(agent, prepared["session_context"])
     if ours := run.middleware():  # last, so that no history middleware sees a notice
         options = prepared["client_kwargs"]
         theirs = options.get("middleware") or []
@@ -85,12 +76,12 @@ async def _before_an_agent(prepare: Any, agent: Any, /, **given: Any) -> Any:
     return prepared
 
 
-async def _after_an_agent(after: Any, _: object, /, **given: Any) -> None:
+async def _after_an_agent(after: Any, agent: Any, /, **given: Any) -> None:
     if (run := given["context"].metadata.get(RUN)) is None:
-        await after(**given)
+        await after(agent, **given)
         return
     with at(run.place):
-        await after(**given)
+        await after(agent, **given)
     run.end(getattr(given["context"].response, "text", None))
 
 
@@ -98,7 +89,7 @@ async def _workflow(stream: Any, workflow: Workflow, /, **given: Any) -> AsyncIt
     run = WorkflowRun(workflow)
     with at(run.place):
         await run.start(given["is_continuation"])
-    async with aclosing(stream(**given)) as events:
+    async with aclosing(stream(workflow, **given)) as events:
         while True:
             with at(run.place):  # not across the yield, where the application's code runs
                 event = await anext(events, None)
@@ -115,7 +106,7 @@ def _running(state: object) -> WorkflowRun | None:
 
 async def _superstep(step: Any, runner: Any, /) -> None:
     run = _running(runner.state)
-    await (run.superstep(step) if run else step())
+    await (run.superstep(partial(step, runner)) if run else step(runner))
 
 
 async def _executor(
@@ -124,11 +115,11 @@ async def _executor(
 ) -> None:  # fmt: skip
     run = _running(state)
     with at(run.place_of(executor) if run else here()):
-        await execute(message, source_executor_ids, state, *args, **kwargs)
+        await execute(executor, message, source_executor_ids, state, *args, **kwargs)
 
 
 def _state_use(value_of: Any, use: Any, state: Any, /, key: str, *args: Any, **kwargs: Any) -> Any:
-    result, place = use(key, *args, **kwargs), here()
+    result, place = use(state, key, *args, **kwargs), here()
     # The framework does its own bookkeeping outside any executor.
     if place and place.executor and (run := _running(state)):
         run.note(place.executor, key, value_of(state, key))

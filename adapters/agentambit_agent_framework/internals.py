@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
-from agent_framework import InMemoryCheckpointStorage, InProcRunnerContext
+from agent_framework import (
+    FileAccessProvider,
+    FileMemoryProvider,
+    InMemoryCheckpointStorage,
+    InProcRunnerContext,
+)
 
 from agentambit.adapting import Internals
 
@@ -13,10 +17,7 @@ FRAMEWORK = Internals("agent-framework-core", "1.26.0", "1.26.0")
 
 
 def _private(module: str, name: str) -> Any:
-    try:
-        return getattr(import_module(f"agent_framework.{module}"), name)
-    except (ImportError, AttributeError):
-        raise FRAMEWORK.missing(f"{module}.{name}") from None
+    return FRAMEWORK.private(f"agent_framework.{module}", name)
 
 
 Runner = _private("_workflows._runner", "RunnerImpl")
@@ -33,6 +34,8 @@ bounded_pattern = _private("_harness._file_access", "_compile_search_regex")
 within_search_time = _private("_harness._file_access", "_run_search_with_timeout")
 is_index_or_sidecar = _private("_harness._file_memory", "_is_internal_file")
 
+FRAMEWORK.require(FileMemoryProvider, "_resolve_working_folder")
+FRAMEWORK.require(FileAccessProvider, "_resolve_session_key")
 FRAMEWORK.require(State(), "_pending", "_committed")
 FRAMEWORK.require(InProcRunnerContext(), "_messages", "_get_effective_checkpoint_storage")
 FRAMEWORK.require(InMemoryCheckpointStorage(), "_checkpoints")

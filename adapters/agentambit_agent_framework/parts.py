@@ -7,9 +7,24 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
-from agent_framework import InMemoryHistoryProvider, Message, SupportsChatGetResponse
+from agent_framework import (
+    FileAccessProvider,
+    FileMemoryProvider,
+    InMemoryHistoryProvider,
+    Message,
+    SessionContext,
+    SupportsChatGetResponse,
+)
 
-from agentambit.adapting import Binding, Borrower, ChatJudge, JudgeLike, Memory, Settings
+from agentambit.adapting import (
+    Binding,
+    Borrower,
+    JudgeLike,
+    Memory,
+    Settings,
+    async_judge,
+    shadow_of,
+)
 from agentambit_agent_framework.places import current_call, here
 
 log = logging.getLogger("agentambit")
@@ -37,7 +52,7 @@ class Part:
         **options: Any,
     ) -> None:
         self.namespace, self.settings = namespace, settings
-        own_judge = _as_judge(judge)
+        own_judge = judge_of(judge)
 
         def bind(given: Settings) -> Memory:
             judged = given._replace(judge=own_judge)
@@ -73,11 +88,11 @@ def _state_binding(parent: Binding) -> Binding:
     )
 
 
-def _as_judge(judge: Any) -> JudgeLike | None:
+def judge_of(judge: Any) -> JudgeLike | None:
     async def ask(prompt: str) -> str:
         return str((await judge.get_response([Message("user", [prompt])])).text)
 
-    return ChatJudge(ask) if hasattr(judge, "get_response") else judge
+    return async_judge(ask) if hasattr(judge, "get_response") else judge
 
 
 def parts_in(things: Iterable[Any]) -> list[Part]:
@@ -86,8 +101,30 @@ def parts_in(things: Iterable[Any]) -> list[Part]:
     return [part for each in holders if isinstance(part := getattr(each, "_part", None), Part)]
 
 
+def file_providers(agent: Any) -> list[FileMemoryProvider | FileAccessProvider]:
+    """Those of an `agent` whose files Ambit keeps."""
+    providers, kinds = (
+        getattr(agent, "context_providers", ()),
+        FileMemoryProvider | FileAccessProvider,
+    )
+    return [each for each in providers if isinstance(each, kinds) and parts_in([each])]
+
+
+def folders_of(agent: Any, context: SessionContext) -> tuple[str, ...]:
+    """The prefixes of the files that an `agent` can reach in a run with this `context`."""
+
+    def prefix(provider: FileMemoryProvider | FileAccessProvider) -> str:
+        if isinstance(provider, FileMemoryProvider):
+            return f"{provider._resolve_working_folder(context)}/"
+        is_scoped = provider.session_scoped or provider.scope
+        return f"{provider._resolve_session_key(context)}/" if is_scoped else ""
+
+    return tuple(map(prefix, file_providers(agent)))
+
+
 def warn_if_ungoverned(store: object) -> None:
-    if not (store is None or isinstance(store, InMemoryHistoryProvider) or parts_in([store])):
+    is_ours = parts_in([store]) or shadow_of(store)
+    if not (store is None or isinstance(store, InMemoryHistoryProvider) or is_ours):
         _warn_once(type(store).__name__)
 
 

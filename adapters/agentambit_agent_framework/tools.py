@@ -9,7 +9,7 @@ from agent_framework import FunctionTool
 from pydantic import BaseModel
 
 from agentambit.adapting import BoundTool, IdSource, Settings, Toolset, WorkspaceLike, off_loop
-from agentambit_agent_framework.parts import Part
+from agentambit_agent_framework.parts import Part, judge_of
 from agentambit_agent_framework.places import current_call
 
 NAMESPACE = "agent-framework-memory"
@@ -56,7 +56,7 @@ class _Toolset(Toolset[AmbitTool]):
 
 def tools_of(part: Part, **options: Any) -> list[AmbitTool]:
     """Tools that work wherever a `part` does. The `options` are those of `memory_tools`."""
-    toolset = Toolset(AmbitTool, part.namespace, current_call, parent=lambda: None)
+    toolset = Toolset(AmbitTool, part.namespace, current_call, lambda: None, judge_of=judge_of)
     tools = toolset.memory_tools(**options)
     for tool in tools:
         tool._part = part

@@ -7,9 +7,7 @@ are wrapped. They change no prompt in a run that uses nothing of Ambit's.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
 from typing import Any
 
 import msgspec
@@ -34,17 +32,11 @@ def follow_runs() -> None:
     """Wrap the SDK's functions."""
     INTERNALS.require(runner, "AgentRunner")
     INTERNALS.require(RunState, "_context")
-    for owner, name, around in (
-        (runner.AgentRunner, "run", _run),
-        (runner.AgentRunner, "run_streamed", _run_streamed),
-        (run_loop, "_run_llm_start_hooks", _before_model),
-        (RunState, "to_json", _to_json),
-        (RunState, "from_json", _from_json),
-    ):
-        INTERNALS.require(owner, name)
-        stock = getattr(owner, name)
-        wrapper = wraps(stock)(around(stock))
-        setattr(owner, name, staticmethod(wrapper) if name == "from_json" else wrapper)
+    INTERNALS.wrap(runner.AgentRunner, "run", _run)
+    INTERNALS.wrap(runner.AgentRunner, "run_streamed", _run_streamed)
+    INTERNALS.wrap(run_loop, "_run_llm_start_hooks", _before_model)
+    INTERNALS.wrap(RunState, "to_json", _to_json)
+    INTERNALS.wrap(RunState, "from_json", _from_json)
 
 
 def _begin(agent: Agent[Any], input: object, options: dict[str, Any]) -> Run:
@@ -69,74 +61,57 @@ def _begin(agent: Agent[Any], input: object, options: dict[str, Any]) -> Run:
     return run
 
 
-def _run(stock: Callable[..., Any]) -> Callable[..., Any]:
-    async def run(self: object, starting_agent: Agent[Any], input: object, **options: Any) -> Any:
-        run = _begin(starting_agent, input, options)
-        if run.resumed:
-            await off_loop(run.identify)
-        token, result = running.set(run), None
-        try:
-            return (result := await stock(self, starting_agent, input, **options))
-        finally:
-            run.end(result and result.final_output)
-            running.reset(token)
-
-    return run
+async def _run(stock: Any, self: object, starting_agent: Any, input: object, **options: Any) -> Any:
+    run = _begin(starting_agent, input, options)
+    if run.resumed:
+        await off_loop(run.identify)
+    token, result = running.set(run), None
+    try:
+        return (result := await stock(self, starting_agent, input, **options))
+    finally:
+        run.end(result and result.final_output)
+        running.reset(token)
 
 
-def _run_streamed(stock: Callable[..., Any]) -> Callable[..., Any]:
-    def run_streamed(
-        self: object, starting_agent: Agent[Any], input: object, **options: Any
-    ) -> Any:
-        run = _begin(starting_agent, input, options)
-        if run.resumed:
-            run.identify()
-        token = running.set(run)
-        try:
-            result = stock(self, starting_agent, input, **options)
-        finally:
-            running.reset(token)
-        result.run_loop_task.add_done_callback(lambda _: run.end(result.final_output))
-        return result
-
-    return run_streamed
+def _run_streamed(stock: Any, self: object, starting_agent: Any, input: Any, **options: Any) -> Any:
+    run = _begin(starting_agent, input, options)
+    if run.resumed:
+        run.identify()
+    token = running.set(run)
+    try:
+        result = stock(self, starting_agent, input, **options)
+    finally:
+        running.reset(token)
+    result.run_loop_task.add_done_callback(lambda _: run.end(result.final_output))
+    return result
 
 
-def _before_model(stock: Callable[..., Any]) -> Callable[..., Any]:
-    async def before_model(hooks: object, agent: Agent[Any], context: object, prompt: Any) -> None:
-        """It follows the app's input filter. No session or server keeps the instructions."""
-        if run := running.get():
-            place = await run.next_turn(agent.name)
-            own = {(t.binding, t.namespaces): t for t in ours_among(agent.tools)}
-            run.tools.update(own)
-            if run.tools or run.session or not (run.in_shadow or in_shadow()):
-                setattr(context, _PLACE, place)
-            if (run.tools or run.binding or run.has_hooks) and not run.in_shadow:
-                given = prompt.instructions or ""
-                call, tools = run.call(place), own.values()
-                if due := await off_loop(notices.due, run, call, tools, given, prompt.input):
-                    told = "\n".join(["About the shared memory:", *due])
-                    prompt.instructions = f"{given}\n\n{told}".lstrip("\n")
-        await stock(hooks, agent, context, prompt)
-
-    return before_model
+async def _before_model(stock: Any, hooks: Any, agent: Any, context: Any, prompt: Any) -> None:
+    """It follows the app's input filter. No session or server keeps the instructions."""
+    if run := running.get():
+        place = await run.next_turn(agent.name)
+        own = {(t.binding, t.namespaces): t for t in ours_among(agent.tools)}
+        run.tools.update(own)
+        if run.tools or run.session or not (run.in_shadow or in_shadow()):
+            setattr(context, _PLACE, place)
+        if (run.tools or run.binding or run.has_hooks) and not run.in_shadow:
+            given = prompt.instructions or ""
+            call, tools = run.call(place), own.values()
+            if due := await off_loop(notices.due, run, call, tools, given, prompt.input):
+                told = "\n".join(["About the shared memory:", *due])
+                prompt.instructions = f"{given}\n\n{told}".lstrip("\n")
+    await stock(hooks, agent, context, prompt)
 
 
-def _to_json(stock: Callable[..., Any]) -> Callable[..., Any]:
-    def to_json(self: RunState[Any, Any], **options: Any) -> Any:
-        saved = stock(self, **options)
-        if place := getattr(self._context, _PLACE, None):
-            saved[_PLACE] = msgspec.json.decode(msgspec.json.encode(place))
-        return saved
-
-    return to_json
+def _to_json(stock: Any, self: RunState[Any, Any], **options: Any) -> Any:
+    saved = stock(self, **options)
+    if place := getattr(self._context, _PLACE, None):
+        saved[_PLACE] = msgspec.json.decode(msgspec.json.encode(place))
+    return saved
 
 
-def _from_json(stock: Callable[..., Any]) -> Callable[..., Any]:
-    async def from_json(initial_agent: Agent[Any], state_json: Any, **options: Any) -> Any:
-        state = await stock(initial_agent, state_json, **options)
-        if state._context and _PLACE in state_json:
-            setattr(state._context, _PLACE, msgspec.convert(state_json[_PLACE], Place))
-        return state
-
-    return from_json
+async def _from_json(stock: Any, initial_agent: Any, state_json: Any, **options: Any) -> Any:
+    state = await stock(initial_agent, state_json, **options)
+    if state._context and _PLACE in state_json:
+        setattr(state._context, _PLACE, msgspec.convert(state_json[_PLACE], Place))
+    return state

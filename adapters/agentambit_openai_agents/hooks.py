@@ -2,30 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
-from agents import (
-    Agent,
-    AgentHookContext,
-    ItemHelpers,
-    Model,
-    ModelSettings,
-    ModelTracing,
-    RunContextWrapper,
-    Tool,
-)
+from agents import Agent, AgentHookContext, Model, RunContextWrapper, Tool
 from agents.lifecycle import RunHooksBase
 
 from agentambit import InvalidInput
-from agentambit.adapting import (
-    ChatJudge,
-    IdSource,
-    JudgeLike,
-    Settings,
-    WorkspaceLike,
-    hooks_in_shadow,
-)
+from agentambit.adapting import IdSource, JudgeLike, Settings, WorkspaceLike, hooks_in_shadow
+from agentambit_openai_agents.judging import judge_of
 from agentambit_openai_agents.runs import running
 
 
@@ -56,8 +40,7 @@ class AmbitHooks(RunHooksBase[Any, Agent[Any]]):
         shadow: bool | None = None,
     ) -> None:
         self.ambit_shadow = hooks_in_shadow(self, shadow)
-        if isinstance(judge, Model):
-            judge = None if self.ambit_shadow else ChatJudge(partial(_ask, judge))
+        judge = None if self.ambit_shadow and isinstance(judge, Model) else judge_of(judge)
         self.ambit_settings = Settings(workspace, project_id, user_id, judge).checked()
 
     # These two serve an app whose own hooks pass each call on to a list of others.
@@ -80,11 +63,3 @@ class AmbitHooks(RunHooksBase[Any, Agent[Any]]):
                 "the session is read before other hooks call AmbitHooks, so it cannot inherit "
                 "from them: give AmbitSession the same workspace and ids"
             )
-
-
-async def _ask(model: Model, prompt: str) -> str:
-    response = await model.get_response(
-        None, prompt, ModelSettings(), [], None, [], ModelTracing.DISABLED,
-        previous_response_id=None, conversation_id=None, prompt=None,
-    )  # fmt: skip
-    return "".join(ItemHelpers.extract_last_text(item) or "" for item in response.output)

@@ -14,6 +14,7 @@ from agents.tool_context import ToolContext
 from agentambit import InvalidInput
 from agentambit.adapting import BoundTool, CallInfo, Toolset, as_id
 from agentambit.tools import explain
+from agentambit_openai_agents.judging import judge_of
 from agentambit_openai_agents.notices import note
 from agentambit_openai_agents.runs import MEMORY, running
 
@@ -50,5 +51,5 @@ def _convert(bound: BoundTool) -> FunctionTool:
     return FunctionTool(bound.tool.name, bound.tool.description, bound.tool.schema, _Invoker(bound))
 
 
-_toolset = Toolset(_convert, MEMORY, parent=lambda: None)
+_toolset = Toolset(_convert, MEMORY, parent=lambda: None, judge_of=judge_of)
 memory_tools, knowledge_tools = _toolset.memory_tools, _toolset.knowledge_tools

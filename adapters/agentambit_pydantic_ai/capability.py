@@ -29,7 +29,7 @@ from agentambit.adapting import (
 from agentambit_pydantic_ai.internals import get_current_run_context
 from agentambit_pydantic_ai.messages import notice_part, text_of
 from agentambit_pydantic_ai.runs import Context, Run, entered, run_of
-from agentambit_pydantic_ai.settings import as_judge, new_lender
+from agentambit_pydantic_ai.settings import judge_of, new_lender
 from agentambit_pydantic_ai.store import stores_of
 
 
@@ -60,7 +60,7 @@ class AmbitCapability(AbstractCapability[Any]):
         ids = self.project_id, self.user_id
         self._lender = new_lender()
         self._in_shadow = hooks_in_shadow(self, self.shadow)
-        judge = None if self._in_shadow and isinstance(self.judge, Model) else as_judge(self.judge)
+        judge = None if self._in_shadow and isinstance(self.judge, Model) else judge_of(self.judge)
         self._settings = Settings(self.workspace, *ids, judge).checked()
         if self.workspace is not None and not self._in_shadow:
             self._lender(self._settings)  # so that a mistake is raised now
@@ -75,6 +75,7 @@ class AmbitCapability(AbstractCapability[Any]):
         run = run_of(ctx, caller if caller and caller.run_id != ctx.run_id else None)
         run.settings, run.lender = self._settings.over(run.settings), self._lender
         run.is_briefed = True
+        run.reader += _folders(ctx)  # two tenants' notebooks may meet under one conversation id
         with entered(run, ctx):
             return await handler()
 
@@ -118,7 +119,12 @@ def _due(run: Run, ctx: Context, messages: list[ModelMessage], told: list[str]) 
                         run.standing.note(None, files.binding, agent, f"{namespace}/{path}")
             for binding in {each() for each in run.tools}:
                 run.standing.recall(binding, run.resumed_since)
-    return run.standing.due(prompt, [run.reader], told, run.call(ctx), bindings=_bindings(run, ctx))
+    call, bindings = run.call(ctx), _bindings(run, ctx)
+    return run.standing.due(prompt, [run.reader], told, call, None, bindings, _folders(ctx))
+
+
+def _folders(ctx: Context) -> tuple[str, ...]:
+    return tuple(f"{folder}/" for _, folder in stores_of(ctx))
 
 
 def _bindings(run: Run, ctx: Context) -> set[Binding]:

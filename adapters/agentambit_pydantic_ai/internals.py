@@ -1,33 +1,24 @@
 """The private names of Pydantic AI and its harness that the adapter relies on."""
 
 import sys
+from collections.abc import Callable
 from traceback import walk_stack
+from typing import Any
+
+from pydantic_ai import RunContext
 
 from agentambit.adapting import Internals
 
-try:
-    from pydantic_ai._run_context import get_current_run_context
-    from pydantic_ai_harness.memory._store import (
-        encode_metadata,
-        is_direct_child,
-        lexical_search,
-        validate_store_path,
-        validate_store_prefix,
-    )
-except ImportError as error:
-    raise Internals("pydantic-ai-harness", "0.81", "0.81").missing(
-        f"{error.name} as it was tested"
-    ) from error
-
-__all__ = [
-    "encode_metadata",
-    "get_current_run_context",
-    "is_direct_child",
-    "is_harness_calling",
-    "lexical_search",
-    "validate_store_path",
-    "validate_store_prefix",
-]
+_private = Internals("pydantic-ai-harness", "0.81", "0.81").private
+_STORE = "pydantic_ai_harness.memory._store"
+get_current_run_context: Callable[[], RunContext[Any] | None] = _private(
+    "pydantic_ai._run_context", "get_current_run_context"
+)
+encode_metadata = _private(_STORE, "encode_metadata")
+is_direct_child = _private(_STORE, "is_direct_child")
+lexical_search = _private(_STORE, "lexical_search")
+validate_store_path = _private(_STORE, "validate_store_path")
+validate_store_prefix = _private(_STORE, "validate_store_prefix")
 
 
 def is_harness_calling() -> bool:

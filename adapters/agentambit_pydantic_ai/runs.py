@@ -84,7 +84,7 @@ class Run:
         self._session: str = outer[0]._session if outer else session
         # An agent that a tool runs has not seen what it saw when it was last run.
         self._branch = session if outer else None
-        self.reader = self.agent_id, self._branch
+        self.reader: tuple[str | None, ...] = self.agent_id, self._branch
         self._place: Position = (
             outer[0].position(outer[1]) if outer else self._turn(ctx, history, known)
         )

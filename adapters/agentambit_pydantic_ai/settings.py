@@ -10,7 +10,7 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelRequest
 from pydantic_ai.models import Model
 
-from agentambit.adapting import Binding, ChatJudge, JudgeLike, Settings
+from agentambit.adapting import Binding, JudgeLike, Settings, async_judge
 
 Lender = Callable[[Settings], Binding]
 
@@ -20,8 +20,8 @@ def new_lender() -> Lender:
     return lru_cache(maxsize=256)(lambda given: given.bind("pydantic-ai-unused"))
 
 
-def as_judge(judge: JudgeLike | Model | None) -> JudgeLike | None:
-    return ChatJudge(partial(_ask, judge)) if isinstance(judge, Model) else judge
+def judge_of(judge: JudgeLike | Model | None) -> JudgeLike | None:
+    return async_judge(partial(_ask, judge)) if isinstance(judge, Model) else judge
 
 
 async def _ask(model: Model, prompt: str) -> Any:

@@ -41,7 +41,7 @@ from agentambit_pydantic_ai.internals import (
     validate_store_prefix,
 )
 from agentambit_pydantic_ai.runs import Context, pass_on, run_of
-from agentambit_pydantic_ai.settings import as_judge, new_lender
+from agentambit_pydantic_ai.settings import judge_of, new_lender
 
 T = TypeVar("T")
 _changing: ContextVar[object] = ContextVar("agentambit.changing", default=None)
@@ -74,7 +74,7 @@ class AmbitMemoryStore:
         shadow: bool | None = None,
     ) -> None:
         shadows(self, shadow)
-        self.settings = Settings(workspace, project_id, user_id, as_judge(judge))
+        self.settings = Settings(workspace, project_id, user_id, judge_of(judge))
         self.lender = new_lender()
         self._files = Borrower(self.settings, partial(Files, namespace))
         if workspace is not None:
@@ -183,7 +183,7 @@ class AmbitMemoryStore:
         if not query.split() or min(limit, max_files, max_chars, max_file_chars) <= 0:
             return MemorySearchResult([], 0, False)
         found, scanned, cut = await self._call(Files.scan, prefix, query, max_files, max_file_chars)
-        result = await lexical_search(
+        result: MemorySearchResult = await lexical_search(
             found, query, limit=limit, max_files=max_files, max_chars=max_chars, score_prefix=prefix
         )
         if result.matches:

@@ -11,6 +11,7 @@ from pydantic_ai.tools import ToolDefinition
 from agentambit.adapting import Binding, BoundTool, Toolset
 from agentambit_pydantic_ai.internals import get_current_run_context
 from agentambit_pydantic_ai.runs import Context, current_call, run_of
+from agentambit_pydantic_ai.settings import judge_of
 from agentambit_pydantic_ai.store import stores_of
 
 NAMESPACE = "pydantic-ai-notes"
@@ -45,5 +46,5 @@ def _parent() -> Binding | None:
     return lender(settings) if lender and any(settings) else None
 
 
-_toolset = Toolset(_convert, NAMESPACE, current_call, _parent)
+_toolset = Toolset(_convert, NAMESPACE, current_call, _parent, judge_of=judge_of)
 memory_tools, knowledge_tools = _toolset.memory_tools, _toolset.knowledge_tools

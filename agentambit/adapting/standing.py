@@ -98,6 +98,7 @@ class StandingNotices:
         call: CallInfo | None = None,
         is_fresh: Callable[[str], bool] | None = None,
         bindings: Collection[Binding] = (),
+        folders: tuple[str, ...] = (),
     ) -> list[str]:
         """The notices that a prompt lacks.
 
@@ -110,6 +111,8 @@ class StandingNotices:
             is_fresh: Says of a path that it was just read for this prompt, with its notice.
             bindings: Those of the prompt's agent. It is told nothing of a workspace, project or
                 user that none of them serves. Without any, it is told of all that its run used.
+            folders: The prefixes of that agent's files, if it has any. Where folders are kept
+                apart, it is told of no file elsewhere that only others have used.
         """
         notices, told = [], list(told)
         for place, binding in self._within(bindings, call):
@@ -117,6 +120,10 @@ class StandingNotices:
             if is_fresh:
                 keys = {key: by for key, by in keys.items() if not is_fresh(f"{namespace}/{key}")}
             own = _keys_of(readers, keys)
+            if folders and place.binding.keeps_folders_apart:
+                keys = {
+                    key: by for key, by in keys.items() if key in own or key.startswith(folders)
+                }
             if not keys or (found := _look_up(place, binding, keys, call)) is None:
                 continue
             agent, page = found

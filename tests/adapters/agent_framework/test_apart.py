@@ -82,3 +82,22 @@ async def test_agents_that_code_chains_on_one_session_are_heard(file_ws):
     await run(team[0], "I have changed my mind.", session=session)
     assert file_ws.agent("tony").read("agent-framework-memory/btc").notice is None
     assert file_ws.violations() == []
+
+
+@pytest.mark.parametrize("scope", ["desk", "bob"])
+@pytest.mark.parametrize("meeting", ["as a lead", "on one session id"])
+async def test_an_agent_is_told_only_of_its_own_folder(file_ws, scope, meeting):
+    store = AmbitFileStore(file_ws)
+    desk, own = FileMemoryProvider(store, scope="desk"), FileMemoryProvider(store, scope=scope)
+    for name, view in [("warren", BULLISH), ("qin", NEUTRAL)]:
+        write = call("file_memory_write", file_name="btc.md", content=view)
+        await run(agent(name, write, providers=[desk]))
+    first = agent("tony", call("file_memory_read", file_name="btc.md"), NEUTRAL, providers=[desk])
+    if meeting == "as a lead":
+        second = agent("lead", call("tony", task="go"), providers=[own], tools=[first.as_tool()])
+    else:
+        await run(first, session=AgentSession(session_id="chat"))
+        second = agent("tony", providers=[own])
+    await run(second, session=AgentSession(session_id="chat"))
+    assert BULLISH in first.client.prompt
+    assert (BULLISH in second.client.prompt) is (scope == "desk")

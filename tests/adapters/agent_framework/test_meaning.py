@@ -1,5 +1,7 @@
 """Contradictions under different keys."""
 
+import asyncio
+
 import pytest
 from agent_framework import FileMemoryProvider, WorkflowBuilder
 
@@ -24,6 +26,15 @@ async def test_a_contradiction_under_two_keys_reaches_the_third_model(file_ws, b
     await run(WorkflowBuilder(start_executor=warren).add_chain([warren, qin, tony]).build())
     told = tony.client.prompt.partition("DISPUTED")[2]
     assert "Monday" in told or "Friday" in told
+    assert [violation.reason for violation in file_ws.violations()] == ["meaning"]
+
+
+async def test_a_client_that_judges_for_the_tools_is_called_on_the_apps_loop(file_ws):
+    loop = asyncio.get_running_loop()
+    judge = Model(lambda: "1: contradicts" if asyncio.get_running_loop() is loop else "1: other")
+    tools = memory_tools(file_ws, judge=judge)
+    for name, view in VIEWS.items():
+        await run(agent(name, sets(name, view), tools=tools))
     assert [violation.reason for violation in file_ws.violations()] == ["meaning"]
 
 

@@ -191,6 +191,34 @@ async def test_a_contradiction_under_two_keys_reaches_the_third_model(by_model, 
     assert [each.reason for each in file_ws.violations()] == ["meaning"]
 
 
+async def test_a_model_that_judges_for_the_tools_is_called_on_the_apps_loop(file_ws):
+    loop = asyncio.get_running_loop()
+    judge = Script(lambda: "1. contradicts" if asyncio.get_running_loop() is loop else "1. other")
+    tools = memory_tools(file_ws, judge=judge)
+    for name, view in ("warren", BULLISH), ("qin", NEUTRAL):
+        await Runner.run(agent(name, sets(f"by-{name}", view), tools=tools), "go")
+    assert [each.reason for each in file_ws.violations()] == ["meaning"]
+
+
+async def test_hooks_in_shadow_lend_their_ids_and_add_nothing_to_a_prompt(file_ws):
+    hooks = AmbitHooks(file_ws, "alpha", shadow=True)
+    for name, view in ("warren", BULLISH), ("qin", NEUTRAL):
+        await Runner.run(agent(name, sets("thesis", view)), "go", hooks=hooks)
+    helper = agent("helper", tools=[])
+    steps = gets("thesis"), call("helper", input=NEUTRAL)
+    lead = agent("lead", *steps, tools=[*memory_tools(), as_tool(helper)])
+    await Runner.run(lead, "go", hooks=hooks)
+    assert lead.model.instructions == helper.model.instructions == ""
+    assert {party.project_id for party in file_ws.violations()[0].parties} == {"alpha"}
+
+
+async def test_hooks_in_shadow_need_no_workspace_and_leave_a_saved_run_as_it_is(tmp_path):
+    hooks = AmbitHooks(tmp_path / "missing", "alpha", shadow=True)
+    result = await Runner.run(agent("pia", call("hand_in"), tools=[hand_in]), "go", hooks=hooks)
+    assert "ambit_place" not in result.to_state().to_json()
+    assert not (tmp_path / "missing").exists()
+
+
 class Own(AmbitHooks):
     async def on_llm_start(self, context, agent, system_prompt, input_items):
         self.last = system_prompt

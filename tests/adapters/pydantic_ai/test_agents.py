@@ -231,6 +231,28 @@ async def test_a_contradiction_in_two_files_reaches_the_third_model(file_ws, giv
     assert hears_both((await ran("tony", store, reads("volume"), ambit=ambit)).prompt)
 
 
+async def test_a_model_that_judges_for_the_tools_is_called_on_the_apps_loop(file_ws):
+    loop = asyncio.get_running_loop()
+    judge = Scripted(lambda: "1: contradicts" if asyncio.get_running_loop() is loop else "1: other")
+    tools = memory_tools(file_ws, judge=judge)
+    for name, view in ("warren", BULLISH), ("qin", NEUTRAL):
+        await agent(name, None, call("ambit_set", path=name, value=view), tools=tools).run("go")
+    assert [each.reason for each in file_ws.violations()] == ["meaning"]
+
+
+@pytest.mark.parametrize("by_the_environment", [False, True])
+async def test_a_capability_in_shadow_adds_nothing_to_a_prompt(
+    store, file_ws, monkeypatch, by_the_environment
+):
+    await ran("warren", store, adds(BULLISH, "thesis"))
+    await ran("qin", store, replaces(BULLISH, NEUTRAL, "thesis"))
+    monkeypatch.setenv("AMBIT_SHADOW", "1" if by_the_environment else "0")
+    ambit = AmbitCapability(shadow=None if by_the_environment else True)
+    tony = await ran("tony", store, reads("thesis"), ambit=ambit)
+    assert NEUTRAL in tony.prompt and BULLISH not in tony.prompt
+    assert [each.type for each in file_ws.violations()] == ["contention"]
+
+
 def pause() -> str:
     return "approved"
 

@@ -121,3 +121,23 @@ async def test_an_agent_that_is_asked_again_has_a_new_turn_unless_it_is_fed_an_a
     await writer.run(said, message_history=second.all_messages())
     notice = file_ws.agent("tony").read("pydantic-ai/main/thesis.md").notice
     assert bool(notice) is is_fed_back and file_ws.violations() == []
+
+
+async def test_a_lead_is_not_told_of_a_notebook_that_only_its_helper_has(store):
+    await dispute(store)
+    helper = agent("helper", store, reads("thesis"), NEUTRAL)
+
+    async def ask() -> str:
+        return (await helper.run("go")).output
+
+    lead = agent("lead", store, call("ask"), tools=[ask], memory={"agent_name": "lead"})
+    await lead.run("go")
+    assert BULLISH in helper.model.prompt and BULLISH not in lead.model.prompt
+
+
+async def test_notebooks_under_one_conversation_id_hear_nothing_of_each_other(store):
+    await dispute(store)
+    for namespace in ("", "bob"):
+        tony = agent("tony", store, reads("thesis"), memory={"namespace": namespace})
+        await tony.run("go", conversation_id="chat-2")
+        assert (BULLISH in tony.model.prompt) is (namespace == "")
