@@ -59,8 +59,8 @@ BRIEFING = "ambit_briefing"
 Next = Callable[[], Awaitable[None]]
 Shown = Callable[[], tuple[str, list[str]]]
 """Gives a provider's text for the next model call, and the paths that it shows."""
-unhooked: ContextVar[AgentRun | None] = ContextVar("agentambit.unhooked", default=None)
-"""This task's latest run of an agent that has no chat client, such as a workflow's."""
+unhooked: ContextVar[list[AgentRun] | None] = ContextVar("agentambit.unhooked", default=None)
+"""During the call of a workflow as an agent, its run, once a provider has started that."""
 
 
 class AgentRun:
@@ -76,7 +76,6 @@ class AgentRun:
         self.agent, self._session = agent, session or AgentSession()
         self.parts = [*parts_of(agent), *parts]
         self.briefs = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
-        self.has_ended = False
         self.told: list[str] = []
         self._outer, self._turn, self._conversation = here(), new_id(), Conversation()
         outer = self._outer or Place(CallInfo(), Settings(), self._conversation.standing)
@@ -144,7 +143,6 @@ class AgentRun:
     def end(self, answer: str | None) -> None:
         self._conversation.turns.answered(answer)
         self._conversation.running.pop(self, None)
-        self.has_ended = True
         if self._outer is None and RUN in self._session.state:
             save_paths(self.place.standing, self._session.state[RUN])
 
@@ -219,7 +217,8 @@ async def run_of(agent: Any, session: AgentSession, context: SessionContext) -> 
         run = context.metadata[RUN] = AgentRun(agent, session)
         run.briefs = isinstance(agent, WorkflowAgent)
         await run.start(context.input_messages)
-        unhooked.set(run)
+        if run.briefs and (runs := unhooked.get()) is not None:
+            runs.append(run)
     return run
 
 

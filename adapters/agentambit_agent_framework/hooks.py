@@ -5,8 +5,8 @@ It tells a store or a tool nothing of who is calling, and has no hook for a work
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -23,7 +23,7 @@ from agent_framework import (
 
 from agentambit import acting_as
 from agentambit.adapting import acting, collect_notices
-from agentambit_agent_framework.agents import RUN, AgentRun
+from agentambit_agent_framework.agents import RUN, AgentRun, unhooked
 from agentambit_agent_framework.internals import DELETED, FRAMEWORK, Runner, State
 from agentambit_agent_framework.parts import folders_of, parts_in
 from agentambit_agent_framework.places import at, here
@@ -46,19 +46,28 @@ def install() -> None:
         wrap(State, name, partial(_state_use, lambda state, key: state._pending.get(key, DELETED)))
 
 
-def _keeping_ids(run: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _keeping_ids(run: Any, runner: object, /, *args: Any, **kwargs: Any) -> Any:
     """A run starts when it is awaited, which may be after its `acting_as` block has ended."""
-    ids, result = acting(), run(*args, **kwargs)
-    if not any(ids):
+    ids, result = acting(), run(runner, *args, **kwargs)
+    runs: list[AgentRun] | None = [] if isinstance(runner, WorkflowAgent) else unhooked.get()
+    if runs is None and not any(ids):
         return result
-    if isinstance(result, ResponseStream):
-        return result.with_pull_context_manager(partial(acting_as, **ids._asdict()))
+
+    @contextmanager
+    def entered() -> Iterator[None]:
+        token = unhooked.set(runs)
+        try:
+            with acting_as(**ids._asdict()):
+                yield
+        finally:
+            unhooked.reset(token)
 
     async def awaited() -> Any:
-        with acting_as(**ids._asdict()):
+        with entered():
             return await result
 
-    return awaited()
+    is_stream = isinstance(result, ResponseStream)
+    return result.with_pull_context_manager(entered) if is_stream else awaited()
 
 
 async def _before_an_agent(prepare: Any, agent: Any, /, **given: Any) -> Any:

@@ -63,8 +63,7 @@ class WorkflowRun:
         outer = self._outer or Place(CallInfo(), Settings(), StandingNotices())
         call, parts = outer.call._replace(acting=acting()), parts_in([self._storage])
         self.memories: list[Shown] = []
-        agent = unhooked.get()
-        if agent and not agent.has_ended and getattr(agent.agent, "workflow", None) is workflow:
+        for agent in (each for each in unhooked.get() or () if each.agent.workflow is workflow):
             call, self.memories = call._replace(context=agent.place.call.context), agent.memories
             parts += agent.parts
         inner = _parts_under(workflow)

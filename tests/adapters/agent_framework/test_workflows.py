@@ -233,3 +233,13 @@ async def test_a_workflow_used_as_an_agent_passes_its_memory_to_its_models(file_
     for _ in range(2):
         await run(desk, stream=stream)
     assert tony.client.prompt.count("looks bullish") == 1
+
+
+async def test_a_workflow_keeps_nothing_of_an_agent_call_that_failed(file_ws, stream):
+    memory, tony = AmbitContextProvider(file_ws, "alpha"), agent("tony", lambda: 1 / 0)
+    await memory.set("btc", "looks bullish")
+    workflow = WorkflowBuilder(start_executor=tony).build()
+    with pytest.raises(ZeroDivisionError):
+        await run(workflow.as_agent(context_providers=[memory]), stream=stream)
+    await run(workflow)
+    assert "looks bullish" not in tony.client.prompt
