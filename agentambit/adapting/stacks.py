@@ -31,12 +31,14 @@ _MOST_FETCHED_AT_FIRST = 512
 _MOST_BYTES_KEPT = 32 * 2**20
 
 
-class _Part(NamedTuple):
+class _Part(msgspec.Struct):
     """A version, and those of its items that are still in the list."""
 
     entry: Entry
     items: list[Any]
     is_cut: bool = False
+    is_plain: bool = True
+    """Whether it holds strict JSON, and was neither erased nor retracted."""
 
 
 class _Tail(NamedTuple):
@@ -91,7 +93,7 @@ class Stack:
         parts: list[_Part] = []
         count, met = 0, None
         for part in self._walk(head, fetched):
-            if part.entry.retracted or part.entry.value is None:  # earlier items may have gone too
+            if tail and (part.entry.retracted or part.entry.value is None):  # more may have gone
                 tail = None
             if tail and not part.is_cut and _mark(part.entry) == tail.mark:
                 met = tail
@@ -122,7 +124,7 @@ class Stack:
             if (last := next(parts, None)) is None:
                 break
             *rest, item = last.items
-            top = last._replace(items=rest) if rest else next(parts, None)
+            top = _Part(last.entry, rest) if rest else next(parts, None)
             mark = top and {"back_to": top.entry.version, "keep": len(top.items)}
             kind = Kind.APPEND if top else Kind.DELETE
             with suppress(VersionConflict):
@@ -159,23 +161,26 @@ class Stack:
         entries, upto, after, walked = [head], head.version, head.version - 1, 0
         keep: int | None = None
         while entries:
-            for entry in (each for each in entries if each.version <= upto):
+            for entry in entries:
+                if (version := entry.version) > upto:
+                    continue
                 is_older = head.created_at and entry.written_at < head.created_at
-                if (entry.deleted or is_older) and not entry.retracted:
+                if (entry.kind is Kind.DELETE or is_older) and not entry.retracted:
                     return
-                version = entry.version
-                items: list[Any] = []
                 count, upto, keep = keep if version == upto else None, version - 1, None
                 # Anything else was erased, or written by something else.
-                match None if entry.retracted else entry.value:
-                    case {"items": list(items)}:
-                        pass
-                    case {"json": str(text)}:
-                        items = json.loads(text)
-                    case {"back_to": int(target), "keep": int(kept)} if 0 < target < version:
-                        upto, keep = target, kept
+                is_ours = type(entry.value) is dict and not entry.retracted
+                value = entry.value if is_ours else {}
+                if type(items := value.get("items")) is not list:
+                    items = []
+                    match value:
+                        case {"json": str(text)}:
+                            items = json.loads(text)
+                        case {"back_to": int(target), "keep": int(kept)} if 0 < target < version:
+                            upto, keep = target, kept
                 walked += 1
-                yield _Part(entry, items[:count], count is not None and count < len(items))
+                is_cut = count is not None and count < len(items)
+                yield _Part(entry, items[:count], is_cut, is_ours and "json" not in value)
             if (upto := min(upto, after)) == 0:
                 return
             after = max(0, upto - max(min(least, _MOST_FETCHED_AT_FIRST), 3 * (walked - 1)))
@@ -189,8 +194,7 @@ def _mark(entry: Entry) -> tuple[object, ...]:
 
 def _can_keep(parts: list[_Part], tail: _Tail | None) -> bool:
     """Whether they have one owner, and hold only strict JSON."""
-    owners = {_mark(part.entry)[:2] for part in parts} | ({tail.mark[:2]} if tail else set())
-    return len(owners) == 1 and all(
-        isinstance(entry.value, dict) and "json" not in entry.value and not entry.retracted
-        for entry, _, _ in parts
+    owners: set[object] = {(part.entry.project_id, part.entry.user_id) for part in parts}
+    return len(owners.union([tail.mark[:2]] if tail else ())) == 1 and all(
+        p.is_plain for p in parts
     )
