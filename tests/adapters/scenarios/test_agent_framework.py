@@ -2,6 +2,7 @@ import pytest
 
 from tests.adapters.scenarios.agent_framework_teams import TEAMS
 from tests.adapters.scenarios.stories import Stories
+from tests.support.network import no_network  # noqa: F401
 
 
 class TestAgentFramework(Stories):
