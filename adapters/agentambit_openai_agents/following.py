@@ -53,7 +53,7 @@ def _begin(agent: Agent[Any], input: object, options: dict[str, Any]) -> Run:
         conversation = getattr(session, "session_id", conversation)
     while not isinstance(session, AmbitSession | None):  # the SDK's encrypting and compacting ones
         session = vars(session).get("underlying_session") if hasattr(session, "__dict__") else None
-    settings = session and session.ambit_settings
+    settings = session.ambit_settings if session else None
     said = input[-1:] if isinstance(input, list) else None if paused else input
     run = Run(agent.name, said, context, settings, conversation, getattr(paused, _PLACE, None))
     if isinstance(hooks, AmbitHooks):
@@ -91,7 +91,7 @@ async def _before_model(stock: Any, hooks: Any, agent: Any, context: Any, prompt
     if run := running.get():
         place = await run.next_turn(agent.name)
         own = {(t.binding, t.namespaces): t for t in ours_among(agent.tools)}
-        run.tools.update(own)
+        run.tools.update(own.items())
         if run.tools or run.session or not (run.in_shadow or in_shadow()):
             setattr(context, _PLACE, place)
         if (run.tools or run.binding or run.has_hooks) and not run.in_shadow:
