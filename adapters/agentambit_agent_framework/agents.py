@@ -39,7 +39,7 @@ from agentambit.adapting import (
 from agentambit.model.names import new_id
 from agentambit.tools import explain
 from agentambit_agent_framework.internals import with_instructions
-from agentambit_agent_framework.parts import Part, parts_of, warn_if_ungoverned
+from agentambit_agent_framework.parts import Part, file_providers, parts_of, warn_if_ungoverned
 from agentambit_agent_framework.places import (
     EVERYONE,
     Conversation,
@@ -59,8 +59,8 @@ BRIEFING = "ambit_briefing"
 Next = Callable[[], Awaitable[None]]
 Shown = Callable[[], tuple[str, list[str]]]
 """Gives a provider's text for the next model call, and the paths that it shows."""
-unhooked: ContextVar[AgentRun | None] = ContextVar("agentambit.unhooked", default=None)
-"""This task's latest run of an agent that has no chat client, such as a workflow's."""
+unhooked: ContextVar[list[AgentRun] | None] = ContextVar("agentambit.unhooked", default=None)
+"""During the call of a workflow as an agent, its run, once a provider has started that."""
 
 
 class AgentRun:
@@ -76,11 +76,12 @@ class AgentRun:
         self.agent, self._session = agent, session or AgentSession()
         self.parts = [*parts_of(agent), *parts]
         self.briefs = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
-        self.has_ended = False
         self.told: list[str] = []
         self._outer, self._turn, self._conversation = here(), new_id(), Conversation()
         outer = self._outer or Place(CallInfo(), Settings(), self._conversation.standing)
-        self._reader = as_id(agent.name or agent.id), as_id(self._session.session_id)
+        self.folders: tuple[str, ...] = ()
+        scopes = tuple(each.scope for each in file_providers(agent))  # users may share a session id
+        self._reader = as_id(agent.name or agent.id), as_id(self._session.session_id), scopes
         call = outer.call._replace(
             agent_id=self._reader[0],
             session_id=self._reader[1],
@@ -142,7 +143,6 @@ class AgentRun:
     def end(self, answer: str | None) -> None:
         self._conversation.turns.answered(answer)
         self._conversation.running.pop(self, None)
-        self.has_ended = True
         if self._outer is None and RUN in self._session.state:
             save_paths(self.place.standing, self._session.state[RUN])
 
@@ -196,7 +196,9 @@ class AgentRun:
         standing, readers = self.place.standing, (self._reader, EVERYONE)
         if own := self._bindings():
             own += standing.bindings(readers)
-        notices = standing.due(prompt, readers, self.told, None, fresh.__contains__, own)
+        notices = standing.due(
+            prompt, readers, self.told, None, fresh.__contains__, own, self.folders
+        )
         return "\n".join(filter(None, [*texts, *notices]))
 
     def _bindings(self) -> list[Binding]:
@@ -215,7 +217,8 @@ async def run_of(agent: Any, session: AgentSession, context: SessionContext) -> 
         run = context.metadata[RUN] = AgentRun(agent, session)
         run.briefs = isinstance(agent, WorkflowAgent)
         await run.start(context.input_messages)
-        unhooked.set(run)
+        if run.briefs and (runs := unhooked.get()) is not None:
+            runs.append(run)
     return run
 
 
