@@ -28,6 +28,10 @@ SECTIONS = {
     "pydantic_ai": ("memory_store",),
     "merging": ("large_file", "hard_inputs"),
     "planning": ("plan",),
+    "shadow": (
+        *("shadow_store", "shadow_threads", "shadow_files"),
+        *("shadow_autogen", "shadow_crewai", "shadow_adk"),
+    ),
     "console": ("views",),
     "openai_agents": ("session",),
 }

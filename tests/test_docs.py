@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from agentambit import Workspace
 from agentambit.config.parse import parse
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +38,25 @@ def test_the_readme():
 def test_a_pages_examples(page):
     examples = blocks(f"docs/{page}.md", "python")
     assert run(sys.executable, "-c", "\n".join([*examples, "print('ran')"])) == "ran\n"
+
+
+def test_the_rollout_page():
+    """Its programs are saved under their names, and each command prints the lines below it."""
+    pytest.importorskip("langgraph.store.sqlite")
+    for program in blocks("docs/rollout.md", "python"):
+        Path(program.split()[1]).write_text(program)
+    for step in "".join(blocks("docs/rollout.md", "console")).split("$ ")[1:]:
+        command, *lines = step.splitlines()
+        output = run("sh", "-c", f"{command} 2>&1")
+        assert [line for line in lines if line not in output] == [], output
+    with Workspace.open(".") as ws:
+        rule, reads = ws.config.namespaces["langgraph"], ws.audit("langgraph")
+        reads = [e for e in reads if (e.op, e.agent_id, e.shadow) == ("read", "writer", False)]
+    assert (rule.on_contention, rule.agents) == ("block", ("analyst", "writer"))
+    assert {(e.project_id, e.key) for e in reads if e.outcome == "ok"} == {
+        ("acme", "notes/acme"),
+        ("zenith", "notes/zenith"),
+    }
 
 
 def test_the_rules_page():

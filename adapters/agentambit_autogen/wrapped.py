@@ -103,6 +103,9 @@ class MemoryShelf(Shelf):
     def used_as(self, row: Row) -> str:
         return name_of(row.native)
 
+    def written_as(self, entry: Entry) -> str:
+        return name_of(from_value(entry.value))
+
     def removable(self) -> Iterable[Row]:
         return map(self._row, removable(self.memory))
 

@@ -57,8 +57,8 @@ class StorageWatch:
 
     def get_record(self, record: MemoryRecord | None, record_id: str) -> None:
         agent, path = self._binding.handle(), self._observer.path(record_id)
-        self._observer.follow(agent, path, self._shelf.row(record) if record else None)
-        self._observer.get(record_id, agent)
+        if self._observer.follow(agent, path, self._shelf.row(record) if record else None):
+            self._observer.get(record_id, agent)
 
     def _returned(self, hits: Iterable[tuple[MemoryRecord, float | None]]) -> None:
         self._observer.searched(self._binding.handle(), [self._shelf.row(*hit) for hit in hits])

@@ -13,7 +13,7 @@ from typing import Any
 
 from langgraph.types import Command
 
-from agentambit.adapting import CallInfo, acting, carry_acting
+from agentambit.adapting import CallInfo, acting, carry_acting, shadow_of
 from agentambit_langchain.backends import backends_of
 from agentambit_langchain.caller import (
     RunContext,
@@ -103,7 +103,10 @@ def _on_input(method: Method) -> Method:
         configurable = loop.config["configurable"]
         invocation, thread = configurable.get(INVOCATION), configurable.get("thread_id")
         binding = binding_in(configurable)
-        if binding or (loop.cache is not None and not is_in_shadow(configurable)):
+        # Only a subgraph's config names the checkpointer.
+        if binding or not (
+            loop.cache is None or shadow_of(loop.checkpointer) or is_in_shadow(configurable)
+        ):
             call = CallInfo(context=RunContext(loop.config), acting=configurable.get(ACTING))
             serve(loop, binding, call)
         if invocation is None or invocation.caller or thread is None:

@@ -46,7 +46,8 @@ class StoreWatch:
     def _get(self, op: GetOp, item: Any) -> None:
         place = self._routes.place(tuple(op.namespace))
         agent, path = handle_at(self._binding, place), place.path(op.key)
-        self._observer.follow(agent, path, item and self._shelf.row(item))
+        if not self._observer.follow(agent, path, item and self._shelf.row(item)):
+            return
         entry = agent.read(path, per_user=is_per_user(self._binding, place, agent))
         if entry and op.refresh_ttl:
             extend_lives(agent, [entry])

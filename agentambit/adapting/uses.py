@@ -18,11 +18,14 @@ from agentambit.model.names import MIRRORED, SHADOWED, Scope
 
 MOST_USERS = 20
 UNKNOWN = "(a scope that the audit no longer names)"
+KEPT = "kept_from_shadow"
+"""An annotation: the version that stays its scope's, although its row went to no scope."""
 
 
 def is_shadow_copy(entry: Entry) -> bool:
     """Whether an `entry` was made in shadow, and has yet to be checked against the app's store."""
-    return entry.reason == SHADOWED and entry.annotations.get(MIRRORED) != entry.version
+    notes = entry.annotations
+    return entry.reason == SHADOWED and entry.version not in (notes.get(MIRRORED), notes.get(KEPT))
 
 
 def check_observed(observed: bool, *others: object) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import timedelta
 
 from agentambit._util.caching import Cache
 from agentambit.adapting.binding import Binding
@@ -17,10 +18,11 @@ from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry, Receipt
 from agentambit.errors import Blocked, VersionConflict
 from agentambit.model import Kind, values
-from agentambit.model.names import digest, split_path
+from agentambit.model.names import EXTERNAL, digest, split_path
 
 _REFUSED = "refused_in_shadow"
 """An annotation: a digest of the value that the store took, and that Ambit would have refused."""
+_OVERTAKING, _MOST_OVERTAKING = timedelta(seconds=5), 20
 
 
 class Observer(Memory):
@@ -42,11 +44,14 @@ class Observer(Memory):
         """Note that `agent` has read or written the row at a `path`, or with this `name`."""
         self._uses.note(agent, self._tag(agent, path), name or self.shelf.address(path))
 
-    def follow(self, agent: Agent, path: str, row: Row | None) -> None:
-        """Note the `row` that `agent` was given for a `path`. Call it before reading the entry."""
+    def follow(self, agent: Agent, path: str, row: Row | None) -> bool:
+        """Note the `row` that `agent` was given for a `path`, and return whether to read the entry.
+
+        If a write has overtaken that row, reading would say that `agent` had seen the write.
+        """
         if row is not None:
             self.use(agent, path)
-        self._take_in(agent, path, row)
+        return self._take_in(agent, path, row)
 
     def commit(self, staged: Sequence[Staged]) -> list[Receipt]:
         """Judge `staged` writes, which the store has taken whatever the outcome."""
@@ -94,11 +99,14 @@ class Observer(Memory):
             self._uses.note(agent, self._tag(agent, row.slot.path), name, by_search=True)
         return first
 
-    def _take_in(self, agent: Agent, path: str, row: Row | None) -> None:
-        """Give Ambit a change that it did not see, if the row is known to be this scope's."""
+    def _take_in(self, agent: Agent, path: str, row: Row | None) -> bool:
+        """Give Ambit a change that it did not see, if the row is known to be this scope's.
+
+        Returns False for a row that is only behind.
+        """
         tag, found = self._tag(agent, path), values.encode(row.value) if row else values.NOTHING
         if self._followed.get((tag, path)) == (value := digest(bytes(found))):
-            return
+            return True
         namespace, key = split_path(path)
         external = self._external(agent, namespace)
         page = external.entries(namespace, keys=[key], peek=True)
@@ -106,9 +114,10 @@ class Observer(Memory):
         if entry is None:
             differs = row is not None and not (page.withheld or page.damaged)
         else:
-            is_same = row and values.same(values.encode(self.shelf.copy_of(entry)), found)
-            differs = not is_same and entry.annotations.get(_REFUSED) != value
+            differs = not self._holds(entry, row) and entry.annotations.get(_REFUSED) != value
         if differs and self._is_own(agent, path, entry):
+            if self._is_overtaken(external, path, entry, row):
+                return False
             write = external.stage(
                 path,
                 row and row.value,
@@ -120,6 +129,30 @@ class Observer(Memory):
             with suppress(VersionConflict):
                 external.commit([write])
         self._followed.put((tag, path), value)
+        return True
+
+    def _holds(self, entry: Entry | None, row: Row | None) -> bool:
+        if entry is None or entry.deleted or row is None:
+            return row is None and (entry is None or entry.deleted)
+        return values.same(values.encode(self.shelf.copy_of(entry)), values.encode(row.value))
+
+    def _is_overtaken(
+        self, external: Agent, path: str, entry: Entry | None, row: Row | None
+    ) -> bool:
+        """Whether the `row` is what the key held until a moment ago.
+
+        Calls that run side by side are recorded in another order than the store took them in.
+        """
+        since = self.binding.workspace.now() - _OVERTAKING
+        if entry and entry.written_at < since:
+            return False
+        after = max(entry.version - _MOST_OVERTAKING, 0) if entry else 0
+        versions = external.history(path, after=after, own_scope_only=True)
+        before: list[Entry | None] = [*versions[1:], *([] if after else [None])]
+        return any(
+            newer.written_at >= since and newer.agent_id != EXTERNAL and self._holds(older, row)
+            for newer, older in zip(versions, before, strict=False)
+        )
 
     def _is_own(self, agent: Agent, path: str, entry: Entry | None) -> bool:
         name, tag = self.shelf.address(path), self._tag(agent, path)

@@ -118,7 +118,10 @@ class Shadow(Generic[W]):
 
     async def aobserve(self, work: Callable[..., T], *args: Any, **kwargs: Any) -> T | None:
         """`observe` from async code, with the same `work`, `args` and `kwargs`."""
-        return await off_loop(lambda: self.observe(work, *args, **kwargs))
+        try:
+            return await off_loop(lambda: self.observe(work, *args, **kwargs))
+        except RuntimeError:  # no thread can be had, as when the process is ending
+            return None
 
     def _start(self) -> W:
         if (started := monotonic()) < self._retry_at:

@@ -373,12 +373,12 @@ class Guard:
         """
         check_observed(observed, project_id, user_id, by)
         if observed:
-            return self._older.adopt_observed(only, dry_run)
+            return self._older.adopt_observed(filter(only, self._shelf.rows()), dry_run)
         return self._older.adopt(project_id, user_id, only, dry_run, by)
 
     def has_unassigned(self) -> bool:
-        """Whether the store has a row that was used in shadow, and that no scope owns."""
-        return any(self._older.adopt_observed(None, dry_run=True))
+        """Whether a purge would pass over a row that was used in shadow, since no scope owns it."""
+        return any(self._older.adopt_observed(self._shelf.removable(), dry_run=True))
 
     def leave_shadow(self, agent: Agent, namespace: str) -> None:
         """Check all the entries that `agent` has in a `namespace` from shadow against the store."""

@@ -6,7 +6,7 @@ entry ahead of its annotation has yet to be copied, and any other difference was
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from itertools import pairwise
@@ -17,7 +17,7 @@ from agentambit._util.striped_locks import StripedLocks
 from agentambit.adapting.binding import Binding, inherits
 from agentambit.adapting.heirs import Heirs
 from agentambit.adapting.owners import Owner, Owners, tag_of
-from agentambit.adapting.uses import Uses, is_shadow_copy
+from agentambit.adapting.uses import KEPT, Uses, is_shadow_copy
 from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot
 from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry
@@ -194,11 +194,17 @@ class Mirror:
             entry = place.peek(key)
         return Settled(entry, hidden)
 
-    def leave_all(self, place: MirroredScope) -> None:
-        """`leave_shadow` for each entry that a scope has from shadow."""
+    def leave_all(self, place: MirroredScope, common: Collection[str] = ()) -> None:
+        """`leave_shadow` for each entry that a scope has from shadow.
+
+        What it wrote under a name that it has in `common` with others stays, to be copied over.
+        """
         for entry in filter(is_shadow_copy, place.external.entries(place.namespace, peek=True)):
             with self._locks[entry.key], suppress(VersionConflict):
-                self.leave_shadow(place, entry)
+                if common and self._shelf.written_as(entry) in common:
+                    place.external.annotate(place.namespace, {entry.key: {KEPT: entry.version}})
+                else:
+                    self.leave_shadow(place, entry)
 
     def leave_shadow(self, place: MirroredScope, entry: Entry) -> Entry | None:
         """Make an `entry` from shadow follow its row, which is the truth. Returns what is left.

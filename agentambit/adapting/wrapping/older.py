@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
 
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.owners import Adoption, Ids, Owner, chosen_ids
-from agentambit.adapting.uses import is_shadow_copy, sole
+from agentambit.adapting.uses import UNKNOWN, is_shadow_copy, sole
 from agentambit.adapting.wrapping.mirror import Mirror, MirroredScope
 from agentambit.adapting.wrapping.shelf import Row, Shelf
-from agentambit.model.names import EXTERNAL, split_path
+from agentambit.model.names import EXTERNAL, Scope, split_path
 
 log = logging.getLogger("agentambit")
 
@@ -52,22 +54,31 @@ class OlderRows:
             self._give(place, row, owner, dry_run, done)
         return done
 
-    def adopt_observed(self, only: Callable[[Row], bool] | None, dry_run: bool) -> Adoption:
-        operator, rows = self._binding.workspace.operator, list(self._shelf.rows())
+    def adopt_observed(self, among: Iterable[Row], dry_run: bool) -> Adoption:
+        operator, rows = self._binding.workspace.operator, list(among)
         names = {self._shelf.used_as(row): split_path(row.slot.path)[0] for row in rows}
         users, done = self._mirror.uses.scopes(names), Adoption([], [])
-        places: dict[str, MirroredScope] = {}
+        places: dict[MirroredScope, set[str]] = defaultdict(set)
+        """For each scope, the names that it has in common with another."""
+
+        @cache
+        def place_of(namespace: str, scope: Scope) -> MirroredScope:
+            return MirroredScope(namespace, scope, operator(EXTERNAL, scope))
+
         for row, owner in zip(rows, self._mirror.owners_of(operator(), rows), strict=True):
-            path, scopes = row.slot.path, users.get(self._shelf.used_as(row))
-            if not (scopes and self._mirror.is_unassigned(path, owner)) or (only and not only(row)):
+            path, scopes = row.slot.path, users.get(name := self._shelf.used_as(row))
+            if not (scopes and self._mirror.is_unassigned(path, owner)):
                 continue
             if (scope := sole(scopes)) is None:
                 done.leave(path, scopes)
+                for each in {*scopes} - {UNKNOWN}:
+                    places[place_of(names[name], each)].add(name)
             else:
-                place = MirroredScope(split_path(path)[0], scope, operator(EXTERNAL, scope))
-                self._give(places.setdefault(place.tag, place), row, owner, dry_run, done)
-        for place in places.values() if self._shelf.append_only and not dry_run else ():
-            self._mirror.leave_all(place)  # their rows have entries under other names
+                places.setdefault(place := place_of(names[name], scope), set())
+                self._give(place, row, owner, dry_run, done)
+        if self._shelf.append_only and not dry_run:  # their rows have entries under other names
+            for place, common in places.items():
+                self._mirror.leave_all(place, common)
         return done
 
     def _give(

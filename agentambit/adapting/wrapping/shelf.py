@@ -103,6 +103,10 @@ class Shelf(ABC):
         """The name under which uses of a `row` in shadow are noted."""
         return self.address(row.slot.path)
 
+    def written_as(self, entry: Entry) -> str:
+        """As `used_as`, for the row that was written along with an `entry` in shadow."""
+        return self.address(entry.path)
+
     def label_user(self, path: str) -> str | None:
         """The user that the record at a `path` belongs to by its very name, if there is one."""
         return None

@@ -61,6 +61,8 @@ class AuditIndex:
         self.unrecorded: dict[int, Unrecorded] = {}
         self.last_used: dict[str, datetime] = {}
         """When each namespace was last used by anyone but an operator."""
+        self.last_shadowed: dict[str, datetime] = {}
+        """Likewise, in shadow."""
 
     def __len__(self) -> int:
         return len(self._times)
@@ -101,6 +103,8 @@ class AuditIndex:
                 self.unrecorded[position] = Unrecorded(event.namespace, event.at, "repeated")
             if event.basis and not event.basis.operator:
                 self.last_used[event.namespace] = event.at
+                if event.shadow:
+                    self.last_shadowed[event.namespace] = event.at
         self._cursors += (e.cursor for e in islice(events, ~len(self) % STRETCH, None, STRETCH))
         for name in _IDS:
             self._columns[name].extend(map(self._codes.__getitem__, map(attrgetter(name), events)))

@@ -13,6 +13,7 @@ from agentambit.model import Filter, Op, Status
 from agentambit.model.names import digest
 from agentambit.model.requests import Events
 from agentambit.server.console.live import Live, deadline
+from agentambit.server.console.shadow import in_shadow
 from agentambit.server.endpoints import Call
 
 _TOPICS = ("disputes", "approvals", "violations", "graphs", "writes", "activity", "audit")
@@ -34,6 +35,7 @@ class ConsoleStatus(Struct):
     workspace: str
     now: datetime
     namespaces: list[str]
+    in_shadow: list[str]
     disputes: int
     approvals: int
     caught_up: bool
@@ -55,6 +57,7 @@ class StatusRoutes(Struct):
         live.recount()
         with live.index.lock:
             indexed = live.index.catch_up(deadline())
+            shadowed = in_shadow(call.workspace, live.index)
         disputes, approvals = live.disputes(), live.approvals()
         topics = [*_TOPICS, *(f"writes:{name}" for name in rules)]
         return ConsoleStatus(
@@ -65,6 +68,7 @@ class StatusRoutes(Struct):
             workspace=call.workspace.location,
             now=call.workspace.now(),
             namespaces=list(rules),
+            in_shadow=shadowed,
             disputes=len(disputes),
             approvals=sum(each.status is Status.PENDING for each in approvals),
             caught_up=caught_up and indexed,

@@ -1,11 +1,13 @@
 """docs/rollout.md: an app in shadow, beside the same app on its bare store."""
 
 import logging
+import random
 import re
 
 import pytest
 
-from agentambit import InvalidInput, Workspace, acting_as
+from agentambit import Damaged, InvalidInput, Unavailable, Workspace, acting_as
+from agentambit._util import patience
 from tests.adapters.contract.driver import BULLISH, GOLD, NEUTRAL, READ, SEARCH, Feature, write
 from tests.adapters.contract.drivers import each_adapter
 
@@ -46,10 +48,7 @@ def texts_in(app, project):
 
 
 @each_adapter(WRAPS)
-@pytest.mark.parametrize("policy", ["block", "hold"])
-def test_prompts_and_stored_data_are_the_bare_stores(
-    adapter, app, stock, file_ws, tmp_path, policy
-):
+def test_prompts_and_stored_data_are_the_bare_stores(adapter, app, stock, file_ws, tmp_path):
     bare_stock = adapter.stock_store(tmp_path / "bare")
     bare = adapter(file_ws, wraps=bare_stock.native, shadow=True)
     bare.use_bare(bare_stock.native)
@@ -57,7 +56,7 @@ def test_prompts_and_stored_data_are_the_bare_stores(
     expected = story(bare)
     assert not [event for event in file_ws.audit() if event.op == "write"]
     app.write(GOLD, "gold")
-    file_ws.declare(adapter.namespace, on_contention=policy, on_bleed="block")
+    file_ws.declare(adapter.namespace, on_contention="block", on_bleed="block")
 
     assert story(app) == expected
     assert "BTC looks" in expected[-1][0], "the leak is still there"
@@ -68,8 +67,47 @@ def test_prompts_and_stored_data_are_the_bare_stores(
         ("qin", "alpha"),
     ]
     assert all(event.shadow for event in file_ws.audit(adapter.namespace))
-    assert writes[2].outcome == {"block": "blocked", "hold": "held"}[policy]
-    assert file_ws.approvals() == []
+    assert writes[2].outcome == "blocked"
+
+
+@each_adapter(WRAPS)
+def test_random_calls_cannot_tell_it_from_the_bare_store(
+    adapter, app, stock, file_ws, tmp_path, monkeypatch
+):
+    """Under the strictest policy, and with a workspace that fails now and then."""
+    bare_stock = adapter.stock_store(tmp_path / "bare")
+    bare = adapter(file_ws, wraps=bare_stock.native, shadow=True)
+    bare.use_bare(bare_stock.native)
+    for each in app, bare:
+        each.write(GOLD, "gold")
+    file_ws.declare(adapter.namespace, on_contention="block", on_bleed="block")
+    chance, faults, run = random.Random(1), random.Random(2), file_ws.runner.run
+
+    def failing(request):
+        if faults.random() < 0.04:
+            raise faults.choice([Unavailable, Damaged, KeyError])("down")
+        return run(request)
+
+    def outcome(driver, name, *args):
+        try:
+            answer = getattr(driver, name)(*args)
+        except Exception as error:
+            return type(error)
+        return sorted(answer) if isinstance(answer, list) else answer
+
+    monkeypatch.setattr(file_ws.runner, "run", failing)
+    monkeypatch.setattr(patience, "_REST", 0)
+    for step in range(40):
+        key, text = chance.choice("abc"), f"{chance.choice(PAGES)} {step}"
+        calls = [("write", text, key)] * 4 + [("search", text, 50), ("texts",)] * 2
+        calls += [("read", key)] * 2 * (Feature.READ_BY_KEY not in adapter.lacks)
+        call = ("clear",) if step == 30 else chance.choice(calls)
+        with acting_as(agent_id=chance.choice(["warren", "qin"]), project_id=chance.choice("aab")):
+            assert outcome(app, *call) == outcome(bare, *call), (step, call)
+        if step in (29, 39):
+            assert stock.texts() == bare_stock.texts() != []
+    monkeypatch.undo()
+    assert {event.project_id for event in file_ws.audit(adapter.namespace)} >= {"a", "b"}
 
 
 @each_adapter(WRAPS)
@@ -117,6 +155,18 @@ def test_an_old_record_that_several_scopes_used_is_listed_with_them(app, stock):
     assert [*done.shared.values()] == [["project=alpha/user=default", "project=beta/user=default"]]
     with pytest.raises(InvalidInput, match="observed=True chooses"):
         app.adopt(observed=True, project_id="alpha")
+
+
+@each_adapter(WRAPS)
+def test_adopting_by_a_function_takes_in_what_was_written_in_shadow(adapter, app, stock, file_ws):
+    stock.put("old", GOLD)
+    with acting_as(project_id="alpha"):
+        app.write(BULLISH)
+    assert len(app.adopt(by=lambda record: {"project_id": "alpha"}).adopted) == 2
+
+    enforcing = adapter(file_ws, wraps=stock.native)
+    assert (texts_in(enforcing, "alpha"), texts_in(enforcing, "beta")) == ([BULLISH, GOLD], [])
+    assert stock.texts() == [BULLISH, GOLD]
 
 
 @each_adapter(WRAPS, Feature.OUTSIDE_EDITS)

@@ -1,5 +1,6 @@
 """deepagents and langmem, wired as their own guides show."""
 
+import re
 import threading
 
 import pytest
@@ -7,6 +8,7 @@ from deepagents import create_deep_agent
 from deepagents.backends import StoreBackend
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
+from langgraph.store.memory import InMemoryStore
 from langmem import (
     ReflectionExecutor,
     create_manage_memory_tool,
@@ -172,3 +174,26 @@ def test_background_reflection_stays_in_its_project(file_ws, constant, outside, 
         job.result(30)
     owners = [(e.project_id, e.user_id) for e in file_ws.audit() if e.op == "write"]
     assert (writers(file_ws), owners) == (["converse"], [("acme", "ann")])
+
+
+@pytest.mark.parametrize("has_workspace", [True, False])
+def test_in_shadow_both_libraries_get_what_their_own_store_gives(file_ws, tmp_path, has_workspace):
+    def story(store):
+        model = Scripted(turns=[("Memory", {"content": "Is vegan"})])
+        manager = create_memory_store_manager(model, namespace=MEMORIES, store=store)
+        manager.invoke(GO, {"configurable": {"user_id": "ann"}})
+        remember = "manage_memory", {"content": "Eats fish"}
+        prompts = [model.last_prompt, chat(store, "warren", "ann", remember, SEARCH)]
+        for name in "warren", "qin", "tony":
+            model = Scripted(turns=[rewrites(f"Ask {name}"), READ])
+            backend = StoreBackend(namespace=lambda runtime: ("files",))
+            create_deep_agent(model, backend=backend, store=store, name=name).invoke(GO)
+            prompts.append(model.last_prompt)
+        held = [(item.namespace, item.value.get("content")) for item in store.search(())]
+        return re.sub(r"[0-9a-f-]{36}|20\d\d-[\d:.T+-]*", "", str([prompts, held]))
+
+    shadowed = AmbitStore(file_ws if has_workspace else tmp_path, InMemoryStore(), shadow=True)
+    assert story(shadowed) == story(InMemoryStore())
+    if has_workspace:
+        assert writers(file_ws) == ["app", "warren", "warren", "qin", "tony"]
+        assert [each.agent_id for each in file_ws.violations()] == ["qin", "tony"]

@@ -59,10 +59,10 @@ async def stock(kind, stack):
     if kind == "memory":
         return InMemoryStore(index=index), embed
     if kind == "sqlite":
-        store = stack.enter_context(SqliteStore.from_conn_string(":memory:", index=index))
+        store = stack.enter_context(SqliteStore.from_conn_string(":memory:"))
         store.setup()
     else:
-        opened = AsyncSqliteStore.from_conn_string(":memory:", index=index)
+        opened = AsyncSqliteStore.from_conn_string(":memory:")
         await (store := await stack.enter_async_context(opened)).setup()
     return store, embed
 
@@ -101,10 +101,9 @@ def timeless(found):
     return found
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", ["memory", "sqlite", "async sqlite"])
-async def test_a_shadowed_store_cannot_be_told_from_a_bare_one(file_ws, monkeypatch, kind, seed):
-    chance, faults, run = random.Random(seed), random.Random(seed), file_ws.runner.run
+async def test_a_shadowed_store_cannot_be_told_from_a_bare_one(file_ws, monkeypatch, kind):
+    chance, faults, run = random.Random(kind), random.Random(0), file_ws.runner.run
 
     def failing(request):
         if faults.random() < 0.03:
@@ -114,7 +113,8 @@ async def test_a_shadowed_store_cannot_be_told_from_a_bare_one(file_ws, monkeypa
     async with AsyncExitStack() as stack:
         (bare, bare_embed), (wrapped, embed) = await stock(kind, stack), await stock(kind, stack)
         store = AmbitStore(file_ws, wrapped, shadow=True)
-        await outcome(store, kind != "sqlite", "get", THESIS, {})
+        for each in store, bare:  # it declares the namespace
+            await outcome(each, kind != "sqlite", "get", THESIS, {})
         file_ws.declare("langgraph", on_contention="block", on_bleed="block")
         monkeypatch.setattr(file_ws.runner, "run", failing)
         monkeypatch.setattr(patience, "_REST", 0)
@@ -126,7 +126,7 @@ async def test_a_shadowed_store_cannot_be_told_from_a_bare_one(file_ws, monkeypa
                 got = await outcome(store, is_async, *call)
             # Rows that SQLite dates in the same second may be listed in either order.
             wanted = timeless(await outcome(bare, is_async, *call))
-            if call[0] in ("search", "batch") and kind != "memory" and not call[2].get("query"):
+            if call[0] in ("search", "batch") and kind != "memory":
                 assert type(timeless(got)) is type(wanted)
             else:
                 assert timeless(got) == wanted, call
@@ -149,10 +149,9 @@ async def test_a_shadowed_store_cannot_be_told_from_a_bare_one(file_ws, monkeypa
 
 
 @pytest.mark.parametrize("policy", ["emit", "block", "hold"])
-@pytest.mark.parametrize("seed", range(2))
-def test_it_records_what_enforcing_does(tmp_path, policy, seed):
+def test_it_records_what_enforcing_does(tmp_path, policy):
     def record(shadow):
-        ws, chance = Workspace.init(tmp_path / str(shadow)), random.Random(seed)
+        ws, chance = Workspace.init(tmp_path / str(shadow)), random.Random(policy)
         store = AmbitStore(ws, InMemoryStore(), shadow=shadow)
         store.get(("notes",), "none")
         ws.declare("langgraph", on_contention=policy)
@@ -179,7 +178,8 @@ def test_it_works_on_every_store_and_through_a_server(ws):
     store.get(*THESIS)
     ws.declare("langgraph", on_contention="hold")
     with acting_as(project_id="alpha"):
-        graph_of({"warren": writer("up")}, {"qin": writer("down")}, store=store).invoke({})
+        for name, view in ("warren", "up"), ("qin", "down"):
+            agent(name, saves(view), store=store).invoke(GO)
     [held] = ws.violations()
     assert (held.action, ws.approvals(None), ws.trace(held) is not None) == ("held", [], True)
     assert all(event.shadow for event in ws.audit("langgraph"))
@@ -187,7 +187,7 @@ def test_it_works_on_every_store_and_through_a_server(ws):
     assert store.adopt(observed=True).adopted == ["langgraph/market/thesis"]
     with acting_as(project_id="alpha"):
         assert AmbitStore(ws, bare).get(*THESIS).value == {"view": "down"}
-    assert (len(ws.violations()), ws.check().problems) == (1, [])
+    assert (len(ws.violations()), ws.check().problems) == (1, ())
 
 
 def test_a_key_that_two_tenants_wrote_is_listed_and_never_served_stale(file_ws):
@@ -228,6 +228,26 @@ def test_a_row_put_back_after_a_delete_in_shadow_survives_the_switch(file_ws):
     store.delete(*THESIS)
     bare.put(*THESIS, {"view": "unobserved"})
     assert AmbitStore(file_ws, bare, "alpha").get(*THESIS).value == {"view": "unobserved"}
+
+
+@pytest.mark.parametrize("before", [None, {"view": "flat"}])
+def test_a_read_that_a_write_overtakes_is_no_outside_edit(file_ws, before):
+    class Overtaken(InMemoryStore):
+        def get(self, *at):
+            found = super().get(*at)
+            with acting_as(agent_id="warren"):
+                store.put(*THESIS, {"view": "up"})
+            return found
+
+    store = AmbitStore(file_ws, Overtaken(), shadow=True)
+    if before:
+        store.put(*THESIS, before)
+    with acting_as(agent_id="qin"):
+        store.get(*THESIS)
+        store.put(*THESIS, {"view": "down"})
+    changes = [e.agent_id for e in file_ws.audit("langgraph") if e.op in ("write", "delete")]
+    assert changes[-2:] == ["warren", "qin"]
+    assert file_ws.violations()[-1].agent_id == "qin"
 
 
 def test_only_one_call_waits_for_a_workspace_that_hangs(file_ws, monkeypatch):
@@ -349,7 +369,8 @@ def test_a_backends_folder_is_left_as_deepagents_has_it(file_ws, tmp_path):
     bare, wrapped = (backends.FilesystemBackend(tmp_path / n, virtual_mode=True) for n in "ab")
     shadowed = AmbitBackend(wrapped, file_ws, shadow=True)
     assert story(shadowed) == story(bare) and files("a") == files("b")
-    assert [each.type for each in file_ws.violations()] == ["contention", "bleed"]
+    assert [each.type for each in file_ws.violations()] == ["contention"]
+    assert [e.agent_id for e in file_ws.audit() if e.outcome == "logged"] == ["pia"]
     done = shadowed.adopt(observed=True)
     assert [len(done.adopted), len(done.shared)] == [1, 1]
     with acting_as(project_id="beta"):

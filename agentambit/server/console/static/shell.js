@@ -3,6 +3,7 @@
 import { fill, h } from "./dom.js";
 import { href } from "./page.js";
 import { icon } from "./parts/icons.js";
+import { ShadowBanner } from "./parts/shadow.js";
 import { approvals } from "./views/approvals.js";
 import { audit } from "./views/audit.js";
 import { briefing } from "./views/briefing.js";
@@ -31,6 +32,7 @@ export class Shell {
   #returnTo;
   #main = h("main", { tabindex: -1, onloaded: () => this.#restoreScroll(), onclick: noteScroll });
   #banner = h("div.banner", { role: "status" });
+  #shadow = new ShadowBanner();
   #namespaces = h("datalist", { id: "namespace-names" });
   #operator = h("strong");
   #workspace = h("span");
@@ -54,7 +56,7 @@ export class Shell {
         h("div.occasional", Object.keys(OCCASIONAL).map(link),
           h("div.account", h("p", this.#operator, this.#workspace),
             h("div.actions", themeChoice(), h("button.quiet", { onclick: () => signOut() }, "Sign out"))))),
-      h("div.content", { onclick: () => this.#openMore(false) }, this.#banner, this.#main),
+      h("div.content", { onclick: () => this.#openMore(false) }, this.#banner, this.#shadow.element, this.#main),
       this.#namespaces);
   }
 
@@ -71,6 +73,7 @@ export class Shell {
 
   showStatus(status) {
     for (const [name, badge] of Object.entries(this.#counts)) fill(badge, status[name] && number(status[name]));
+    this.#shadow.show(status.in_shadow);
     fill(this.#operator, status.operator);
     fill(this.#workspace, status.workspace.split(/[\\/]/).at(-1)).title = status.workspace;
     if (this.#namespaces.textContent !== status.namespaces.join("")) fill(this.#namespaces, status.namespaces.map((name) => h("option", name)));

@@ -1,0 +1,76 @@
+"""An `App` whose plugin is in shadow, beside the same `App` without it."""
+
+import pytest
+from google.adk.agents import ParallelAgent, SequentialAgent
+from google.adk.memory import InMemoryMemoryService
+from google.adk.tools import load_memory
+from google.adk.tools.agent_tool import AgentTool
+
+from agentambit import acting_as
+from agentambit.rollout import changes
+from agentambit_adk import AmbitPlugin
+from tests.adapters.adk.scripted import STATE, Desk, agent, call, reporter, stores, told, write
+
+
+def odd_values(tool_context) -> str:
+    """Store what Ambit cannot."""
+    tool_context.state.update({"raw": b"\xff", "nan": float("nan"), "k" * 5000: 1, "\ud800": {1}})
+    return "stored"
+
+
+async def story(desk):
+    """Returns each prompt, and all that the services hold."""
+    views = [agent(n, v, output_key="thesis") for n, v in (("warren", "up"), ("qin", "down"))]
+    helper = stores("helper", "user:name", "Ann")
+    lead = agent("lead", call("helper", request="go"), tools=[AgentTool(helper)])
+    odd, tony = agent("odd", call("odd_values"), tools=[odd_values]), reporter("<{thesis}>")
+    team = [ParallelAgent(name="views", sub_agents=views), lead, odd, tony]
+    with acting_as(project_id="alpha"):
+        await desk.run(SequentialAgent(name="team", sub_agents=team), "s1")
+        await desk.services["memory_service"].add_session_to_memory(await desk.session("s1"))
+    pia = agent(
+        "pia", call("load_memory", query="up"), tools=[load_memory], instruction="<{user:name}>"
+    )
+    with acting_as(project_id="beta"):
+        await desk.run(pia, "s2")
+    sessions = [await desk.session(name) for name in ("s1", "s2")]
+    events = [event for session in sessions for event in session.events]
+    return (
+        [each.model.prompts[0] for each in (lead, tony, pia)],
+        [len(each["result"].memories) for each in pia.model.results],
+        repr([(type(session.state), session.state) for session in sessions]),
+        repr([(e.author, e.custom_metadata, e.actions.state_delta) for e in events]),
+    )
+
+
+@pytest.mark.parametrize("has_workspace", [True, False])
+async def test_prompts_state_and_events_are_adks_own(file_ws, tmp_path, has_workspace):
+    plugin = AmbitPlugin(file_ws if has_workspace else tmp_path / "missing", shadow=True)
+    expected = await story(Desk(memory_service=InMemoryMemoryService()))
+    assert await story(Desk(plugin, memory_service=InMemoryMemoryService())) == expected
+    assert "<Ann>" in expected[0][2] and expected[1] == [1], "the leaks are still there"
+    if has_workspace:
+        found = [(each.type, each.key.rpartition("/")[2]) for each in file_ws.violations()]
+        assert found == [("contention", "thesis"), ("bleed", "user:name")]
+        planned = changes(file_ws, settings={f"{STATE}.on_contention": "block"})
+        assert [(each.was, each.would_be) for each in planned] == [("emitted", "blocked")]
+
+
+async def test_adopting_what_was_observed_and_switching_loses_nothing(file_ws):
+    bare = Desk()
+    await write(bare, None, "old", "user:diet", "vegan")
+    desk = Desk(plugin := AmbitPlugin(file_ws, shadow=True), service=bare.service)
+    await write(desk, "alpha", "old", "plan", "buy")
+    await write(desk, "beta", "bobs", "user:diet", "fish", user="bob")
+    for project in "alpha", "beta":
+        await write(desk, project, "both", "plan", project, user="cy")
+
+    done = await plugin.adopt(desk.runner(reporter()), observed=True)
+    assert {"ann/sessions/old", "ann/user:diet", "bob/sessions/bobs"} <= {*done.adopted}
+    assert [*done.shared] == done.skipped == ["cy/sessions/both"]
+
+    desk = Desk(AmbitPlugin(file_ws), service=bare.service)
+    assert await told(desk, "alpha", "old", "plan") == "buy"
+    assert await told(desk, "alpha", "new", "user:diet") == "vegan"
+    assert await told(desk, "beta", "bobs", "user:diet", user="bob") == "fish"
+    assert await told(desk, "beta", "other", "user:diet") == ""
