@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
@@ -132,6 +133,7 @@ def shadow_adk(bench: Bench) -> Iterator[Row]:
     from agentambit_adk import AmbitPlugin
     from tests.adapters.adk.scripted import Desk, stores
 
+    logging.getLogger("google_adk").setLevel(logging.ERROR)  # scripted models count no tokens
     loop = asyncio.new_event_loop()
     bench.callback(loop.close)
 

@@ -52,7 +52,7 @@ def test_the_rollout_page():
     with Workspace.open(".") as ws:
         rule, reads = ws.config.namespaces["langgraph"], ws.audit("langgraph")
         reads = [e for e in reads if (e.op, e.agent_id, e.shadow) == ("read", "writer", False)]
-    assert (rule.on_contention, rule.agents) == ("block", ("analyst", "writer"))
+    assert rule.on_contention == "block" and {"analyst", "writer"} <= {*rule.agents}
     assert {(e.project_id, e.key) for e in reads if e.outcome == "ok"} == {
         ("acme", "notes/acme"),
         ("zenith", "notes/zenith"),

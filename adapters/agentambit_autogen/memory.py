@@ -275,7 +275,7 @@ class AmbitMemory(Memory, Component[AmbitMemoryConfig]):
 
     def _handle(self) -> Agent:
         agent = self._binding.handle(self._agent_id)
-        self._seeds.serve(agent, in_run=current_turn() is not None)
+        self._seeds.serve(agent, in_run=current_turn() is not None and not self._binding.shadow)
         return agent
 
     async def _off_loop(self, work: Callable[[], T]) -> T:

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import partial
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import ref
@@ -53,6 +54,15 @@ class _SureExit:
         return leave
 
 
+longest_wait: ContextVar[float] = ContextVar("agentambit.longest_wait", default=float("inf"))
+"""Set by a caller that cannot wait as long as the workspace's `lock_timeout_sec`."""
+
+
+def allowed(timeout: float) -> float:
+    """How much of a `timeout` this caller may wait for."""
+    return min(timeout, longest_wait.get())
+
+
 class FileLock:
     """An exclusive lock on a file, with a time limit on waiting.
 
@@ -73,12 +83,12 @@ class FileLock:
         if threads._is_owned():
             raise Unavailable(f"this thread already holds {self._path}")
         try:
-            if not (threads.acquire(False) or threads.acquire(timeout=self._timeout)):
+            if not (threads.acquire(False) or threads.acquire(timeout=allowed(self._timeout))):
                 raise self.timed_out()
             file = self._file or self._open()
             if not _lock(file.fd, False):
                 self._waiter = self._waiter or _Waiter(file)
-                if not self._waiter.wait(self._timeout):
+                if not self._waiter.wait(allowed(self._timeout)):
                     raise self.timed_out()
         except BaseException:
             self._abandon()
@@ -137,7 +147,8 @@ class FileLock:
 
     def timed_out(self) -> Unavailable:
         return Unavailable(
-            f"gave up after {self._timeout:g}s waiting for {self._path}: its holder may hang"
+            f"gave up after {allowed(self._timeout):g}s waiting for {self._path}: "
+            "its holder may hang"
         )
 
 

@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from agentambit._util import forks
+from agentambit._util.locks import longest_wait
 from agentambit.errors import Unavailable
 
 T = TypeVar("T")
@@ -76,21 +77,36 @@ class Patience:
 
     def call(self, function: Callable[..., T], *args: Any) -> T:
         """Call a `function` with `args`. Raises `Unavailable` if it does not answer in time."""
-        if (overdue := self._overdue) and not overdue.done.locked():
-            self._overdue = None
-            self._rest_after(overdue, WAIT_SEC)
-        if self._overdue or (started := monotonic()) < self._rest_until:
-            raise Unavailable("the workspace has just been too slow to wait for")
+        started = self._begin()
         _threads.start(job := _Job(partial(copy_context().run, function, *args)))
         if not job.done.acquire(timeout=WAIT_SEC):
             self._overdue = job
             raise Unavailable(f"the workspace did not answer within {WAIT_SEC:g} seconds")
         if job.error is not None:
-            self._rest_after(job, monotonic() - started)
+            self._rest_after(job.error, monotonic() - started)
             raise job.error
         result: T = job.result
         return result
 
-    def _rest_after(self, job: _Job, waited: float) -> None:
-        if waited > _SLOW_SEC and isinstance(job.error, Unavailable | OSError):
+    def call_here(self, function: Callable[..., T], *args: Any) -> T:
+        """As `call`, for a `function` and `args` that only wait for locks, and need no thread."""
+        started, token = self._begin(), longest_wait.set(WAIT_SEC)
+        try:
+            return function(*args)
+        except Exception as error:
+            self._rest_after(error, monotonic() - started)
+            raise
+        finally:
+            longest_wait.reset(token)
+
+    def _begin(self) -> float:
+        if (overdue := self._overdue) and not overdue.done.locked():
+            self._overdue = None
+            self._rest_after(overdue.error, WAIT_SEC)
+        if self._overdue or (started := monotonic()) < self._rest_until:
+            raise Unavailable("the workspace has just been too slow to wait for")
+        return started
+
+    def _rest_after(self, error: BaseException | None, waited: float) -> None:
+        if waited > _SLOW_SEC and isinstance(error, Unavailable | OSError):
             self._rest_until = monotonic() + _REST * waited

@@ -11,7 +11,10 @@ from agentambit.client.agent import Agent
 from agentambit.client.workspace import Workspace, is_url
 from agentambit.engine import Runner
 from agentambit.meaning.panel import Panel
-from agentambit.model.requests import Answer, Describe, Request
+from agentambit.model.requests import Answer, AssertScope, Describe, Listing, Now, Read, Request
+
+_QUICK = Read, Listing, AssertScope, Now
+"""On this machine these take less time than handing them to a thread would."""
 
 
 class WithoutJudge(Workspace):
@@ -47,10 +50,11 @@ class _Impatient:
         self._runner, self._patience, self._is_near = runner, patience, is_near
 
     def run(self, request: Request[Answer]) -> Answer:
-        is_free = type(request) is Describe  # it is asked often, and takes no lock
-        if self._is_near and is_free:
+        if self._is_near and type(request) is Describe:  # it is asked often, and takes no lock
             return self._runner.run(request)
-        return self._patience.call(lambda: self._runner.run(request))
+        if self._is_near and type(request) in _QUICK:
+            return self._patience.call_here(self._runner.run, request)
+        return self._patience.call(self._runner.run, request)
 
     def close(self) -> None:
         self._runner.close()

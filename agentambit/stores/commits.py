@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from agentambit._util import forks
+from agentambit._util.locks import allowed
 from agentambit.errors import AmbitError, Unavailable
 from agentambit.model import Address
 from agentambit.stores import T, Transaction
@@ -89,13 +90,13 @@ class CommitQueue:
         return answer
 
     def _wait(self, job: Job) -> None:
-        if job.wake.acquire(timeout=self._timeout):
+        if job.wake.acquire(timeout=allowed(self._timeout)):
             return
         with self._guard:
             if job in self._waiting:
                 self._waiting.remove(job)
                 raise self._timed_out()
-        if not job.wake.acquire(timeout=self._timeout):
+        if not job.wake.acquire(timeout=allowed(self._timeout)):
             raise Unavailable(f"{self._timed_out()}, and this write may yet land")
 
     def _gather(self, group: list[Job]) -> Iterator[Job]:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from agentambit._util.caching import Cache
+from agentambit._util.striped_locks import StripedLocks
 from agentambit.adapting.binding import Binding
 from agentambit.adapting.bleeds import refuse_foreign
 from agentambit.adapting.conversations import key_of
 from agentambit.adapting.owners import Owners, tag_of
 from agentambit.adapting.uses import Uses
 from agentambit.client.agent import Agent
+from agentambit.errors import VersionConflict
+from agentambit.model.config import THREAD_NOTE
 
 
 class ThreadObserver:
@@ -18,6 +23,7 @@ class ThreadObserver:
         self.binding, self._owners = binding, Owners(binding)
         self._uses = Uses(binding, self._owners)
         self._recorded: Cache[tuple[str, str], bool] = Cache()
+        self._locks = StripedLocks()
 
     def read(self, agent: Agent, conversation: str, found: bool) -> None:
         """Record that `agent` has asked for a `conversation`, and whether it `found` one."""
@@ -27,9 +33,12 @@ class ThreadObserver:
 
     def wrote(self, agent: Agent, conversation: str) -> None:
         """Record that `agent` has changed a `conversation`."""
-        if not self._recorded.get(own := (self.use(agent, conversation), conversation)):
+        with self._locks[conversation]:  # a run saves from several threads at once
+            if self._recorded.get(own := (self.use(agent, conversation), conversation)):
+                return
             if not agent.read(path := self._path(conversation), own_scope_only=True):
-                agent.update(path, lambda _: {"thread": conversation})
+                with suppress(VersionConflict):  # another process was first
+                    agent.set(path, {THREAD_NOTE: conversation}, expected_version=0)
             self._recorded.put(own, True)
 
     def use(self, agent: Agent, conversation: str, key: str | None = None) -> str:

@@ -378,7 +378,8 @@ class Guard:
 
     def has_unassigned(self) -> bool:
         """Whether a purge would pass over a row that was used in shadow, since no scope owns it."""
-        return any(self._older.adopt_observed(self._shelf.removable(), dry_run=True))
+        rows = self._shelf.removable() if self._shelf.append_only else self._shelf.rows()
+        return any(self._older.adopt_observed(rows, dry_run=True))
 
     def leave_shadow(self, agent: Agent, namespace: str) -> None:
         """Check all the entries that `agent` has in a `namespace` from shadow against the store."""

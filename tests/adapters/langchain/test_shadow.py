@@ -17,6 +17,7 @@ from langgraph.types import CachePolicy
 
 from agentambit import AmbitError, Blocked, Damaged, InvalidInput, Unavailable, Workspace, acting_as
 from agentambit._util import patience
+from agentambit._util.locks import FileLock
 from agentambit.adapting import collect_notices
 from agentambit_langchain import (
     AmbitChatMessageHistory,
@@ -267,6 +268,20 @@ def test_only_one_call_waits_for_a_workspace_that_hangs(file_ws, monkeypatch):
         store.put(*THESIS, {"view": number})
     released.set()
     assert (len(stuck), store.get(*THESIS).value) == (1, {"view": 19})
+
+
+@pytest.mark.parametrize("backend", ["file", "sqlite"])
+def test_a_read_gives_up_on_a_lock_that_is_held(tmp_path, monkeypatch, caplog, backend):
+    with Workspace.init(tmp_path / "ws", backend) as ws:
+        store = AmbitStore(ws, InMemoryStore(), shadow=True)
+        with acting_as(project_id="alpha"):
+            store.put(*THESIS, {"view": "up"})
+        with acting_as(project_id="beta"):
+            store.get(*THESIS)
+            monkeypatch.setattr(patience, "WAIT_SEC", 0.2)
+            with FileLock(next((tmp_path / "ws").rglob("*write.lock")), 5):  # a bleed needs it
+                assert store.get(*THESIS).value == {"view": "up"}
+    assert "gave up after 0.2s" in caplog.text
 
 
 def test_no_prompt_changes_and_the_apps_model_is_no_judge(file_ws):
