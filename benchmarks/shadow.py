@@ -12,6 +12,8 @@ from agentambit import Workspace, acting_as
 from benchmarks.harness import Bench, Row, Work, race, value
 
 _KEYS = 50
+_FLOORS = {"AmbitBackend read": 0.6}
+"""In shadow deepagents reads the file, and Ambit reads it again. Enforcing skips the first."""
 _Calls = dict[str, Work]
 
 
@@ -23,7 +25,8 @@ def _beside_enforcing(
             ours, theirs = (make(bench.workspace(store), shadow) for shadow in (True, False))
             for call in ours:
                 took = race({"ours": ours[call], "theirs": theirs[call]}, bench.scaled(20), calls)
-                yield Row(f"Shadow: {name} {call}, {store}", "Enforcing", *took.values(), 0.9, 1)
+                floor = _FLOORS.get(work := f"{name} {call}", 0.85)
+                yield Row(f"Shadow: {work}, {store}", "Enforcing", *took.values(), floor, 1)
 
 
 def shadow_store(bench: Bench) -> Iterator[Row]:

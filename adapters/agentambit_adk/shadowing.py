@@ -9,7 +9,7 @@ from typing import Any
 from google.adk.agents import InvocationContext
 from google.adk.sessions import Session
 
-from agentambit import Agent, Blocked, VersionConflict
+from agentambit import Agent, Blocked, InvalidInput, VersionConflict
 from agentambit.adapting import ThreadObserver, Uses, joined
 from agentambit_adk.layout import fingerprint, governed
 from agentambit_adk.markers import marker_key
@@ -58,10 +58,11 @@ class ShadowRun(GovernedRun):
                 author = self.app if key in given else self.external(self.layout.section(key))
                 version, noted = entry.version if entry else 0, {IN_SESSION: found}
                 self._note_writer(key, key in given)
-                write = author.stage(
-                    self.layout.path(key), value, expected_version=version, annotations=noted
-                )
-                with suppress(VersionConflict):  # another run is opening too
+                # Another run may be opening too, and one odd value must not hide the whole run.
+                with suppress(VersionConflict, InvalidInput):
+                    write = author.stage(
+                        self.layout.path(key), value, expected_version=version, annotations=noted
+                    )
                     self.hold(key, value, author.commit([write])[0].version or 0)
             elif entry is None:
                 self.foreign.add(key)

@@ -29,14 +29,14 @@ calling: ContextVar[Calling] = ContextVar("agentambit.crewai.memory", default=_N
 _judges: Beside[list[ChatJudge]] = Beside(list)
 
 
-def _watch(memory: Memory | None) -> None:
+def watch(memory: Memory | None) -> None:
     """In shadow, have a memory's calls of CrewAI's own storage observed."""
     if installed.shadowing and memory and isinstance(memory.storage, str):
         memory._storage = installed.shadowing.watched(memory.storage, memory._storage)
 
 
 def _as(caller: Calling, method: Method, *args: Any, **kwargs: Any) -> Any:
-    _watch(caller.memory)
+    watch(caller.memory)
     token = calling.set(caller)
     try:
         return method(caller.memory, *args, **kwargs)
@@ -51,7 +51,7 @@ def _using(method: Method, memory: Memory, *args: Any, **kwargs: Any) -> Any:
 
 @around(Memory, "forget", "reset", "reset_all", "list_records")
 def _managing(method: Method, memory: Memory, *args: Any, **kwargs: Any) -> Any:
-    _watch(memory)
+    watch(memory)
     return method(memory, *args, **kwargs)
 
 

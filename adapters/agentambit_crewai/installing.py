@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from crewai.flow.persistence import FlowPersistence, SQLiteFlowPersistence
 from crewai.flow.persistence.factory import set_flow_persistence_factory
@@ -112,8 +113,9 @@ def _install_shadow(
 
     storages: dict[str, AmbitStorage] = {}
 
-    def watched(spec: str, backend: StorageBackend) -> AmbitStorage:
-        if isinstance(backend, AmbitStorage):
+    def watched(spec: str, backend: Any) -> Any:
+        # The app's own factory may have made one that lacks a method of the protocol.
+        if isinstance(backend, AmbitStorage) or not isinstance(backend, StorageBackend):
             return backend
         if (spec := os.path.normpath(spec)) not in storages:
             namespace = namespaces.for_store(spec)
@@ -132,7 +134,8 @@ def _install_shadow(
         lambda _: None,
     )
     installed.shadowing = installed.Shadowing(workspace, lender, watched, flows)
-    installed.storage = default = watched(namespaces.STOCK_STORE, LanceDBStorage())
+    default: AmbitStorage = watched(namespaces.STOCK_STORE, LanceDBStorage())
+    installed.storage = default
     return default
 
 

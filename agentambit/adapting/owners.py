@@ -50,9 +50,9 @@ class Adoption(_Lists):
 
     Args:
         adopted: What was given to a scope.
-        skipped: Left unassigned, because the scope has a value of its own at that path, or
-            because several scopes used it.
-        shared: Under `observed=True`, each of the latter with those scopes.
+        skipped: Left unassigned, because the scope has a value of its own at that path, Ambit
+            cannot store it, or several scopes used it.
+        shared: Under `observed=True`, each of the last with those scopes.
     """
 
     shared: dict[str, list[Scope]]

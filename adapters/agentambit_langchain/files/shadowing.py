@@ -20,11 +20,13 @@ class FolderWatch:
         self._observer = Observer(binding, self._shelf)
 
     def read(self, _: Any, file_path: str, offset: int = 0, limit: int = 2000) -> None:
-        self._having(key := normalised(file_path)).read(key, offset, limit)
+        if access := self._having(key := normalised(file_path)):
+            access.read(key, offset, limit)
 
     def download_files(self, _: Any, paths: list[str]) -> None:
         for key in map(normalised, paths):
-            self._having(key).download(key)
+            if access := self._having(key):
+                access.download(key)
 
     def write(self, result: Any, file_path: str, content: str) -> None:
         if not result.error:
@@ -49,10 +51,10 @@ class FolderWatch:
     def _access(self) -> Access:
         return Access(self._observer, self._partial)
 
-    def _having(self, key: str) -> Access:
+    def _having(self, key: str) -> Access | None:
         access, path = self._access(), self._observer.path(key)
-        self._observer.follow(access.agent, path, self._shelf.fetch([Slot(path)])[0])
-        return access
+        [row] = self._shelf.fetch([Slot(path)])
+        return access if self._observer.follow(access.agent, path, row) else None
 
 
 _CALLS: dict[str, Callable[..., None] | None] = {

@@ -12,6 +12,8 @@ from agentambit.adapting.owners import Adoption, Ids, Owner, chosen_ids
 from agentambit.adapting.uses import UNKNOWN, is_shadow_copy, sole
 from agentambit.adapting.wrapping.mirror import Mirror, MirroredScope
 from agentambit.adapting.wrapping.shelf import Row, Shelf
+from agentambit.errors import InvalidInput
+from agentambit.model import values
 from agentambit.model.names import EXTERNAL, Scope, split_path
 
 log = logging.getLogger("agentambit")
@@ -44,7 +46,7 @@ class OlderRows:
         ]
         done = Adoption([], [])
         for row, owner, (project_id, user_id) in chosen:
-            namespace = split_path(row.slot.path)[0]
+            namespace = row.slot.path.partition("/")[0]
             labelled = self._shelf.label_user(row.slot.path)
             if by and user_id and not self._shelf.labels_are_final:
                 labelled = None
@@ -56,7 +58,7 @@ class OlderRows:
 
     def adopt_observed(self, among: Iterable[Row], dry_run: bool) -> Adoption:
         operator, rows = self._binding.workspace.operator, list(among)
-        names = {self._shelf.used_as(row): split_path(row.slot.path)[0] for row in rows}
+        names = {self._shelf.used_as(row): row.slot.path.partition("/")[0] for row in rows}
         users, done = self._mirror.uses.scopes(names), Adoption([], [])
         places: dict[MirroredScope, set[str]] = defaultdict(set)
         """For each scope, the names that it has in common with another."""
@@ -85,7 +87,13 @@ class OlderRows:
         self, place: MirroredScope, row: Row, owner: Owner | None, dry_run: bool, done: Adoption
     ) -> None:
         path = row.slot.path
-        own = place.peek(split_path(path)[1]) if owner is None or owner.tag != place.tag else None
+        try:
+            key, _ = split_path(path)[1], values.encode(row.value)
+        except InvalidInput as error:  # it must not keep the rows after it from their scopes
+            log.warning("%s cannot be adopted: %s", values.quote(path), error)
+            done.skipped.append(path)
+            return
+        own = place.peek(key) if owner is None or owner.tag != place.tag else None
         if own and not is_shadow_copy(own):
             done.skipped.append(path)
         elif dry_run or self._mirror.assign(place, row, owner, Owner(place.tag)):

@@ -9,7 +9,17 @@ from google.adk.tools.agent_tool import AgentTool
 from agentambit import acting_as
 from agentambit.rollout import changes
 from agentambit_adk import AmbitPlugin
-from tests.adapters.adk.scripted import STATE, Desk, agent, call, reporter, stores, told, write
+from tests.adapters.adk.scripted import (
+    STATE,
+    Desk,
+    agent,
+    call,
+    reporter,
+    stores,
+    told,
+    write,
+    writes,
+)
 
 
 def odd_values(tool_context) -> str:
@@ -54,6 +64,13 @@ async def test_prompts_state_and_events_are_adks_own(file_ws, tmp_path, has_work
         assert found == [("contention", "thesis"), ("bleed", "user:name")]
         planned = changes(file_ws, settings={f"{STATE}.on_contention": "block"})
         assert [(each.was, each.would_be) for each in planned] == [("emitted", "blocked")]
+
+
+async def test_a_key_that_ambit_cannot_store_leaves_the_rest_of_a_run_on_record(file_ws):
+    desk = Desk(AmbitPlugin(file_ws, shadow=True))
+    await desk.create(state={"k" * 5000: 1})
+    await write(desk, "alpha", "s1", "plan", "buy")
+    assert writes(file_ws) == [("pia", "plan")]
 
 
 async def test_adopting_what_was_observed_and_switching_loses_nothing(file_ws):

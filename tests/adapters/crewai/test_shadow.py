@@ -5,7 +5,7 @@ import re
 from crewai.flow import Flow, persist, start
 
 from agentambit import acting_as
-from agentambit_crewai import adopt, install, uninstall
+from agentambit_crewai import adopt, install
 from tests.adapters.crewai.conftest import point_crewai_at
 from tests.adapters.crewai.scripted import BULLISH, NEUTRAL, Script, writers
 
@@ -69,5 +69,17 @@ def test_without_a_workspace_a_crew_and_a_flow_go_on(tmp_path):
     kick_off("larch", warren=BULLISH)
     assert BULLISH in kick_off("maple", pia="nothing")["pia"]
     assert [count("larch", "f"), count("maple", "f")] == [1, 2]
-    uninstall()
     assert not (tmp_path / "missing").exists()
+
+
+def test_a_memory_with_a_folder_of_its_own_is_adopted_by_naming_it(file_ws):
+    install(file_ws, shadow=True)
+    memory = Script().memory("own")
+    with acting_as(project_id="larch"):
+        memory.remember(BULLISH)
+    assert len(adopt(memory, observed=True).adopted) == 1
+
+    install(file_ws)
+    for project, expected in ("larch", [BULLISH]), ("maple", []):
+        with acting_as(project_id=project):
+            assert [each.content for each in Script().memory("own").list_records()] == expected

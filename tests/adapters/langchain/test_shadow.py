@@ -40,6 +40,7 @@ from tests.adapters.langchain.support import (
     thread,
     writer,
 )
+from tests.support.server import serving
 
 LABELS = [("notes",), ("notes", "old"), ("market",), ("not.allowed",), ()]
 VALUES = [{"text": "BTC up"}, {"text": "BTC down"}, {"text": "GOLD", "n": 2}, {"text": {1, 2}}]
@@ -222,6 +223,15 @@ def test_a_search_does_not_contest_what_another_scope_used_by_key(file_ws):
             assert [item.key for item in AmbitStore(file_ws, bare).search(("notes",))] == keys
 
 
+@pytest.mark.parametrize("how", [{"observed": True}, {"project_id": "alpha"}])
+def test_a_row_that_ambit_cannot_store_is_skipped_and_stops_no_adoption(file_ws, how):
+    store = AmbitStore(file_ws, InMemoryStore(), "alpha", shadow=True)
+    for key, text in ("odd", {1, 2}), ("k" * 2000, "long"), ("plain", "kept"):
+        store.put(("notes",), key, {"text": text})
+    adopted, skipped = store.adopt(**how)
+    assert (adopted, len(skipped)) == (["langgraph/notes/plain"], 2)
+
+
 def test_a_row_put_back_after_a_delete_in_shadow_survives_the_switch(file_ws):
     store = AmbitStore(file_ws, bare := InMemoryStore(), "alpha", shadow=True)
     store.put(*THESIS, {"view": "first"})
@@ -268,6 +278,22 @@ def test_only_one_call_waits_for_a_workspace_that_hangs(file_ws, monkeypatch):
         store.put(*THESIS, {"view": number})
     released.set()
     assert (len(stuck), store.get(*THESIS).value) == (1, {"view": 19})
+
+
+def test_an_agents_token_records_and_a_server_that_stops_is_not_noticed(file_ws, caplog):
+    with serving(file_ws) as served:
+        remote = served.open(served.token("warren", project_id="alpha"))
+        store = AmbitStore(remote, own := InMemoryStore(), "alpha", shadow=True)
+        store.put(*THESIS, {"view": "up"})
+    assert "cannot record" not in caplog.text
+    store.put(*THESIS, {"view": "down"})
+    assert store.get(*THESIS).value == {"view": "down"}
+    assert "cannot record" in caplog.text
+
+    enforcing = AmbitStore(file_ws, own)
+    assert len(enforcing.adopt(observed=True).adopted) == 1
+    with acting_as(project_id="alpha"):
+        assert enforcing.get(*THESIS).value == {"view": "down"}
 
 
 @pytest.mark.parametrize("backend", ["file", "sqlite"])
