@@ -127,8 +127,8 @@ class AmbitMemoryTool(_Files, BetaAbstractMemoryTool):
 class AsyncAmbitMemoryTool(_Files, BetaAsyncAbstractMemoryTool):
     """`AmbitMemoryTool` for `AsyncAnthropic`.
 
-    It takes the same `agent_id`, `workspace`, `project_id`, `user_id`, `namespace`, `judge` and
-    `cache_control`.
+    It takes the same `agent_id`, `workspace`, `project_id`, `user_id`, `namespace`, `judge`,
+    `cache_control` and `shadow`.
     """
 
     async def execute(self, command: Any) -> str:

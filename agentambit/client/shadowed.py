@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -50,11 +51,13 @@ class _Impatient:
         self._runner, self._patience, self._is_near = runner, patience, is_near
 
     def run(self, request: Request[Answer]) -> Answer:
-        if self._is_near and type(request) is Describe:  # it is asked often, and takes no lock
-            return self._runner.run(request)
-        if self._is_near and type(request) in _QUICK:
-            return self._patience.call_here(self._runner.run, request)
-        return self._patience.call(self._runner.run, request)
+        kind: type = type(request)
+        run: Callable[[Request[Answer]], Answer] = self._runner.run
+        if self._is_near and kind is Describe:  # it is asked often, and takes no lock
+            return run(request)
+        if self._is_near and kind in _QUICK:
+            return self._patience.call_here(run, request)
+        return self._patience.call(run, request)
 
     def close(self) -> None:
         self._runner.close()
