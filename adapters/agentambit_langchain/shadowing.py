@@ -41,7 +41,8 @@ class StoreWatch:
                 elif isinstance(op, SearchOp):
                     self._search(op, result)
         finally:
-            self._observer.commit(staged)
+            if staged:
+                self._observer.commit(staged)
 
     def _get(self, op: GetOp, item: Any) -> None:
         place = self._routes.place(tuple(op.namespace))

@@ -39,19 +39,26 @@ class Observer(Memory):
         self._uses, self._bleeds = Uses(binding, self._owners), SimilarityBleeds(binding)
         self._followed: Cache[tuple[str, str], str] = Cache(50_000)
         """For a scope's tag and a path, a digest of the row that has been dealt with."""
+        self._used: Cache[tuple[str, str], bool] = Cache(50_000)
 
     def use(self, agent: Agent, path: str, name: str | None = None) -> None:
         """Note that `agent` has read or written the row at a `path`, or with this `name`."""
-        self._uses.note(agent, self._tag(agent, path), name or self.shelf.address(path))
+        self._use(agent, self._tag(agent, path), path, name)
+
+    def _use(self, agent: Agent, tag: str, path: str, name: str | None = None) -> None:
+        if not self._used.get((tag, path)):
+            self._uses.note(agent, tag, name or self.shelf.address(path))
+            self._used.put((tag, path), True)
 
     def follow(self, agent: Agent, path: str, row: Row | None) -> bool:
         """Note the `row` that `agent` was given for a `path`, and return whether to read the entry.
 
         If a write has overtaken that row, reading would say that `agent` had seen the write.
         """
+        tag = self._tag(agent, path)
         if row is not None:
-            self.use(agent, path)
-        return self._take_in(agent, path, row)
+            self._use(agent, tag, path)
+        return self._take_in(agent, tag, path, row)
 
     def commit(self, staged: Sequence[Staged]) -> list[Receipt]:
         """Judge `staged` writes, which the store has taken whatever the outcome."""
@@ -85,7 +92,7 @@ class Observer(Memory):
             tag, first = self._tag(agent, path), self.returned(agent, row)
             if first in (None, tag):
                 if not self.shelf.append_only:
-                    self._take_in(agent, path, row)
+                    self._take_in(agent, tag, path, row)
             elif row is rows[0] and first and (scope := self._owners.scope_of(namespace, first)):
                 self._bleeds.report(agent, namespace, row.score, key, scope)
             groups.setdefault((agent.caller, namespace), (agent, []))[1].append(key)
@@ -99,12 +106,12 @@ class Observer(Memory):
             self._uses.note(agent, self._tag(agent, row.slot.path), name, by_search=True)
         return first
 
-    def _take_in(self, agent: Agent, path: str, row: Row | None) -> bool:
+    def _take_in(self, agent: Agent, tag: str, path: str, row: Row | None) -> bool:
         """Give Ambit a change that it did not see, if the row is known to be this scope's.
 
         Returns False for a row that is only behind.
         """
-        tag, found = self._tag(agent, path), values.encode(row.value) if row else values.NOTHING
+        found = values.encode(row.value) if row else values.NOTHING
         if self._followed.get((tag, path)) == (value := digest(bytes(found))):
             return True
         namespace, key = split_path(path)
