@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import timedelta
 
 from agentambit._util.caching import Cache
 from agentambit.adapting.binding import Binding
@@ -17,10 +18,11 @@ from agentambit.client.agent import Agent
 from agentambit.client.entry import Entry, Receipt
 from agentambit.errors import Blocked, VersionConflict
 from agentambit.model import Kind, values
-from agentambit.model.names import digest, split_path
+from agentambit.model.names import EXTERNAL, digest, split_path
 
 _REFUSED = "refused_in_shadow"
 """An annotation: a digest of the value that the store took, and that Ambit would have refused."""
+_OVERTAKING, _MOST_OVERTAKING = timedelta(seconds=5), 20
 
 
 class Observer(Memory):
@@ -37,16 +39,26 @@ class Observer(Memory):
         self._uses, self._bleeds = Uses(binding, self._owners), SimilarityBleeds(binding)
         self._followed: Cache[tuple[str, str], str] = Cache(50_000)
         """For a scope's tag and a path, a digest of the row that has been dealt with."""
+        self._used: Cache[tuple[str, str], bool] = Cache(50_000)
 
     def use(self, agent: Agent, path: str, name: str | None = None) -> None:
         """Note that `agent` has read or written the row at a `path`, or with this `name`."""
-        self._uses.note(agent, self._tag(agent, path), name or self.shelf.address(path))
+        self._use(agent, self._tag(agent, path), path, name)
 
-    def follow(self, agent: Agent, path: str, row: Row | None) -> None:
-        """Note the `row` that `agent` was given for a `path`. Call it before reading the entry."""
+    def _use(self, agent: Agent, tag: str, path: str, name: str | None = None) -> None:
+        if not self._used.get((tag, path)):
+            self._uses.note(agent, tag, name or self.shelf.address(path))
+            self._used.put((tag, path), True)
+
+    def follow(self, agent: Agent, path: str, row: Row | None) -> bool:
+        """Note the `row` that `agent` was given for a `path`, and return whether to read the entry.
+
+        If a write has overtaken that row, reading would say that `agent` had seen the write.
+        """
+        tag = self._tag(agent, path)
         if row is not None:
-            self.use(agent, path)
-        self._take_in(agent, path, row)
+            self._use(agent, tag, path)
+        return self._take_in(agent, tag, path, row)
 
     def commit(self, staged: Sequence[Staged]) -> list[Receipt]:
         """Judge `staged` writes, which the store has taken whatever the outcome."""
@@ -80,7 +92,7 @@ class Observer(Memory):
             tag, first = self._tag(agent, path), self.returned(agent, row)
             if first in (None, tag):
                 if not self.shelf.append_only:
-                    self._take_in(agent, path, row)
+                    self._take_in(agent, tag, path, row)
             elif row is rows[0] and first and (scope := self._owners.scope_of(namespace, first)):
                 self._bleeds.report(agent, namespace, row.score, key, scope)
             groups.setdefault((agent.caller, namespace), (agent, []))[1].append(key)
@@ -94,11 +106,14 @@ class Observer(Memory):
             self._uses.note(agent, self._tag(agent, row.slot.path), name, by_search=True)
         return first
 
-    def _take_in(self, agent: Agent, path: str, row: Row | None) -> None:
-        """Give Ambit a change that it did not see, if the row is known to be this scope's."""
-        tag, found = self._tag(agent, path), values.encode(row.value) if row else values.NOTHING
+    def _take_in(self, agent: Agent, tag: str, path: str, row: Row | None) -> bool:
+        """Give Ambit a change that it did not see, if the row is known to be this scope's.
+
+        Returns False for a row that is only behind.
+        """
+        found = values.encode(row.value) if row else values.NOTHING
         if self._followed.get((tag, path)) == (value := digest(bytes(found))):
-            return
+            return True
         namespace, key = split_path(path)
         external = self._external(agent, namespace)
         page = external.entries(namespace, keys=[key], peek=True)
@@ -106,9 +121,10 @@ class Observer(Memory):
         if entry is None:
             differs = row is not None and not (page.withheld or page.damaged)
         else:
-            is_same = row and values.same(values.encode(self.shelf.copy_of(entry)), found)
-            differs = not is_same and entry.annotations.get(_REFUSED) != value
+            differs = not self._holds(entry, row) and entry.annotations.get(_REFUSED) != value
         if differs and self._is_own(agent, path, entry):
+            if self._is_overtaken(external, path, entry, row):
+                return False
             write = external.stage(
                 path,
                 row and row.value,
@@ -120,6 +136,30 @@ class Observer(Memory):
             with suppress(VersionConflict):
                 external.commit([write])
         self._followed.put((tag, path), value)
+        return True
+
+    def _holds(self, entry: Entry | None, row: Row | None) -> bool:
+        if entry is None or entry.deleted or row is None:
+            return row is None and (entry is None or entry.deleted)
+        return values.same(values.encode(self.shelf.copy_of(entry)), values.encode(row.value))
+
+    def _is_overtaken(
+        self, external: Agent, path: str, entry: Entry | None, row: Row | None
+    ) -> bool:
+        """Whether the `row` is what the key held until a moment ago.
+
+        Calls that run side by side are recorded in another order than the store took them in.
+        """
+        since = self.binding.workspace.now() - _OVERTAKING
+        if entry and entry.written_at < since:
+            return False
+        after = max(entry.version - _MOST_OVERTAKING, 0) if entry else 0
+        versions = external.history(path, after=after, own_scope_only=True)
+        before: list[Entry | None] = [*versions[1:], *([] if after else [None])]
+        return any(
+            newer.written_at >= since and newer.agent_id != EXTERNAL and self._holds(older, row)
+            for newer, older in zip(versions, before, strict=False)
+        )
 
     def _is_own(self, agent: Agent, path: str, entry: Entry | None) -> bool:
         name, tag = self.shelf.address(path), self._tag(agent, path)
