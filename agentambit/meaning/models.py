@@ -37,7 +37,10 @@ class _Model:
         options = {"local_files_only": True, "trust_remote_code": False}
         self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **options)
         self._network = getattr(transformers, architecture).from_pretrained(
-            folder, dtype=torch.bfloat16 if _has_bfloat16() else torch.float32, **options
+            folder,
+            dtype=torch.bfloat16 if _has_bfloat16() else torch.float32,
+            use_kernels=False,  # they are code from the hub, and need another package
+            **options,
         )
         self._most_tokens = min(_MOST_TOKENS, self._tokenizer.model_max_length)
         self.after_fork()
