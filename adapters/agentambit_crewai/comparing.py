@@ -24,6 +24,8 @@ class Facts(NamedTuple):
     notes: dict[str, Any]
     near: list[str] = []
     similar: list[str] = []
+    weighed: frozenset[tuple[str, int]] = frozenset()
+    """The key and version of each that scored as similar, whether or not a judge cleared it."""
 
 
 def group_older(context: CallContext) -> None:
@@ -62,13 +64,29 @@ class Comparer:
                 near = [row for row, _ in index.nearest(vector, wanted, _MOST)]
         joining = (row for row in (*near, *similar) if row.group != group)
         _annotate(context, {row.key: {GROUP: group} for row in joining})
-        keys = [row.key for row in similar]
-        if self._screen:
-            texts = {k: each.value.content for k, each in context.fetch(keys, peek=True).items()}
-            differing = {k: t for k, t in texts.items() if t.split() != record.content.split()}
-            keys = self._screen.conflicting(differing, record.content)
         notes = {GROUP: group, "placed": True} if is_placed else {GROUP: group}
-        return Facts(notes, [row.key for row in near], keys)
+        keys, weighed = self._uncleared(context, record, similar), frozenset(map(_which, similar))
+        return Facts(notes, [row.key for row in near], keys, weighed)
+
+    def late(
+        self, context: CallContext, record: MemoryRecord, vector: Vector, facts: Facts
+    ) -> list[str]:
+        """The similar memories that have landed since a memory's `facts` were gathered."""
+        if record.private:
+            return []
+        wanted = _meeting(facts.notes[GROUP], record.id)
+        with context.cache.view() as index:
+            similar = self._similar(context, index, vector, wanted)
+        late = [row for row in similar if _which(row) not in facts.weighed]
+        return self._uncleared(context, record, late)
+
+    def _uncleared(
+        self, context: CallContext, record: MemoryRecord, similar: list[Indexed]
+    ) -> list[str]:
+        found = context.fetch((row.key for row in similar), peek=True)
+        texts = {key: each.value.content for key, each in found.items()}
+        differing = {k: t for k, t in texts.items() if t.split() != record.content.split()}
+        return self._screen.conflicting(differing, record.content) if self._screen else [*differing]
 
     def has_rivals(self, context: CallContext, vector: Vector, within: str) -> bool:
         """Whether a teammate's memory could be found to contradict a new one."""
@@ -104,6 +122,10 @@ def _meeting(group: str, own_key: str | None) -> Wanted:
         return row.key != own_key and bool(row.group == group or may_join)
 
     return wanted
+
+
+def _which(row: Indexed) -> tuple[str, int]:
+    return row.key, row.version
 
 
 def _is_teammates(context: CallContext, row: Indexed) -> bool:

@@ -66,6 +66,7 @@ def install(
             wraps=wraps,
             judge=judge,
             spare_judge=memorys_model,
+            screens=True,
             kind="state",
             compare="meaning",
         )

@@ -133,6 +133,7 @@ class AmbitStorage(StorageBackend):
             wraps=wraps is not None,
             judge=judge,
             spare_judge=memorys_model,
+            screens=True,
             kind="state",
             compare="meaning",
         )

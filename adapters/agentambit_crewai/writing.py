@@ -13,7 +13,7 @@ from agentambit.adapting import APP, EXTERNAL, Memory, Write
 from agentambit.model.config import OnContention, Rule
 from agentambit.model.values import encode, same
 from agentambit_crewai.call_context import CallContext
-from agentambit_crewai.comparing import Comparer
+from agentambit_crewai.comparing import Comparer, Facts
 from agentambit_crewai.index import Indexed, Wanted
 from agentambit_crewai.records import Stored, notes_of, value_of, vector_of
 from agentambit_crewai.wrapping import Ranking
@@ -37,6 +37,7 @@ class _Draft:
         self.value = value_of(record)
         self.json = encode(self.value)
         self.notes = notes_of(record, self.vector)
+        self.facts = Facts({})
 
     @property
     def changes_scores_only(self) -> bool:
@@ -81,15 +82,43 @@ class RecordWriter:
         refusals = []
         for batch in filter(None, [together, *([draft] for draft in alone)]):
             try:
-                self._land([self._stage(draft) for draft in batch])
+                self._save(batch, may_retry=batch is not together)
             except Blocked as refusal:
                 refusals.append(refusal)
-                continue
-            new = {draft.record.id: context.agent.agent_id for draft in batch if not draft.before}
-            with context.cache.view() as index:
-                index.unloaded |= new
         if refusals:
             raise refusals[0]
+
+    def _save(self, batch: Sequence[_Draft], may_retry: bool) -> None:
+        """Land some memories, and then look again. Of two that race, the later finds the other."""
+        context, agent = self._context, self._context.agent
+        with context.cache.view() as index:
+            puts = index.puts
+        receipts = self._land([self._stage(draft) for draft in batch])
+        new = {draft.record.id: agent.agent_id for draft in batch if not draft.before}
+        with context.cache.view() as index:
+            index.unloaded |= new
+        if context.by_app:
+            return
+        context.cache.follow(agent, lambda index: index.can_wait(agent.agent_id, ()))
+        with context.cache.view() as index:
+            if index.puts == puts:
+                return
+        for draft, receipt in zip(batch, receipts, strict=True):
+            late = self._comparer.late(context, draft.record, draft.vector, draft.facts)
+            if late and may_retry and not receipt.violation:
+                self._take_back(draft, receipt.version)  # so that the policy can refuse it
+                self._save([draft], may_retry=False)
+            elif late:
+                agent.annotate(context.namespace, {draft.record.id: {}}, similar=late)
+
+    def _take_back(self, draft: _Draft, version: int) -> None:
+        agent, path = self._context.agent, self._context.path(draft.record.id)
+        if draft.before is None:
+            undo = agent.stage(path, None, Kind.DELETE, version)
+        else:
+            value, notes = draft.before.entry.value, draft.before.entry.annotations
+            undo = agent.stage(path, value, Kind.SET, version, keep_ttl=True, annotations=notes)
+        self._land([undo])
 
     def _draft(self, record: MemoryRecord, before: Stored | None) -> _Draft:
         if before is None or self._context.call.save is None:
@@ -125,6 +154,7 @@ class RecordWriter:
     def _stage(self, draft: _Draft) -> Write:
         context = self._context
         facts = self._comparer.facts(context, draft.record, draft.vector, draft.before)
+        draft.facts = facts
         notes = draft.notes | facts.notes
         if crew := (draft.before.notes.crew if draft.before else context.call.crew):
             notes["crew"] = crew

@@ -53,6 +53,7 @@ class Binding:
             together whether they have served a named project or user.
         judge: Finds contradictions between statements, which turns `compare: meaning` on.
         spare_judge: Supplies a judge for each write, where there is no other.
+        screens: Behind a server, the adapter still uses `judge`, in a `Screen`.
         **options: Changes to the default options of the namespace, such as `kind="state"`.
 
     Raises:
@@ -74,6 +75,7 @@ class Binding:
         short_lived: bool = False,
         judge: JudgeLike | None = None,
         spare_judge: Callable[[], Judge | None] | None = None,
+        screens: bool = False,
         **options: Any,
     ) -> None:
         check_namespace(namespace)
@@ -103,6 +105,7 @@ class Binding:
         self.keeps_folders_apart = self.holds_files and options.get("kind") == NamespaceKind.STORE
         """Whether a folder may be one user's or session's, so that no notice may quote another."""
         self._judge: JudgeLike | None = judge or (parent._judge if parent else None)
+        self._screens = screens
         self.notices = notices or PendingNotices(self._recipient, self.workspace.location)
         self._remote = is_url(self.workspace.location)
         self._handle = lru_cache(maxsize=1024)(partial(_new_handle, self.workspace))
@@ -129,7 +132,8 @@ class Binding:
             if is_given and rule and rule.compare is None and not rule.compares_meaning:
                 workspace.declare(namespace, compare=Compare.MEANING)  # or the judge would sit idle
         elif is_given:
-            log.warning(SERVER_JUDGES)
+            if not self._screens:
+                log.warning(SERVER_JUDGES)
         elif parent is None and (problem := workspace.lacks_judge(namespace)):
             raise InvalidInput(problem)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from contextlib import suppress
 from functools import partial
 
 from agentambit._util.event_loop import is_off_loop, on_loop
@@ -62,10 +61,13 @@ class Screen:
         """The keys of the `earlier` texts that the judge does not clear against a `new` one."""
         pairs = [Pair(Statement(text), Statement(new)) for text in earlier.values()]
         said: dict[str, Relation] = {}
-        with suppress(Unavailable):
-            relating = partial(self._judge.relate, pairs)
-            answers = self._panel.ask(self._judge, relating) if pairs else ()
-            said = dict(zip(earlier, answers, strict=False))
+        if pairs:
+            try:
+                answers = self._panel.ask(self._judge, partial(self._judge.relate, pairs))
+                said = dict(zip(earlier, answers, strict=False))
+                self._panel.report(None)
+            except Unavailable as error:
+                self._panel.report(error, "Similar memories are flagged until it is back")
         return [key for key in earlier if said.get(key) in (None, Relation.CONTRADICTS)]
 
 

@@ -650,6 +650,8 @@ class Agent:
         namespace: str,
         annotations: Mapping[str, Mapping[str, Any]],
         ttl_sec: float | None = None,
+        *,
+        similar: Sequence[str] = (),
     ) -> list[str]:
         """Merge annotations, such as scores, into entries. This makes no version or claim.
 
@@ -657,6 +659,7 @@ class Agent:
             namespace: The namespace's name.
             annotations: For each key, the annotations to set. A value of None removes one.
             ttl_sec: If given, each entry now expires this many seconds from now.
+            similar: As for `stage`, for keys that were found only after these entries had landed.
 
         Returns:
             The keys that were found.
@@ -665,7 +668,8 @@ class Agent:
             Blocked: The agent is not a member of the namespace.
         """
         plain = {key: dict(each) for key, each in annotations.items()}
-        return _keys_of(self._run(ask.Annotate(self.caller, namespace, plain, ttl_sec)))
+        request = ask.Annotate(self.caller, namespace, plain, ttl_sec, tuple(similar))
+        return _keys_of(self._run(request))
 
     def expire(
         self, namespace: str, keys: Iterable[str] | Mapping[str, int], *, sweep: bool = False

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from agentambit.engine.context import Context, Records
 from agentambit.engine.events import basis, event
 from agentambit.engine.expiry import in_batches
+from agentambit.engine.meaning.commits import judge_landed
 from agentambit.model import (
     Address,
     Op,
@@ -49,4 +50,8 @@ def annotate(context: Context, request: Annotate) -> Touched:
 
     addresses = (Address(who.namespace, who.scope, key) for key in request.annotations)
     done = (context.transact(some, decide) for some in in_batches(addresses))
-    return Touched(tuple(key for keys in done for key in keys))
+    found = tuple(key for keys in done for key in keys)
+    if request.similar:
+        landed = [Address(who.namespace, who.scope, key) for key in found]
+        judge_landed(context, landed, request.caller, request.similar)
+    return Touched(found)

@@ -21,6 +21,7 @@ from agentambit.model.values import printable
 
 T = TypeVar("T")
 log = logging.getLogger("agentambit")
+_THEY_WAIT = "Writes are kept, and wait for `ambit scan` or a later write"
 
 
 def no_judge(namespace: str) -> str:
@@ -119,13 +120,13 @@ class Panel:
             raise Unavailable(f"no answer within {limit:g} seconds")
         return answer.result()
 
-    def report(self, failure: object | None) -> None:
-        """Log why statements wait, once for as long as the `failure` lasts. None ends it."""
+    def report(self, failure: object | None, outcome: str = _THEY_WAIT) -> None:
+        """Log a `failure` and its `outcome`, once for as long as it lasts. None ends it."""
         if failure is None:
             self._said = None
         elif self._said is None:
             self._said = str(failure)
-            log.warning("%s. Writes are kept, and wait for `ambit scan` or a later write", failure)
+            log.warning("%s. %s", failure, outcome)
 
 
 @contextmanager

@@ -342,10 +342,13 @@ class Annotate(AgentRequest[Touched]):
     namespace: str
     annotations: dict[str, dict[str, Any]]
     ttl_sec: float | None = None
+    similar: tuple[str, ...] = ()
+    """As for a write: keys that these entries are taken to conflict with until they are judged."""
 
     def __post_init__(self) -> None:
         if self.ttl_sec is not None:
             _check_ttl(self.ttl_sec)
+        _check_keys(self.similar)
 
 
 class Expire(AgentRequest[Touched]):

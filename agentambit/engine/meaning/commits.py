@@ -30,6 +30,7 @@ from agentambit.policy import Proposal, contradictions, disclosure, edits, lifec
 from agentambit.policy.scope import membership_at
 
 _Group = tuple[str, Scope, str | None]
+_AMBIT = Caller("ambit", operator=True)
 _MOST_ROUNDS = 2
 _PATIENCE_SEC = 5
 """A commit that has been judged for so long leaves its further groups to wait."""
@@ -41,12 +42,18 @@ def is_judged(proposal: Proposal) -> bool:
     return proposal.who.rule.compare is Compare.MEANING or bool(proposal.write.similar)
 
 
-def judge_landed(context: Context, addresses: Sequence[Address]) -> None:
-    """Judge entries that were written without a commit of their own, as approved writes are."""
-    caller = Caller("ambit", operator=True)
+def judge_landed(
+    context: Context,
+    addresses: Sequence[Address],
+    caller: Caller = _AMBIT,
+    similar: tuple[str, ...] = (),
+) -> None:
+    """Judge entries apart from their commit: approved writes, or those found `similar` since."""
     proposals = [
         Proposal(
-            Write(caller, at.path, NULL), membership_at(at, context.rule(at.namespace), caller), at
+            Write(caller, at.path, NULL, similar=similar),
+            membership_at(at, context.rule(at.namespace), caller),
+            at,
         )
         for at in addresses
     ]
@@ -90,9 +97,14 @@ class Judging:
         questions = [self._added(each, stored[each.address]) for each in proposals]
         answers: dict[Place, list[Place]] = {}
         if judged_in := self._review(group):
-            review, asked = judged_in[1], [each for some in questions for each in some]
+            (index, review), asked = judged_in, [each for some in questions for each in some]
+            stamp = index.stamp
             review.embed(each.statement for each in asked)
             answers = review.contradicted(asked, [pair for some in reworded for pair in some])
+            index.follow()
+            # A rival may have landed while the judge was thinking.
+            if index.stamp != stamp and any(contradictions.refuses(p.who.rule) for p in proposals):
+                answers |= review.contradicted(asked)
             for each, pairs in zip(proposals, reworded, strict=True):
                 same = (pair for pair in pairs if review.is_(Relation.SAME, pair))
                 each.paraphrases |= {(pair.earlier.text, pair.new.text) for pair in same}

@@ -1,8 +1,12 @@
 """Two agents' memories of one thing."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from agentambit import Blocked, InvalidInput, acting_as
+from agentambit.adapting import Memory
 from agentambit_crewai import AmbitStorage
 from agentambit_crewai.records import NOTICE
 from tests.adapters.crewai.scripted import BULLISH, NEUTRAL, Script, contents, found, record, save
@@ -142,6 +146,54 @@ def test_overwriting_a_teammates_memory_unread_is_a_dispute(storage):
     assert told.startswith("DISPUTED")
     assert BULLISH in told
     assert [each.reason for each in storage.workspace.violations()] == ["window"]
+
+
+@pytest.mark.parametrize("action", ["emit", "block"])
+@pytest.mark.parametrize("judged", [False, True])
+def test_a_race_between_two_saves_is_caught(action, judged, file_ws, monkeypatch):
+    rival = governed(file_ws, on_contention=action)
+    save(rival, "ivo", "GOLD is flat")
+    overtaking = [lambda: save(rival, "warren", BULLISH)]
+
+    def overtaken(function):  # it runs between qin's check and qin's commit
+        def run(*arguments):
+            while overtaking:
+                overtaking.pop()()
+            return function(*arguments)
+
+        return run
+
+    if judged:
+        judge = overtaken(lambda *texts: {*texts} == {BULLISH, NEUTRAL})
+        racer = AmbitStorage(file_ws, judge=judge)
+    else:
+        racer = AmbitStorage(file_ws)
+        monkeypatch.setattr(racer._memory, "commit", overtaken(racer._memory.commit))
+    if action == "block":
+        with pytest.raises(Blocked):
+            save(racer, "qin", NEUTRAL)
+        assert NEUTRAL not in contents(rival)
+    else:
+        save(racer, "qin", NEUTRAL)
+        assert NEUTRAL in notices(rival)[BULLISH]
+    assert len(file_ws.violations()) == 1
+
+
+def test_two_saves_that_each_find_the_other_are_one_violation(ws, monkeypatch):
+    racers, together = [governed(ws), AmbitStorage(ws)], threading.Barrier(2, timeout=20)
+    commit = Memory.commit
+
+    def in_step(*arguments):
+        together.wait()
+        receipts = commit(*arguments)
+        together.wait()
+        return receipts
+
+    monkeypatch.setattr(Memory, "commit", in_step)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(save, racers, ["warren", "qin"], [BULLISH, NEUTRAL]))
+    assert NEUTRAL in notices(racers[0])[BULLISH]
+    assert [each.reason for each in ws.violations()] == ["similar"]
 
 
 @pytest.mark.parametrize("action", ["block", "hold"])

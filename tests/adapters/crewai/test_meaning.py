@@ -189,11 +189,15 @@ def test_a_batch_is_judged_in_one_call(file_ws):
     assert (len(judge.calls), len(file_ws.violations())) == (1, 1)
 
 
-def test_a_function_still_clears_similar_pairs_behind_a_server(tmp_path, clock, request):
+def test_a_function_still_clears_similar_pairs_behind_a_server(tmp_path, clock, request, caplog):
     with workspace_on("remote", tmp_path / "ws", clock, request) as ws:
-        storage = AmbitStorage(ws, judge=conflict)
+        storage = install(ws, judge=conflict)
+        assert "judge=" not in caplog.text
         save(storage, "warren", BIG)
         save(storage, "qin", LARGE)
         assert ws.violations() == []
         save(storage, "ivo", "The BTC stake is small")
         assert [each.agent_id for each in ws.violations()] == ["ivo"]
+        broken = AmbitStorage(ws, judge=lambda *_: 1 / 0)
+        assert save(broken, "pia", "The BTC stake is nil") and save(broken, "bo", BIG)
+        assert caplog.text.count("the judge failed") == 1
