@@ -144,7 +144,8 @@ def test_an_interrupted_scan_goes_on_where_it_stopped(folder):
 @pytest.mark.parametrize("subject", [{"user_id": "u7"}, {"path": "notes/a"}])
 def test_erasure_reaches_vectors_and_verdicts(local_ws, search, subject):
     text, judge = "The deadline is zqusevendayzq.", Scripted("toy")
-    judge.embed = lambda texts: [(each.encode() * 64)[:66] for each in texts]
+    vector = "zqusevenvectorzq"  # as it is stored
+    judge.embed = lambda texts: [base64.b64decode(vector if t == text else "A" * 16) for t in texts]
     with opened(local_ws.location, judge) as ws:
         ws.agent("warren", user_id="u7").set("notes/a", text)
         ws.dismiss(ws.agent("qin").set("notes/b", MONDAY).violation)
@@ -155,8 +156,8 @@ def test_erasure_reaches_vectors_and_verdicts(local_ws, search, subject):
             records = [r for name in store.namespaces() for r in store.walk(name)]
             return repr([(bytes(r.head.value), r.contradictions) for r in records])
 
-        traces = Statement(text).fingerprint, base64.b64encode(judge.embed([text])[0]).decode()
-        assert all(each in kept() for each in traces) and search("useven")
+        traces = Statement(text).fingerprint, vector
+        assert all(each in kept() for each in traces) and vector in search("useven")
         ws.erase(**subject)
         assert not any(each in kept() for each in traces) and search("useven") == {}
         assert all(each.retired for each in store.walk("_dismissed"))

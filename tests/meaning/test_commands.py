@@ -11,7 +11,7 @@ from tests.meaning.test_rule import FRIDAY, MONDAY, OTHER, clash
 JUDGE = "--judge", "tests.support.judges:conflict"
 
 
-def test_scan_finds_what_was_stored_before_and_dismiss_ends_it(ambit):
+def test_scan_finds_what_was_stored_before_and_dismiss_ends_it(ambit, monkeypatch):
     with Workspace.init(".") as ws:
         ws.declare("notes", policy="shared")
         clash([ws.agent("warren"), ws.agent("qin")])
@@ -19,13 +19,18 @@ def test_scan_finds_what_was_stored_before_and_dismiss_ends_it(ambit):
     ambit("namespace", "set", "notes", "--compare", "meaning")
     assert "cannot be imported" in ambit("scan", "--judge", "nowhere:judge", status=2)
 
-    shown = ambit("scan", *JUDGE)
+    with monkeypatch.context() as slow:
+        slow.setattr("agentambit.cli.output.PROGRESS_SEC", 0)
+        shown = ambit("scan", *JUDGE)
     assert f'in notes/a → "{FRIDAY}"' in shown and "Judged 2 statements" in shown
+    assert "Scanning 2 judged" in shown  # progress, though this is no terminal
     (found,) = json.loads(ambit("scan", "notes", "--json", *JUDGE))
     name = found["contradiction"]["id"]
     for command in "disputes", "violations":
         assert f"ambit dismiss {name}" in ambit(command)
     ambit("agreed", "notes/a", status=1)
+    assert ambit("list", "notes", "--agent", "tony").count("DISPUTED") >= 2
+    assert f'qin says "{MONDAY}" in notes/b' in ambit("briefing")
 
     ambit("dismiss", name)
     assert "No contradictions" in ambit("scan", *JUDGE)

@@ -246,6 +246,11 @@ def test_a_repeated_commit_gets_the_same_violation(ws, team):
     assert len(ws.violations()) == 1
 
 
+def test_copies_of_a_statement_do_not_hide_its_rival(ws, team):
+    team[0].set("notes/a", FRIDAY)
+    assert all(team[1].set(f"notes/b{n}", MONDAY).violation for n in range(7))
+
+
 def test_an_old_note_is_found_among_many_with_one_call(ws, team, judge):
     team[0].set("notes/a", FRIDAY)
     team[0].set_many({f"notes/n{n}": f"The shelf {n} is full." for n in range(40)})

@@ -142,7 +142,8 @@ class Review:
         stamp, pairs = self._paired.get(question.place, (None, {}))
 
         def wanted(place: Place) -> bool:
-            return place not in pairs and question.wanted(place) and index.is_live(place[0])
+            is_new = place not in pairs and place[1] != question.place[1]  # copies crowd out rivals
+            return is_new and question.wanted(place) and index.is_live(place[0])
 
         def nearest_of(keys: Iterable[str]) -> list[Candidate]:
             places = [*filter(wanted, index.places(keys, self._group))][-_MOST_HINTED:]
