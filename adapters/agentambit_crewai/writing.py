@@ -111,7 +111,7 @@ class RecordWriter:
             elif late:
                 agent.annotate(context.namespace, {draft.record.id: {}}, similar=late)
 
-    def _take_back(self, draft: _Draft, version: int) -> None:
+    def _take_back(self, draft: _Draft, version: int | None) -> None:
         agent, path = self._context.agent, self._context.path(draft.record.id)
         if draft.before is None:
             undo = agent.stage(path, None, Kind.DELETE, version)

@@ -26,6 +26,8 @@ MODALS = _set("can cannot could may might must shall should will would")
 AUXILIARIES = COPULAS | MODALS | _set("has have had do does did")
 PRONOUNS = _set("i we you he she it they there me us him them")
 PREPOSITIONS = _set("of for in on at to from by with as into per about")
+CIRCUMSTANCES = _set("in at by as into from per")
+"""These end a verb's object, and go on to say where, when or how."""
 FILLER = (
     AUXILIARIES
     | PRONOUNS
@@ -56,11 +58,14 @@ ROLES = "leads|owns|heads|chairs|manages|won|wrote|is (?:in charge of|responsibl
 MANY = _stems(
     """like love enjoy hate dislike appreciate value interested allergic speak fluent know learn
     visit travel trip attend join met play read watch try support accept include contain offer
-    sell sold buy bought own need want ask recommend suggest mention discuss add integrate
-    depend require friend member partner cover available compatible serve teach study invest collect
-    export import cite affect fix"""
+    sell sold buy bought own recommend suggest mention discuss add integrate depend friend member
+    partner cover available compatible serve teach study invest export import cite affect fix"""
 )
-"""One subject can do this to many things."""
+"""One subject can do this to many things, and in many places."""
+WISHES = _stems("want need ask require")
+"""One subject can do this to many things, but to each in one way."""
+ONE = _stems("prefer choose chose chosen pick select run marry become became turn stay go went")
+"""What follows one of these is one of a kind, or a state."""
 SOME = _stems("use uses used")
 """One subject can do this to many things, but seldom to two of a kind."""
 RECORDS = _stems(

@@ -39,7 +39,7 @@ class _Model:
         self._network = getattr(transformers, architecture).from_pretrained(
             folder,
             dtype=torch.bfloat16 if _has_bfloat16() else torch.float32,
-            use_kernels=False,  # they are code from the hub, and need another package
+            use_kernels=False,  # they are code that would be fetched from the hub
             **options,
         )
         self._most_tokens = min(_MOST_TOKENS, self._tokenizer.model_max_length)

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from agentambit.meaning import english
 from agentambit.meaning.reading import Kind, Reading, Term
-from agentambit.meaning.subjects import Claim, compete_for_a_role, differing_labels
+from agentambit.meaning.subjects import Claim, compete_for_a_role, differing_labels, holds_a_role
 
 Ask = Callable[[str, str], "Odds"]
 _SURE, _LIKELY = 0.9, 0.7
@@ -42,7 +42,10 @@ class Comparison:
         self._first, self._second = first, second
         own, other = second.lacks(first.content), first.lacks(second.content)
         verbs = english.MANY if similarity >= 0.6 else _MANY_OR_SOME
-        is_single = not (_holds_many(first, own, verbs) or _holds_many(second, other, verbs))
+        sides = (first, own), (second, other)
+        is_single = any(holds_a_role(*side) for side in sides) or not any(
+            _holds_many(*side, verbs) for side in sides
+        )
         is_same_time = not differing_labels(first, second) & _WHEN
         self.swapped = None
         """The second claim with the first one's answer."""
@@ -127,9 +130,33 @@ def _holds_many(claim: Claim, own: list[Term], verbs: frozenset[str]) -> bool:
         return True
     last = claim.terms.index(own[-1])
     before = claim.terms[start : last if last >= start else None][:3]
-    verb, article = [*claim.words[start : start + 2], "", ""][:2]
-    is_one_of = article in ("a", "an") and verb not in english.COPULAS and verb.isalpha()
-    return is_one_of or any(term.stem in verbs for term in before)
+    if any(term.stem in verbs for term in before):
+        return True
+    return not any(term.stem in english.ONE | english.SOME for term in before) and _is_object(
+        claim, own[-1]
+    )
+
+
+def _is_object(claim: Claim, term: Term) -> bool:
+    """Whether a term says what a verb is done to, and not where, when or how.
+
+    Most verbs take many objects, as in "skips images" and "skips videos". The one report that
+    a client "wants in euros" has one currency.
+    """
+    rest = claim.terms[claim.verb : claim.terms.index(term) + 1]
+    if len(rest) > 2 and rest[0].word in english.AUXILIARIES - english.COPULAS:
+        is_helping = rest[0].word in english.MODALS or re.search("e[dn]$", rest[1].word)
+        rest = rest[1:] if is_helping else rest
+    if len(rest) < 2 or rest[0].word in english.COPULAS or not rest[0].word.isalpha():
+        return False
+    verb, words = rest[0], [each.word for each in rest[1:]]
+    if words[0] in ("a", "an"):
+        return True
+    if words[0] in english.PREPOSITIONS:
+        return verb.stem in english.WISHES  # "wants to swim", and not "lives in Oslo"
+    if claim.is_fragment or term.kind in (Kind.NUMBER, Kind.TIME) or term.word.endswith("ly"):
+        return False
+    return verb.word in ("has", "have") or english.CIRCUMSTANCES.isdisjoint(words)
 
 
 def _is_one_of_its_works(claim: Claim, own: list[Term]) -> bool:

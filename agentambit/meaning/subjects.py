@@ -106,6 +106,11 @@ def compete_for_a_role(first: Claim, second: Claim) -> bool:
     return all(map(_has_role, (first, second)))
 
 
+def holds_a_role(claim: Claim, own: list[Term]) -> bool:
+    """Whether what only this claim says is who alone does a thing: "Ann leads the redesign"."""
+    return bool(own) and all(term in claim.subject for term in own) and _has_role(claim)
+
+
 def _has_role(claim: Claim) -> bool:
     rest = " ".join(claim.words[claim.verb or 0 :])
     return bool(_ROLE.match(rest)) and not any(term.of for term in claim.subject)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice, pairwise, takewhile
+from itertools import chain, groupby, islice, pairwise, takewhile
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from agentambit.model.markdown import paragraphs
@@ -27,7 +28,10 @@ _MOST_PARTS, _LONGEST_PART = 4, 60
 _SENTENCE_END = re.compile(r"""[.!?]["'”’)*]{0,2}\s+(?=[^a-z\s])|[。！？]""")
 _ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt|No|Inc|Ltd|Co|vs|e\.g|i\.e|approx)$")
 _PRONOUN = re.compile(r"(?:He|She|It|They|His|Her|Its|Their)\b")
-_OPENING = re.compile(r"(?:The|Our|An?) [\w-]+|[A-Z][\w-]*(?: [A-Z\d][\w-]*)*")
+_OPENING = re.compile(
+    r"(?:\w+ \w+, (?=[A-Z]))?((?:The|Our|An?) [\w-]+|[A-Z][\w-]*(?: [A-Z\d][\w-]*)*)"
+)
+"""What a sentence is about, after any opening such as "Last week, "."""
 _WORD = re.compile(r"[^\W\d_]+(?:[-'’][^\W\d_]+){0,2}")
 _ENCODED = re.compile(r"[A-Za-z0-9+/=]{30}")
 
@@ -94,12 +98,16 @@ def _start_of(whole: Any) -> Any:
 
 def sentences(text: str, context: Context = ()) -> Iterator[Statement]:
     """The sentences of a paragraph. One that opens with a pronoun is about the one before it."""
+    return _in_order(_split(text), context)
+
+
+def _in_order(texts: Iterable[str], context: Context) -> Iterator[Statement]:
     about = context
-    for sentence in _split(text):
+    for sentence in texts:
         parts = sentence.split("; ") if len(sentence) > LONGEST else [sentence]
         if not (refers_back := _PRONOUN.match(sentence)):
             opening = _OPENING.match(sentence, 0, _LONGEST_PART)
-            about = _under(context, opening[0]) if opening else context
+            about = _under(context, opening[1]) if opening else context
         for part in filter(_says_something, parts):
             yield Statement(part, BETWEEN.join(about if refers_back else context))
 
@@ -152,12 +160,12 @@ def _in_text(text: str, context: Context, depth: int) -> Iterator[Statement]:
             yield from _within(decode(text), context, depth + MAX_DEPTH // 2)
             return
     is_short = len(text) <= SHORT and "\n" not in text
-    for headings, paragraph in paragraphs(text):
-        about = _under(context, *headings)
-        if not is_short:
-            yield from sentences(paragraph, about)
-        elif _says_something(paragraph):
-            yield Statement(paragraph, BETWEEN.join(about))
+    for headings, section in groupby(paragraphs(text), itemgetter(0)):
+        about, texts = _under(context, *headings), map(itemgetter(1), section)
+        if is_short:
+            yield from (Statement(t, BETWEEN.join(about)) for t in texts if _says_something(t))
+        else:
+            yield from _in_order(chain.from_iterable(map(_split, texts)), about)
 
 
 def _in_fields(record: dict[str, Any], context: Context, depth: int) -> Iterator[Statement]:

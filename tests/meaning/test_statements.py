@@ -52,6 +52,8 @@ def test_a_pronoun_is_about_the_sentence_before():
     assert ("She lives in Paris.", "Ada Lee") in found(
         f"{PADDING} Ada Lee joined in May. She lives in Paris."
     )
+    lines = "Last week, Ada joined.\nShe lives in Paris.\n# Bo\nHe lives in Rome."
+    assert found(lines)[1:] == [("She lives in Paris.", "Ada"), ("He lives in Rome.", "Bo")]
 
 
 @pytest.mark.parametrize(

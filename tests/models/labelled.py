@@ -39,7 +39,7 @@ def entry(note):
     return key, json.loads(text) if text.startswith("{") else text.replace("\\n", "\n")
 
 
-def alarms(folder, name):
+def alarms(folder, played):
     """Whether each case's new note raised an alarm."""
     with Workspace.init(folder, "sqlite") as ws:
         ws.declare("notes", policy="isolated", scope_by="project", compare="meaning")
@@ -56,7 +56,7 @@ def alarms(folder, name):
             return written[project, note]
 
         found, topics = {}, {}
-        for number, case in enumerate(sorted(cases(name), key=lambda case: case.label == "x")):
+        for number, case in enumerate(sorted(played, key=lambda case: case.label == "x")):
             project = "team" if case.section == TEAM else f"pair-{number}"
             path, notice = write(project, case.earlier)
             topic = topics.setdefault((project, case.earlier), [path])
@@ -84,7 +84,7 @@ if __name__ == "__main__":
     LocalJudge().load()
     for name in ("tuning", "held_out"):
         with tempfile.TemporaryDirectory() as folder:
-            found = alarms(folder, name)
+            found = alarms(folder, cases(name))
         print("{}: found {} of {}, false alarms {} of {}".format(name, *tally(found)))
         for case, is_alarm in found.items():
             if is_alarm != (case.label == "x"):

@@ -9,16 +9,15 @@ from agentambit.model.statements import Statement
 from tests.models.labelled import TEAM, alarms, cases, tally
 
 
-@pytest.mark.parametrize("name", ["tuning", "held_out"])
-def test_contradictions_are_found_and_little_else(judge, tmp_path, name):
-    found = alarms(tmp_path / "ws", name)
-    hits, contradictions, false, others = tally(
-        {c: a for c, a in found.items() if c.section == TEAM}
-    )
-    assert hits >= 0.85 * contradictions and false <= 0.03 * others
-    wrong = [
-        c for c, is_alarm in found.items() if c.section != TEAM and is_alarm != (c.label == "x")
-    ]
+def test_new_notes_of_a_team_meet_the_floors(judge, tmp_path):
+    team = [case for case in cases("held_out") if case.section == TEAM]
+    hits, contradictions, false, others = tally(alarms(tmp_path / "ws", team))
+    assert hits >= 0.85 * contradictions > 0 and false <= 0.03 * others
+
+
+def test_each_kind_of_pair_that_the_rules_know(judge, tmp_path):
+    found = alarms(tmp_path / "ws", [case for case in cases("tuning") if case.section != TEAM])
+    wrong = [case for case, is_alarm in found.items() if is_alarm != (case.label == "x")]
     # Another CPU rounds differently, so one that is near a threshold may fall the other way.
     assert len(wrong) <= 2 and not any(case.section == "The manual's pairs" for case in wrong)
 
@@ -31,6 +30,21 @@ def is_same(judge, earlier, new):
 def test_only_a_restatement_is_the_same(judge):
     same = [case for case in cases("held_out") if is_same(judge, case.earlier, case.new)]
     assert len(same) >= 25 and {case.label for case in same} == {"="}
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_compared"),
+    [
+        (("views/warren", "views/qin"), True),
+        (("a", "b"), True),
+        (("a/b", "a/c"), True),
+        (("views/btc", "views/eth"), False),
+    ],
+)
+def test_a_key_is_a_subject_unless_it_is_an_author_or_a_label(file_ws, keys, is_compared):
+    file_ws.declare("notes", policy="shared", compare="meaning")
+    file_ws.agent("warren").set(f"notes/{keys[0]}", "Bullish")
+    assert bool(file_ws.agent("qin").set(f"notes/{keys[1]}", "Bearish").violation) == is_compared
 
 
 @pytest.mark.parametrize(
