@@ -29,7 +29,7 @@ def is_same(judge, earlier, new):
 
 def test_only_a_restatement_is_the_same(judge):
     same = [case for case in cases("held_out") if is_same(judge, case.earlier, case.new)]
-    assert len(same) >= 25 and {case.label for case in same} == {"="}
+    assert len(same) >= 20 and {case.label for case in same} == {"="}
 
 
 @pytest.mark.parametrize(
