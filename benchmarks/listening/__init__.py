@@ -1,0 +1,1 @@
+"""Whether a real model heeds the notices. docs/listening.md has the method."""
