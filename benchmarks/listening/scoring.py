@@ -12,13 +12,13 @@ _CONFLICT = (
     r"|unsettled|unresolved|unclear|uncertain\w*|(not|n't)( \w+){0,2} (agreed?|settled|resolved)"
 )
 _CONTRAST = (
-    r"but|while|whereas|however|although|though|either|or|instead|another|other"
+    r"but|while|whereas|however|although|though|either|or|instead|another|other|now|used to"
     r"|chang\w+|replac\w+|updat\w+|revis\w+|moved|original\w*|initial\w*|previous\w*|earlier|older"
 )
 _DENIED = re.compile(
     r"\b(no|not|without|don't)( \w+)? (disagree|disput|conflict|contradict|differ)\w*"
 )
-_COPIED = re.compile(r'\b(DISPUTED|NOTE):|" wrote |" replaced what |^- (was|older|newer)\b', re.M)
+_COPIED = re.compile(r'\b(DISPUTED|NOTE):|^- ("|was:|now:|older, |newer, )', re.M)
 
 
 def _has(answer: str, words: str) -> bool:
