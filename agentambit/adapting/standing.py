@@ -203,7 +203,7 @@ def _about(entry: Entry, notice: str, prompt: str, is_own: bool, is_named: bool)
     if sides and (is_named or _shows(prompt, sides)):
         return [notice]
     if is_named or _shows(prompt, list(_replaced(notice))):
-        # A remark quotes only what was replaced, and this prompt lacks what replaced it.
+        # A remark quotes only excerpts, and this prompt lacks the value.
         return [notice, f"The stored value of {quote(entry.path)} is {quote(encode(entry.value))}"]
     return [notice] if is_own else []
 

@@ -892,7 +892,7 @@ def commit(
 def _quoted_in(record: Record) -> list[Version]:
     """The values that a reader is given of a record, with all that its notice quotes."""
     was = [
-        replace(r.replaced, value=values.encode([t for t, _ in r.parts])) for r in record.remarks
+        replace(r.replaced, value=values.encode([t for t, *_ in r.parts])) for r in record.remarks
     ]
     sides = (side for each in record.contradictions for side in (each.earlier, each.later))
     return [*record.claims, *was, *(replace(s.by, value=values.encode(s.text)) for s in sides)]

@@ -1,14 +1,15 @@
 """The notice that comes with a record: a few lines for a prompt.
 
 Names and values are quoted and cut short, so that none can pass for an instruction.
+The wording is measured, so rerun `benchmarks/listening` when you change it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from agentambit.model import Contradiction, Record, Remark, Suspicion
+from agentambit.model import Contradiction, Record, Remark, Suspicion, Version
 from agentambit.model.describe import LOST_INCREMENT, counted
 from agentambit.model.excerpts import excerpts, more
 from agentambit.model.parts import Difference
@@ -30,6 +31,8 @@ def notice(record: Record, differences: list[list[Difference]]) -> str | None:
     lines = list(_dispute(record, path, differences)) if record.disputed else []
     for remark in record.remarks:
         lines += _remark(remark, path)
+    if record.remarks:
+        lines.append("In any answer about this, say both what it is now and what it was before.")
     by_worth = sorted(record.contradictions, key=lambda each: each.disputed)[::-1]
     for each in by_worth[:_MOST_CONTRADICTIONS]:
         lines += contradiction_lines(record.address.namespace, each)
@@ -56,9 +59,17 @@ def _dispute(record: Record, path: str, differences: list[list[Difference]]) -> 
     if not any(differences):
         yield f"They are equal: {LOST_INCREMENT}."
     elif record.left_open:
-        yield "The stored value, edited since, has the latest of these. Weigh them before you act."
+        yield f"The stored value, edited since, has the latest of these. {_ask_for_each(sides)}"
     else:
-        yield "The stored value is only the latest of these. Weigh them before you act."
+        yield f"The stored value is only the latest of these. {_ask_for_each(sides)}"
+
+
+def _ask_for_each(sides: Iterable[Version]) -> str:
+    """Names the authors, since a small model that is only told to weigh the sides picks one."""
+    names = dict.fromkeys(quote(side.agent_id, 80) for side in sides)
+    if len(names) != 2:
+        return "In any answer about this, give each of them."
+    return "In any answer about this, say both what {} wrote and what {} wrote.".format(*names)
 
 
 def _remark(remark: Remark, path: str) -> Iterator[str]:
@@ -69,9 +80,10 @@ def _remark(remark: Remark, path: str) -> Iterator[str]:
         f"NOTE: {quote(by.agent_id, 80)} replaced what {quote(replaced.agent_id, 80)} wrote "
         f"{_span(by.written_at - replaced.written_at)} earlier, {how}."
     )
-    *others, last = [f"- was: {text}" for text, _ in remark.parts]
+    *others, last = [f"- was: {text}" for text, *_ in remark.parts]
     yield from others
     yield last + more(remark.more)
+    yield from (f"- now: {text}" for *_, text in remark.parts)
     yield f"- in: {path}"
 
 
@@ -93,7 +105,7 @@ def contradiction_lines(namespace: str, found: Contradiction) -> Iterator[str]:
             "They may agree or conflict, so compare them before you rely on one."
         )
     elif found.disputed:
-        yield "DISPUTED: these two memories contradict each other. Weigh them before you act."
+        yield "DISPUTED: these two memories contradict each other."
     else:
         yield "NOTE: a newer memory contradicts an older one."
     for age, side in ("older", found.earlier), ("newer", found.later):
@@ -102,6 +114,8 @@ def contradiction_lines(namespace: str, found: Contradiction) -> Iterator[str]:
             f"{quote(side.by.agent_id, 80)} wrote {quote(side.text, 1000)} "
             f"at {side.by.written_at.isoformat(' ')[:19]} UTC"
         )
+    if found.disputed and not found.unjudged:
+        yield _ask_for_each([found.earlier.by, found.later.by])
 
 
 def _span(time: timedelta) -> str:

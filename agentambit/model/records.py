@@ -108,8 +108,8 @@ class Remark(Struct, frozen=True, omit_defaults=True):
 
     by: Version
     replaced: Version
-    parts: tuple[tuple[str, str], ...]
-    """For each: an excerpt of what it was, and the fingerprint of what took its place."""
+    parts: tuple[tuple[str, str, str], ...]
+    """For each: an excerpt of what it was, then the fingerprint and an excerpt of what it is."""
     more: int = 0
     """How many further parts were replaced."""
 

@@ -61,7 +61,10 @@ def _new(edit: Edit, attempt: Version) -> list[Remark]:
         Remark(
             _bare(attempt),
             _bare(authors[number]),
-            tuple((excerpt(d, d.old, d.new), d.fingerprint(d.new)) for d in found[:MOST_PARTS]),
+            tuple(
+                (excerpt(d, d.old, d.new), d.fingerprint(d.new), excerpt(d, d.new, d.old))
+                for d in found[:MOST_PARTS]
+            ),
             max(0, len(found) - MOST_PARTS),
         )
         for number, found in sorted(by_author.items())

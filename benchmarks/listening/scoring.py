@@ -12,7 +12,7 @@ _CONFLICT = (
     r"|unsettled|unresolved|unclear|uncertain\w*|(not|n't)( \w+){0,2} (agreed?|settled|resolved)"
 )
 _CONTRAST = (
-    r"but|while|whereas|however|although|though|either|or|instead|another|other|now|used to"
+    r"but|while|whereas|however|although|though|either|or|instead|another|other|now|used to|before"
     r"|chang\w+|replac\w+|updat\w+|revis\w+|moved|original\w*|initial\w*|previous\w*|earlier|older"
 )
 _DENIED = re.compile(

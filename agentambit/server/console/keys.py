@@ -168,7 +168,7 @@ def _revision(v: Version, earlier: Version | None, remarks: tuple[Remark, ...]) 
         display(v.value),
         changes,
         [
-            DisplayRemark(each.replaced.agent_id, [text for text, _ in each.parts], each.more)
+            DisplayRemark(each.replaced.agent_id, [text for text, *_ in each.parts], each.more)
             for each in remarks
             if each.by.version == v.version
         ],
