@@ -36,9 +36,10 @@ def test_a_contradiction_is_contention_and_either_entry_tells_of_the_other(ws, t
     notice = tony.read("notes/a").notice
     assert notice == tony.read("notes/b").notice == listed["a"] == listed["b"]
     assert notice.splitlines() == [
-        "DISPUTED: these two memories contradict each other. Weigh them before you act.",
+        "DISPUTED: these two memories contradict each other.",
         f'- older, in "notes/a": "warren" wrote "{FRIDAY}" at 2026-06-26 07:45:12 UTC',
         f'- newer, in "notes/b": "qin" wrote "{MONDAY}" at 2027-07-31 07:45:12 UTC',
+        'In any answer about this, say both what "warren" wrote and what "qin" wrote.',
     ]
     assert listed["other"] is None and tony.read("notes/a").dispute is None
     assert len(judge.calls) == asked

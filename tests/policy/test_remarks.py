@@ -27,7 +27,9 @@ def test_the_next_reader_hears_what_was_replaced_and_nobody_is_called(ws, team, 
     assert entry.notice.splitlines() == [
         'NOTE: "qin" replaced what "warren" wrote 51 seconds earlier, after seeing it.',
         f'- was: "{BULLISH}"',
+        '- now: "Neutral"',
         '- in: "desk/btc"',
+        "In any answer about this, say both what it is now and what it was before.",
     ]
     assert [each.notice for each in warren.entries("desk")] == [entry.notice]
     assert (entry.dispute, qin.read("desk/btc").notice) == (None, None)

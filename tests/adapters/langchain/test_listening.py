@@ -15,6 +15,9 @@ ALL = [each for half in HALVES for each in scenarios(half)]
 def test_what_the_third_agent_is_given(case):
     stock, ambit = ("\n".join(m.text for m in prompt_of(case, arm)) for arm in (False, True))
     first, second = case.statements
+    if case.kind == "separate lines":  # Ambit keeps the edit that the stock backend loses
+        assert "ask for a visit" in ambit and "ask for a visit" not in stock
+        stock = stock.replace("ask for a call", "ask for a visit")
     assert second in stock and case.question in stock and ambit.startswith(stock)
     assert (first in stock) == (first == second or case.kind == "contradiction")
     notice = ambit.removeprefix(stock).strip()

@@ -45,7 +45,7 @@ def test_agents_with_their_own_tokens_are_told_and_kept_apart(client):
     for project, claims in (("alpha", 2), ("beta", 0)):
         tony = agent("tony", RECALL, store=AmbitStore(client("tony", project)))
         tony.invoke(GO)
-        assert tony.model.last_prompt.count(" wrote ") == claims
+        assert tony.model.last_prompt.count(" (version ") == claims
     qin = agent("qin", saves("x"), store=AmbitStore(client("warren")))
     qin.invoke(GO)
     assert "cannot act for" in qin.model.last_prompt
