@@ -39,12 +39,14 @@ VIEWS = {
     "Scopes, searched": "console/scopes?namespace=own&search=user u7",
     "Keys": "console/keys?namespace=own&scope=project=/user=u7",
     "History": "console/history?path=own/plan&scope=project=/user=u7",
+    "Blame": "console/blame?path=own/plan&scope=project=/user=u7",
     "Audit": "console/audit?limit=50",
     "Audit of one user": "console/audit?limit=50&user=u7",
     "Audit, three wide filters": "console/audit?limit=50&agent=tony&op=read&since=7d",
     "Briefing's knowledge": "console/briefing",
     "GET /briefing/overview": "briefing/overview",
     "GET /briefing": "briefing",
+    "Under block, worked out": "console/plan?name=own",
 }
 
 

@@ -70,6 +70,8 @@ class TracedWrite(Step, kw_only=True):
     """This version is reached by a shorter route too, where its readers are listed."""
     erased: bool = False
     """Its value has been erased since."""
+    retracted: bool = False
+    """It has been taken back since."""
 
 
 class Trace(Struct):
@@ -178,6 +180,7 @@ def _versions_in(workspace: Workspace, violation: Violation) -> Iterator[tuple[E
 class _OnKey(NamedTuple):
     reads: list[Event]
     erased_upto: int
+    has_retraction: bool
 
 
 class _Tracer:
@@ -217,6 +220,7 @@ class _Tracer:
     def _writing(self, write: Event, value: str | None = None) -> TracedWrite:
         again = write.id in self._seen
         self._seen.add(write.id)
+        erased, retracted = self._fate(write)
         return TracedWrite(
             **_who(write),
             path=f"{write.namespace}/{write.key}",
@@ -225,7 +229,8 @@ class _Tracer:
             deleted=write.op is Op.DELETE,
             value=value,
             shown_elsewhere=again,
-            erased=self._is_erased(write),
+            erased=erased,
+            retracted=retracted,
         )
 
     def _first_reads(self, write: Event) -> Iterator[Event]:
@@ -238,27 +243,33 @@ class _Tracer:
     def _on_key(self, address: Address) -> _OnKey:
         """One pass serves all of a key's versions, and a session's repeats are dropped."""
         if address not in self._keys:
-            (namespace, scope, key), erased_upto = address, 0
+            (namespace, scope, key), erased_upto, has_retraction = address, 0, False
             reads: dict[object, Event] = {}
             for event in self._workspace.events(None, Filter(frozenset({namespace}), key, scope)):
                 if is_agents_read(event, key):
                     reads.setdefault((session_of(event), event.versions_given(key)), event)
                 elif event.op is Op.ERASE and event.agent_id != "ambit":  # not an expiry
                     erased_upto = event.version or erased_upto
-            self._keys[address] = _OnKey(list(reads.values()), erased_upto)
+                has_retraction |= event.op is Op.RETRACT
+            self._keys[address] = _OnKey(list(reads.values()), erased_upto, has_retraction)
         return self._keys[address]
 
-    def _is_erased(self, write: Event) -> bool:
-        """The audit says that a key had an erasure, and only its history says of which versions."""
+    def _fate(self, write: Event) -> tuple[bool, bool]:
+        """Whether a version is erased, and whether it is retracted.
+
+        The audit says that a key had either, and only its history says of which versions.
+        """
         address, number = address_of(write), write.version or 0
-        if write.op is Op.DELETE or number > self._on_key(address).erased_upto:
-            return False
+        known = self._on_key(address)
+        may_be_erased = write.op is not Op.DELETE and number <= known.erased_upto
+        if not (may_be_erased or known.has_retraction):
+            return False, False
         try:
             viewer = self._workspace.operator("ambit", address.scope, session_id="trace")
             kept = viewer.history(address.path, after=number - 1, upto=number)
         except InvalidInput:  # its namespace is no longer declared
-            return False
-        return not kept or kept[0].erased
+            return False, False
+        return may_be_erased and (not kept or kept[0].erased), bool(kept and kept[0].retracted)
 
     def _writes_after(self, read: Event) -> Iterator[Event]:
         own = Filter(agent_id=read.agent_id, session_id=read.session_id, ops=WRITES)
@@ -276,6 +287,7 @@ def _drawn(writing: TracedWrite, label: str) -> list[str]:
     place = f" [{writing.scope}]" if writing.scope else ""
     again = " (its readers are shown elsewhere)" if writing.shown_elsewhere else ""
     what = f"{writing.path} v{writing.version}{place}{value}"
+    what += " (retracted)" * writing.retracted
     title = f"{what}, {verb}{label} by {_named(writing)}{again}"
     return _tree(title, [_drawn_reading(reading) for reading in writing.readers])
 

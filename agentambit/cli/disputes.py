@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from agentambit import Entry, Filter
+from agentambit import Entry
 from agentambit.cli import contradictions, filters
 from agentambit.cli.entries import tell_notice
 from agentambit.cli.exits import Exit, fail
@@ -22,11 +22,9 @@ from agentambit.cli.options import (
     workspace_options,
 )
 from agentambit.cli.output import blocks, json_array, say_value, tell
-from agentambit.model import Address
 from agentambit.model.describe import LOST_INCREMENT
 from agentambit.model.excerpts import MOST_PARTS
 from agentambit.model.names import scope_ids, split_path
-from agentambit.model.requests import Placed
 from agentambit.model.values import quote
 
 
@@ -50,22 +48,15 @@ def disputes(as_json: bool, limit: int | None, **options: Any) -> None:
     matching = query.narrowed(ws)
     compared = [name for name, rule in ws.config.namespaces.items() if rule.compares_meaning]
     placed = (each for name in compared for each in ws.contradictions(name))
-    across = [each for each in placed if _is_wanted(each, matching)][:limit]
+    across = [each for each in placed if each.contradiction.disputed and each.matches(matching)][
+        :limit
+    ]
     blocks([*map(contradictions.block, across), *map(_block, entries)], "No open disputes.")
     if across:
         tell("", *contradictions.dismissing(across))
     if entries:
         tell("", f"To settle the last one: {_settling(entries[-1])}")
         tell("For another value, give that in place of --claim. --json shows each claim whole.")
-
-
-def _is_wanted(placed: Placed, matching: Filter) -> bool:
-    sides = placed.contradiction.earlier, placed.contradiction.later
-    claims = [side.by for side in sides]
-    return placed.contradiction.disputed and any(
-        matching.admits_claims(Address(placed.namespace, placed.scope, side.key), claims)
-        for side in sides
-    )
 
 
 def _settling(entry: Entry) -> str:

@@ -172,7 +172,7 @@ def disputes(context: Context, request: Disputes) -> tuple[Record, ...]:
     if request.among is None:
         records = (record for name in rules for record in store.walk(name, disputed=True))
     else:
-        records = (_intact(context, at) for at in request.among if at.namespace in rules)
+        records = (intact(context, at) for at in request.among if at.namespace in rules)
     found = [
         record
         for record in records
@@ -184,7 +184,7 @@ def disputes(context: Context, request: Disputes) -> tuple[Record, ...]:
     return tuple(sorted(found, key=lambda record: record.head.written_at))
 
 
-def _intact(context: Context, address: Address) -> Record | None:
+def intact(context: Context, address: Address) -> Record | None:
     try:
         return context.store.load(address)
     except Damaged:

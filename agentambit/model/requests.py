@@ -286,6 +286,8 @@ class Write(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """
     quotes: bool = False
     """It is an edit that names what it replaces, so its writer knew of those parts."""
+    from_claims: tuple[int, ...] = ()
+    """For a resolve, the versions of the claims that it takes parts of. It stays their owners'."""
 
     def __post_init__(self) -> None:
         if bool(self.value) == (self.kind is Kind.DELETE):
@@ -529,11 +531,24 @@ class Placed(Struct, frozen=True):
     scope: Scope
     contradiction: Contradiction
 
+    @property
+    def addresses(self) -> tuple[Address, ...]:
+        """Where the earlier statement is, and the later."""
+        sides = self.contradiction.earlier, self.contradiction.later
+        return tuple(Address(self.namespace, self.scope, side.key) for side in sides)
+
+    def matches(self, wanted: Filter) -> bool:
+        """Whether a filter admits it as a dispute over either of its keys."""
+        claims = self.contradiction.earlier.by, self.contradiction.later.by
+        return any(wanted.admits_claims(address, claims) for address in self.addresses)
+
 
 class Contradictions(Request[tuple[Placed, ...]]):
     """Those that stand, oldest first."""
 
     namespace: str | None = None
+    among: tuple[Address, ...] | None = None
+    """If given, only those whose later statement is at one of these keys."""
 
 
 class Dismiss(Request[None]):

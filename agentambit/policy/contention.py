@@ -74,7 +74,8 @@ def judge(
     if record is None or edit is None:
         return Verdict(Outcome.OK, attempt, compared, _after(address, record, write, attempt, ()))
     if write.kind is Kind.RESOLVE:  # a chosen claim stays its owner's
-        chosen = (claim for claim in record.claims if claim.version in compared.agrees_with)
+        taken = {*compared.agrees_with, *write.from_claims}
+        chosen = (claim for claim in record.claims if claim.version in taken)
         origins = dict.fromkeys(origin for claim in chosen for origin in claim.as_origins)
         attempt = replace(attempt, origins=tuple(origins))
     return _contested(Contest(rule, record, write, attempt, compared, past), edit, by)

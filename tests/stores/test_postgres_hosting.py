@@ -1,5 +1,6 @@
 """The PostgreSQL store where people run it: poolers, limits, replicas, roles and long readers."""
 
+import math
 import random
 import signal
 import sys
@@ -12,7 +13,7 @@ import pytest
 from agentambit import InvalidInput, Unavailable, Workspace, transfer
 from agentambit.adapting.scope_cache import ScopeCache
 from agentambit.audit import seals
-from agentambit.server.console.audit import AuditQuery, AuditRoutes
+from agentambit.server.console.index import AuditIndex
 from agentambit.stores import postgres as postgres_store
 from agentambit.stores.postgres import connection
 from agentambit.stores.postgres.eras import Eras
@@ -138,7 +139,7 @@ def test_ctrl_c_at_any_moment_leaves_it_usable_and_unlocked(postgres, postgres_d
 
 def test_followers_skip_nothing_after_a_failover(cluster, tmp_path):
     with team_in(tmp_path / "ws", cluster.dsn) as ws:
-        qin, console = ws.agent("qin"), AuditRoutes(ws)
+        qin, console = ws.agent("qin"), AuditIndex(ws)
         qin.set("team/a", "kept")
         seals.seal(ws)
         kept = ws.audit_end()
@@ -147,7 +148,7 @@ def test_followers_skip_nothing_after_a_failover(cluster, tmp_path):
             qin.set("team/a", "lost")
         seals.seal(ws)
         lost, (_, changes) = ws.audit_end(), qin.changes("team")
-        console.list_audit_page(AuditQuery())
+        assert console.catch_up(math.inf)
         cluster.stop()
         cluster.start()
         qin.set("team/a", "lost")
@@ -161,7 +162,8 @@ def test_followers_skip_nothing_after_a_failover(cluster, tmp_path):
         for cursor in (kept, lost):
             assert [event.key for event in ws.events(cursor)] == written
         assert [event.key for event in ws.events(lost_era)][-20:] == written
-        assert console.list_audit_page(AuditQuery()).total == len(list(ws.events()))
+        assert console.catch_up(math.inf)
+        assert console.events(range(len(console))) == list(ws.events())
         with pytest.raises(InvalidInput, match="failover"):
             qin.changes("team", changes)
         assert qin.get("team/a") == "kept"

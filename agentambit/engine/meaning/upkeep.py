@@ -16,6 +16,7 @@ from agentambit.engine.expiry import in_batches
 from agentambit.engine.meaning import dismissals, ledger, recording, settling
 from agentambit.engine.meaning.index import index_of
 from agentambit.engine.meaning.review import Review
+from agentambit.engine.queries import intact
 from agentambit.errors import Damaged, InvalidInput, Unavailable
 from agentambit.meaning.panel import no_judge
 from agentambit.model import Address, Op, Outcome, Party, Reason, Record, Subject, Violation
@@ -57,14 +58,17 @@ def scan(context: Context, request: Scan) -> Scanned:
 def listing(context: Context, request: Contradictions) -> tuple[Placed, ...]:
     if request.namespace is not None:
         context.policy_source.rule(request.namespace)
-    found = _standing(context, request.namespace)
+    found = _standing(context, request)
     return tuple(sorted(found, key=lambda each: each.contradiction.later.by.written_at))
 
 
-def _standing(context: Context, only: str | None) -> Iterator[Placed]:
-    now = context.now()
+def _standing(context: Context, request: Contradictions) -> Iterator[Placed]:
+    now, among = context.now(), request.among
     for namespace, rule in context.policy_source.current().namespaces.items():
-        for record in context.store.walk(namespace) if only in (None, namespace) else ():
+        if request.namespace not in (None, namespace):
+            continue
+        named = (intact(context, at) for at in among or () if at.namespace == namespace)
+        for record in context.store.walk(namespace) if among is None else named:
             if isinstance(record, Record) and record.contradictions:
                 for each in standing(context, rule, record, now):
                     if each.later.key == record.address.key:
@@ -109,7 +113,7 @@ def _parties(context: Context, name: str, violation: Violation | None) -> list[P
                 "so it cannot be dismissed. A dispute over one key is settled with `resolve`"
             )
         return [replace(each, path=each.path or violation.path) for each in violation.parties]
-    for placed in _standing(context, None):  # a remark has no violation
+    for placed in _standing(context, Contradictions()):  # a remark has no violation
         namespace, scope, each = placed.namespace, placed.scope, placed.contradiction
         if each.id == name:
             sides = each.earlier, each.later

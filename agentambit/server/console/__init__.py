@@ -11,6 +11,8 @@ from agentambit.server.console.briefing import BriefingRoutes
 from agentambit.server.console.disputes import DisputeRoutes, resolve_dispute
 from agentambit.server.console.live import Live
 from agentambit.server.console.namespaces import NamespaceRoutes
+from agentambit.server.console.retractions import RetractionRoutes
+from agentambit.server.console.rollout import RolloutRoutes
 from agentambit.server.console.status import StatusRoutes
 from agentambit.server.console.violations import ViolationRoutes, dismiss_contradiction
 from agentambit.server.routing import Server
@@ -45,8 +47,14 @@ def add_to(server: Server) -> None:
     server.route("POST", "/console/dismiss", dismiss_contradiction)
     server.route("GET", "/console/trace", ViolationRoutes(live).read_trace)
     server.route("GET", "/console/namespaces", NamespaceRoutes(live).list_namespaces)
-    server.route("GET", "/console/scopes", keys.list_scopes)
+    server.route("GET", "/console/scopes", keys.ScopeRoutes(live).list_scopes)
     server.route("GET", "/console/keys", keys.list_keys)
     server.route("GET", "/console/history", keys.read_history)
+    server.route("GET", "/console/blame", keys.read_blame)
+    rollout, retractions = RolloutRoutes(server.workspace), RetractionRoutes()
+    server.route("GET", "/console/plan", rollout.read_plan)
+    server.route("GET", "/console/suggestions", rollout.read_suggestions)
+    server.route("GET", "/console/retraction", retractions.preview_retraction)
+    server.route("POST", "/console/retract", retractions.retract_as_previewed)
     server.route("GET", "/console/audit", AuditRoutes(live).list_audit_page)
     server.static(STATIC, HEADERS)

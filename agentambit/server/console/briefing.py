@@ -81,6 +81,8 @@ class BriefingRoutes:
         since, approvals = known.at - timedelta(hours=hours), workspace.approvals()
         records = [each.record for each in self._live.disputes()]
         records.sort(key=lambda record: record.head.written_at)
+        across = [each.placed for each in self._live.contradictions()]
+        across.sort(key=lambda each: each.contradiction.later.by.written_at)
         recent = [n for n, each in self._live.sightings().items() if each.violation.at >= since]
         return briefing.assemble(
             workspace,
@@ -89,7 +91,8 @@ class BriefingRoutes:
             approvals,
             [current_entry(record) for record in records[:MAX_LISTED]],
             list(filter(None, map(workspace.violation, recent[::-1][:MAX_LISTED]))),
-            Totals(len(approvals), len(records), len(recent)),
+            Totals(len(approvals), len(records) + len(across), len(recent)),
+            across,
         )
 
     def read_overview(self) -> Overview:

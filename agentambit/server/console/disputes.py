@@ -1,4 +1,4 @@
-"""Open disputes, and settling one as it was shown."""
+"""Open disputes and contradictions, and settling a dispute as it was shown."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentambit.client.entry import current_entry
 from agentambit.errors import InvalidInput
@@ -15,14 +16,17 @@ from agentambit.knowledge import facts, layout
 from agentambit.model import Address, Identity, Kind, Record, Version, values
 from agentambit.model.names import Scope, digest, split_path
 from agentambit.model.requests import Disputes
-from agentambit.server.console.display import DisplayValue, display_rivals
+from agentambit.server.console.contradictions import DisplayContradiction, display_contradiction
+from agentambit.server.console.display import DisplayValue, display, display_rivals
 from agentambit.server.console.filters import Filters, Search
-from agentambit.server.console.live import Live, OpenDispute
+from agentambit.server.console.live import Live, OpenContradiction, OpenDispute
 from agentambit.server.console.paging import Slice
+from agentambit.server.console.parts import Part, combined, parts_of
 from agentambit.server.endpoints import Call
 from agentambit.server.memory import IDEMPOTENCY_KEY
 
 _NO_VERSION = 2**31 - 1
+_Open = OpenDispute | OpenContradiction
 
 
 class DisplayClaim(Struct):
@@ -35,7 +39,21 @@ class DisplayClaim(Struct):
     value: DisplayValue | None
 
 
-class DisplayDispute(Struct):
+class Option(Struct):
+    """What some claims say in one part. It has no value if they lack the part."""
+
+    claim: str
+    agents: list[str]
+    value: DisplayValue | None
+
+
+class DisplayPart(Struct):
+    id: str
+    place: str
+    options: list[Option]
+
+
+class DisplayDispute(Struct, tag="dispute"):
     id: str
     stamp: str
     """Names the set of claims."""
@@ -46,6 +64,8 @@ class DisplayDispute(Struct):
     claims: list[DisplayClaim]
     parts: list[str]
     """Where the claims differ. An empty string is the whole value. Equal claims have none."""
+    choices: list[DisplayPart]
+    """If it can be settled part by part, every part that needs a choice."""
 
 
 class DisputesQuery(Filters):
@@ -54,8 +74,9 @@ class DisputesQuery(Filters):
 
 
 class ResolutionChoice(Struct, forbid_unknown_fields=True):
-    """The value that settles a dispute: one of `claim` (its id), `text` and `json`.
+    """The value that settles a dispute: one of `claim` (its id), `parts`, `text` and `json`.
 
+    `parts` has a claim's id for the id of each part.
     `stamp` is that of the dispute which the operator has seen.
     """
 
@@ -63,13 +84,14 @@ class ResolutionChoice(Struct, forbid_unknown_fields=True):
     stamp: str
     scope: Scope = ""
     claim: str | None = None
+    parts: dict[str, str] | None = None
     text: str | None = None
     json: str | None = None
     reason: str = ""
 
     def __post_init__(self) -> None:
-        if (self.claim, self.text, self.json).count(None) != 2:
-            raise InvalidInput("give one of `claim`, `text` and `json`")
+        if (self.claim, self.parts, self.text, self.json).count(None) != 3:
+            raise InvalidInput("give one of `claim`, `parts`, `text` and `json`")
 
 
 class Resolved(Struct):
@@ -84,8 +106,10 @@ class DisputeRoutes:
         self._titles: dict[Address, str] = {}
         self._erasures = 0
 
-    def list_disputes(self, call: Call, query: DisputesQuery) -> Slice[DisplayDispute]:
-        """List open disputes, newest first."""
+    def list_disputes(
+        self, call: Call, query: DisputesQuery
+    ) -> Slice[DisplayDispute | DisplayContradiction]:
+        """List open disputes and contradictions, newest first."""
         matching = query.query(call.workspace).narrowed(call.workspace)
         if not self._live.catch_up():
             return Slice([], caught_up=False)
@@ -96,16 +120,23 @@ class DisputeRoutes:
             title = titles.get(each.record.address, "").casefold()
             return f"{each.names}\n{title}\n{title.partition(' · ')[0]}" if title else each.names
 
-        ranked = {
+        def draw(each: _Open) -> DisplayDispute | DisplayContradiction:
+            if isinstance(each, OpenContradiction):
+                return display_contradiction(each)
+            return _for_display(each, titles.get(each.record.address))
+
+        ranked: dict[str, _Open] = {
             rank + each.cursor: each
             for each in disputes
             if (rank := search.rank(names(each)))
             and matching.admits_claims(each.record.address, each.claims)
         }
-        by_id = {each.id: each for each in disputes}
-        return query.page(
-            ranked, lambda each: _for_display(each, titles.get(each.record.address)), by_id.get
-        )
+        across = self._live.contradictions()
+        for pair in across:
+            if (rank := search.rank(pair.names)) and pair.placed.matches(matching):
+                ranked[rank + pair.cursor] = pair
+        everything: list[_Open] = [*disputes, *across]
+        return query.page(ranked, draw, {each.id: each for each in everything}.get)
 
     def _titled(self, call: Call, disputes: list[OpenDispute]) -> dict[Address, str]:
         """Name the disputed entities and properties, whose keys hold only a hash of the name."""
@@ -136,28 +167,49 @@ def resolve_dispute(call: Call, body: ResolutionChoice) -> Resolved:
     """
     namespace, key = split_path(body.path)
     found = call.workspace.runner.run(Disputes(namespace, (Address(namespace, body.scope, key),)))
-    if found and _stamp(found[0]) == body.stamp:
-        value, version = _chosen(found[0], body), found[0].head.version
+    if found and _is_as_shown(found[0], body):
+        (value, sources), version = _chosen(found[0], body), found[0].head.version
     else:  # this cannot land, so the engine gives a repeat its first answer and refuses any other
-        value, version = None, _NO_VERSION
+        value, sources, version = None, (), _NO_VERSION
     person = call.workspace.operator(call.bearer.token.name, body.scope, session_id="console")
     write = person.stage(body.path, value, Kind.RESOLVE, version, keep_ttl=True, reason=body.reason)
+    write = replace(write, from_claims=sources)
     (receipt,) = person.commit([write], call.request.headers.get(IDEMPOTENCY_KEY))
     return Resolved(receipt.version, receipt.readers)
 
 
-def _chosen(record: Record, resolution: ResolutionChoice) -> Any:
-    """Return the chosen value. A claim's is taken from here, since the browser's may be cut."""
+def _is_as_shown(record: Record, resolution: ResolutionChoice) -> bool:
+    picks = resolution.parts
+    return _stamp(record) == resolution.stamp and (
+        picks is None or (bool(picks) and picks.keys() == {part.id for part in parts_of(record)})
+    )
+
+
+def _chosen(record: Record, resolution: ResolutionChoice) -> tuple[Any, tuple[int, ...]]:
+    """Return the chosen value, and the versions of the claims that it is made from.
+
+    What a claim says is taken from here, since the browser's copy may be cut.
+    """
     if resolution.text is not None:
-        return resolution.text
+        return resolution.text, ()
     if resolution.json is not None:
         try:
-            return values.decode(resolution.json)
+            return values.decode(resolution.json), ()
         except (msgspec.MsgspecError, RecursionError) as error:
             raise InvalidInput(f"the value cannot be read: {error}") from None
-    for claim in record.claims:
-        if _id(claim) == resolution.claim:
-            return values.decode(claim.value)
+    if resolution.parts is None:
+        claim = record.claims[_index(record.claims, resolution.claim)]
+        return values.decode(claim.value), (claim.version,)
+    sides = record.sides
+    picks = {part: _index(sides, claim) for part, claim in resolution.parts.items()}
+    sources = {sides[index].version for index in picks.values()}
+    return combined(record, picks), (*sources, *[record.head.version] * record.left_open)
+
+
+def _index(claims: tuple[Version, ...], name: str | None) -> int:
+    for index, claim in enumerate(claims):
+        if _id(claim) == name:
+            return index
     raise InvalidInput("the dispute has no such claim")
 
 
@@ -178,6 +230,22 @@ def _for_display(open_dispute: OpenDispute, title: str | None) -> DisplayDispute
         for c, value in zip(record.claims, shown, strict=True)
     ]
     parts = dispute.parts if dispute else []
+    ids = {claim.version: claim.id for claim in claims}
     return DisplayDispute(
-        open_dispute.id, _stamp(record), address.path, address.scope, title or None, claims, parts
-    )
+        open_dispute.id, _stamp(record), address.path, address.scope, title or None, claims, parts,
+        [_part(each, ids) for each in parts_of(record)],
+    )  # fmt: skip
+
+
+def _part(part: Part, ids: dict[int, str]) -> DisplayPart:
+    saying = defaultdict(list)
+    for side, value in part.options:
+        saying[bytes(value)].append(side)
+    said = list(map(values.Json, saying))
+    options = [
+        Option(ids[sides[0].version], list(dict.fromkeys(side.agent_id for side in sides)), shown)
+        for sides, shown in zip(
+            saying.values(), display_rivals(said) if all(said) else map(display, said), strict=True
+        )
+    ]
+    return DisplayPart(part.id, part.place, options)

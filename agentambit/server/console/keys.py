@@ -1,4 +1,4 @@
-"""Browsing a namespace: its scopes, their keys, and a key's history.
+"""Browsing a namespace: its scopes, their keys, and a key's history and blame.
 
 These show stored values, so they are audited. The console asks again only after a write.
 """
@@ -7,21 +7,26 @@ from __future__ import annotations
 
 from datetime import datetime
 from functools import partial
+from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from agentambit.client.agent import Agent
-from agentambit.model import Kind, Remark, Version, View, values
+from agentambit.client.entry import Entry
+from agentambit.documents.blame import Line, blame
+from agentambit.model import Kind, Record, Suspicion, Version, View, values
 from agentambit.model.names import Scope, digest, split_path
 from agentambit.model.requests import Read
 from agentambit.server.console.display import DisplayValue, display
-from agentambit.server.console.filters import Search, names_of
+from agentambit.server.console.filters import Search
+from agentambit.server.console.live import Live
 from agentambit.server.console.marks import Marked, diff
 from agentambit.server.console.paging import PageQuery, Slice
 from agentambit.server.endpoints import Call
 
 _LONGEST_PREVIEW = 160
+_LINES_PER_PAGE, _LONGEST_LINE = 500, 2000
 
 
 class ScopesQuery(PageQuery, kw_only=True):
@@ -47,10 +52,8 @@ class KeyRow(Struct):
     agent_id: str
     at: datetime
     value: DisplayValue | None
-    disputed: bool
-    pending: bool
-    remarked: bool
-    """Its notice is a remark, and nothing about it waits for a person."""
+    states: list[str]
+    """What readers are told of: `disputed`, `contradicted`, `pending`, `suspect` or a `remark`."""
 
 
 class HistoryQuery(PageQuery, kw_only=True):
@@ -80,7 +83,10 @@ class Revision(Struct):
     """The diff from the version before, if this one replaced its value."""
     remarks: list[DisplayRemark]
     """The remarks that readers are shown at present."""
-    retracted: str | None = None
+    retracted: str | None
+    """The id of the retraction that has taken it back."""
+    suspicions: list[Suspicion]
+    """If it is the newest, the retractions of what it was built on."""
 
 
 class History(Slice[Revision]):
@@ -89,16 +95,40 @@ class History(Slice[Revision]):
     """The key has no versions because it was erased."""
 
 
-def list_scopes(call: Call, query: ScopesQuery) -> Slice[ScopeRow]:
-    """List the scopes of a namespace that hold entries."""
-    call.workspace.config.rule(query.namespace)
-    search, scopes = Search(query.search), call.workspace.scopes(query.namespace)
-    ranked = {
-        rank + scope: scope
-        for scope in scopes
-        if (rank := search.rank(names_of(scope) if query.search else ""))
-    }
-    return replace(query.page(ranked, lambda scope: ScopeRow(digest(scope), scope)), shown=None)
+class BlameQuery(PageQuery, kw_only=True):
+    path: str
+    scope: Scope = ""
+
+
+class Run(Struct):
+    """Lines that come from one write. It has no agent if the history that would say is gone."""
+
+    first: int
+    lines: list[str]
+    agent_id: str | None
+    session_id: str | None
+    path: str
+    version: int
+    at: datetime
+
+
+class Blame(Struct):
+    runs: list[Run]
+    total: int | None = None
+    """The number of lines. Null if the key has no value."""
+    next: str | None = None
+    states: list[str] = []
+
+
+class ScopeRoutes(Struct):
+    live: Live
+
+    def list_scopes(self, call: Call, query: ScopesQuery) -> Slice[ScopeRow]:
+        """List the scopes of a namespace that hold entries."""
+        call.workspace.config.rule(query.namespace)
+        search, scopes = Search(query.search), self.live.scopes(query.namespace).items()
+        ranked = {rank + scope: scope for scope, names in scopes if (rank := search.rank(names))}
+        return replace(query.page(ranked, lambda scope: ScopeRow(digest(scope), scope)), shown=None)
 
 
 def list_keys(call: Call, query: KeyPageQuery) -> Slice[KeyRow]:
@@ -116,9 +146,7 @@ def list_keys(call: Call, query: KeyPageQuery) -> Slice[KeyRow]:
             entry.agent_id,
             entry.written_at,
             display(values.encode(entry.value), _LONGEST_PREVIEW),
-            entry.dispute is not None,
-            bool(entry.pending),
-            bool(entry.notice and not entry.dispute and not entry.pending),
+            _states(entry),
         )
         for entry in page
     ]
@@ -139,11 +167,41 @@ def read_history(call: Call, query: HistoryQuery) -> History:
     )
     versions = [v for v in found.versions if before is None or v.version < before][::-1]
     pairs = zip(versions[: query.limit], [*versions[1:], None], strict=False)
-    remarks = found.record.remarks if found.record else ()
-    items = [_revision(version, earlier, remarks) for version, earlier in pairs]
+    items = [_revision(version, earlier, found.record) for version, earlier in pairs]
     older = items[-1].id if len(versions) > len(items) else None
-    disputed = found.record is not None and found.record.disputed
+    disputed = found.record is not None and found.record.contended
     return History(items, next=older, disputed=disputed, erased=found.erased)
+
+
+def read_blame(call: Call, query: BlameQuery) -> Blame:
+    """List the lines of a key's value, or its fields, each with the write that it comes from."""
+    namespace, key = split_path(query.path)
+    person, start = _person(call, namespace, query.scope), query.after_number or 0
+    for entry in person.entries(namespace, keys=[key], peek=True):
+        lines, end = blame(person, entry), start + _LINES_PER_PAGE
+        writes = groupby(lines[start:end], lambda line: (line.path, line.version, line.agent_id))
+        runs = [_run(namespace, list(some)) for _, some in writes]
+        return Blame(runs, len(lines), str(end) if end < len(lines) else None, _states(entry))
+    return Blame([])
+
+
+def _run(namespace: str, lines: list[Line]) -> Run:
+    number, _, agent_id, session_id, version, at, key = lines[0]
+    texts = [
+        each.text[:_LONGEST_LINE] + " … cut short" * (len(each.text) > _LONGEST_LINE)
+        for each in lines
+    ]
+    return Run(number, texts, agent_id, session_id, f"{namespace}/{key}", version, at)
+
+
+def _states(entry: Entry) -> list[str]:
+    states = {
+        "disputed": entry.dispute,
+        "contradicted": any(each.disputed for each in entry.contradictions),
+        "pending": entry.pending,
+        "suspect": entry.suspicions,
+    }
+    return [name for name, holds in states.items() if holds] or ["remark"] * bool(entry.notice)
 
 
 def _person(call: Call, namespace: str, scope: Scope) -> Agent:
@@ -151,7 +209,7 @@ def _person(call: Call, namespace: str, scope: Scope) -> Agent:
     return call.workspace.operator(call.bearer.token.name, scope, session_id="console")
 
 
-def _revision(v: Version, earlier: Version | None, remarks: tuple[Remark, ...]) -> Revision:
+def _revision(v: Version, earlier: Version | None, record: Record | None) -> Revision:
     changes = None
     is_replacement = v.value and v.kind is not Kind.APPEND and not v.erased
     if is_replacement and earlier is not None and earlier.value and not earlier.erased:
@@ -169,8 +227,9 @@ def _revision(v: Version, earlier: Version | None, remarks: tuple[Remark, ...]) 
         changes,
         [
             DisplayRemark(each.replaced.agent_id, [text for text, _ in each.parts], each.more)
-            for each in remarks
+            for each in (record.remarks if record else ())
             if each.by.version == v.version
         ],
         v.retracted,
+        list(record.suspicions) if record and record.head.version == v.version else [],
     )

@@ -6,7 +6,8 @@ Nothing here adds to the audit, and nothing runs until somebody asks.
 from __future__ import annotations
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from time import monotonic
 from typing import NamedTuple
 
@@ -16,9 +17,19 @@ from agentambit.audit.follow import follow
 from agentambit.client.workspace import Workspace
 from agentambit.errors import Damaged, Unavailable
 from agentambit.knowledge import layout
-from agentambit.model import Address, Approval, Event, Op, Outcome, Record, Version, Violation
+from agentambit.model import (
+    LANDED,
+    Address,
+    Approval,
+    Event,
+    Op,
+    Outcome,
+    Record,
+    Version,
+    Violation,
+)
 from agentambit.model.names import Scope, digest, new_id
-from agentambit.model.requests import Disputes
+from agentambit.model.requests import Contradictions, Disputes, Placed
 from agentambit.model.values import NOTHING
 from agentambit.policy import lifecycle
 from agentambit.server.console.filters import names_of
@@ -30,6 +41,7 @@ PATIENCE_SEC = 0.2
 _REST_PER_SEC_OF_WORK = 10
 _RECOUNT_SEC = 60
 _CALM = frozenset({Outcome.OK, Outcome.MISS, Outcome.CONFLICT})
+_REMOVALS = frozenset({Op.ERASE, Op.EXPIRE, Op.ARCHIVE})
 
 
 def deadline() -> float:
@@ -52,8 +64,17 @@ class OpenDispute(NamedTuple):
     names: str
 
 
+class OpenContradiction(NamedTuple):
+    id: str
+    placed: Placed
+    others: list[Placed]
+    """The further pairs of its violation, which a dismissal ends too."""
+    cursor: str
+    names: str
+
+
 class Live:
-    """The console's cache of violations, disputes and approvals, updated from the audit."""
+    """The console's cache of violations, disputes, approvals and scopes, kept up from the audit."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -61,6 +82,12 @@ class Live:
         self._backlog = workspace.iter_violations()
         self._sightings: dict[str, Sighting] = {}
         self._disputes: dict[Address, OpenDispute] = {}
+        self._contradictions: dict[Address, list[OpenContradiction]] = {}
+        """By the address of the later statement."""
+        self._opposed: dict[Address, set[Address]] = {}
+        """For each address in a contradiction, those of the later statements."""
+        self._checked_at: str | None = None
+        self._scopes: dict[str, dict[Scope, str]] = {}
         self._touched: set[Address] = set()
         self._approvals: list[Approval] = []
         self._approvals_due = self._recount_due = 0.0
@@ -85,6 +112,9 @@ class Live:
                 self.revisions["violations"] += 1
             until = deadline()
             caught_up = self._read_backlog(until) and self._follow(until)
+            if (minute := f"{self._workspace.now():%F %R}") != self._checked_at:
+                self._checked_at = minute  # either statement can expire with no event
+                self._touched.update(self._contradictions)
             self._reload_touched()
             return caught_up
 
@@ -126,11 +156,18 @@ class Live:
         self.revisions.update(["writes", f"writes:{event.namespace}"])
         if event.op in (Op.DECIDE, Op.ERASE):
             self._approvals_due = 0
+        if event.op in _REMOVALS:
+            self._scopes.pop(event.namespace, None)
+        elif event.op is Op.WRITE and event.outcome in LANDED:
+            scopes = self._scopes.get(event.namespace)
+            if scopes is not None and event.scope not in scopes:
+                scopes[event.scope] = names_of(event.scope)
         self.revisions["erasures"] += event.op is Op.ERASE
         for key in (event.versions or ()) if event.key is None else (event.key,):
             address = Address(event.namespace, event.scope, key)
             if not is_calm or address in self._disputes:
                 self._touched.add(address)
+            self._touched.update(self._opposed.get(address, ()))
             if key.startswith(layout.ROOT):
                 self._touched_graphs.add((event.namespace, event.scope))
                 self.revisions["graphs"] += 1
@@ -156,12 +193,19 @@ class Live:
             return touched
 
     def recount(self) -> None:
-        """Now and then, look for disputes that came or went with no event, as by a `git pull`."""
+        """Now and then, look for what came or went with no event, as by a `git pull`."""
         if (started := monotonic()) < self._recount_due:
             return
         found = {each.address: each for each in self._workspace.runner.run(Disputes())}
+        self._recount_due = started + _RECOUNT_SEC
+        pairs = [each for name in self._compared() for each in self._workspace.contradictions(name)]
+        scopes = {name: self._workspace.scopes(name) for name in self._scopes.copy()}
         self._recount_due = started + max(_RECOUNT_SEC, (monotonic() - started) * 100)
         with self._lock:
+            self._touched.update(each.addresses[1] for each in pairs)
+            for name, stored in scopes.items():
+                if self._scopes.get(name, {}).keys() != set(stored):
+                    self._scopes.pop(name, None)
             if self.cursor is None:
                 self._disputes = {address: _opened(each) for address, each in found.items()}
             held = {address: each.record for address, each in self._disputes.items()}
@@ -173,8 +217,41 @@ class Live:
             for address in self._touched:
                 self._disputes.pop(address, None)
             self._disputes.update((each.address, _opened(each)) for each in found)
+            self._reload_contradictions()
             self._touched.clear()
             self.revisions["disputes"] += 1
+
+    def _compared(self) -> set[str]:
+        rules = self._workspace.config.namespaces
+        return {name for name, rule in rules.items() if rule.compares_meaning}
+
+    def _reload_contradictions(self) -> None:
+        compared = self._compared()
+        among = tuple(at for at in self._touched if at.namespace in compared)
+        found = self._workspace.runner.run(Contradictions(among=among)) if among else ()
+        for address in self._touched:
+            self._contradictions.pop(address, None)
+        for each in _opened_pairs(found):
+            self._contradictions.setdefault(each.placed.addresses[1], []).append(each)
+        self._opposed = defaultdict(set)
+        for later, some in self._contradictions.items():
+            for address in (at for each in some for at in each.placed.addresses):
+                self._opposed[address].add(later)
+
+    def contradictions(self) -> list[OpenContradiction]:
+        """The open contradictions, without those that are only remarks."""
+        compared = self._compared()
+        with self._lock:
+            held = self._contradictions.items()
+            return [each for at, some in held if at.namespace in compared for each in some]
+
+    def scopes(self, namespace: str) -> dict[Scope, str]:
+        """The scopes of a namespace that hold entries, each with its names for a `Search`."""
+        with self._lock:
+            if not self.catch_up() or namespace not in self._scopes:
+                stored = self._workspace.scopes(namespace)
+                self._scopes[namespace] = {scope: names_of(scope) for scope in stored}
+            return self._scopes[namespace].copy()
 
     def disputes(self) -> list[OpenDispute]:
         """The open disputes. One can expire with no event."""
@@ -208,3 +285,19 @@ def _opened(record: Record) -> OpenDispute:
     names = names_of(address.scope, address.path, address.key, *(c.agent_id for c in record.claims))
     cursor = descending(record.head.written_at.timestamp()) + name
     return OpenDispute(name, record, record.claims, cursor, names)
+
+
+def _opened_pairs(found: Iterable[Placed]) -> Iterable[OpenContradiction]:
+    by_violation = defaultdict(list)
+    for placed in found:
+        if placed.contradiction.disputed:
+            by_violation[placed.contradiction.id].append(placed)
+    for violation, some in by_violation.items():
+        for placed in some:
+            earlier, later = placed.contradiction.earlier, placed.contradiction.later
+            name = digest(violation, earlier.key, earlier.statement)
+            keys = (word for at in placed.addresses for word in (at.path, at.key))
+            names = names_of(placed.scope, *keys, earlier.by.agent_id, later.by.agent_id)
+            others = [each for each in some if each is not placed]
+            cursor = descending(later.by.written_at.timestamp()) + name
+            yield OpenContradiction(name, placed, others, cursor, names)

@@ -64,6 +64,7 @@ class NamespaceRoutes(Struct):
         start = since - (local - local.replace(hour=0, minute=0, second=0, microsecond=0)) % step
         last = (now - start) // step
         disputes = Counter(each.record.address.namespace for each in live.disputes())
+        disputes.update(each.placed.namespace for each in live.contradictions())
         infos = {}
         for name, rule in rules.items():
             at = last_used.get(name)

@@ -35,6 +35,7 @@ class ConsoleStatus(Struct):
     now: datetime
     namespaces: list[str]
     disputes: int
+    """With the open contradictions."""
     approvals: int
     caught_up: bool
     damage: str | None
@@ -65,7 +66,7 @@ class StatusRoutes(Struct):
             workspace=call.workspace.location,
             now=call.workspace.now(),
             namespaces=list(rules),
-            disputes=len(disputes),
+            disputes=len(disputes) + len(live.contradictions()),
             approvals=sum(each.status is Status.PENDING for each in approvals),
             caught_up=caught_up and indexed,
             damage=live.damage,

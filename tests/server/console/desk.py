@@ -2,8 +2,10 @@
 
 import asyncio
 
+from agentambit.documents import Documents
 from agentambit.knowledge import Knowledge, consolidate
 from agentambit.rooms import Person, Room, Seat
+from tests.support.judges import conflict
 
 
 def declare(ws):
@@ -66,3 +68,18 @@ def talk(ws):
 def clash(ws, path, first="buy", second="sell", **ids):
     ws.agent("warren", **ids).set(path, first)
     return ws.agent("qin", **ids).set(path, second).violation
+
+
+def contradict(ws, first="Friday", second="Monday", **ids):
+    ws.judges.give("notes", conflict)
+    ws.declare("notes", policy="shared", compare="meaning")
+    ws.agent("warren", **ids).set("notes/kickoff", f"The deadline is {first}.")
+    return ws.agent("qin", **ids).set("notes/standup", f"The deadline is {second}.").violation
+
+
+def write_together(ws, first="Ship in May.", **ids):
+    """A document whose last line is another agent's."""
+    warren, qin = (Documents(ws.agent(name, "run-1", "alpha", **ids)) for name in ("warren", "qin"))
+    warren.write("plan.md", f"# Plan\n{first}\n")
+    qin.append("plan.md", "Hire two.\n")
+    return f"blame?path=docs/plan.md&scope={ws.scopes('docs')[0]}"

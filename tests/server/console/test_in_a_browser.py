@@ -290,10 +290,14 @@ def test_every_view_keeps_text_as_text_fits_and_is_accessible(talked, team, visi
     graph.store_entity(long, kind=long, wei=BIG)
     graph.remember(long, about=[long], importance=1)
     Door(team.agent(long), "site").say(long)
+    desk.contradict(team, f"Friday {long}")
+    blame = desk.write_together(team, long)
 
     page = visit(size=size, color_scheme=scheme)
     views = ["briefing", "disputes", "approvals", "violations", "namespace?name=decisions", "audit"]
     views += [f"history?path={quote(path)}", f"trace?target={violation.id}", "room?name=site"]
+    views += [blame, f"retract?path={quote(path)}&version=1&agent_id={quote(long)}"]
+    views += ["namespace?name=decisions&show=rollout"]
     for view in [*views, f"graph?q={quote(long)}"]:
         go(page, view)
         expect(page.locator("main > :not(.heading, .top)", has_text=markup).first).to_be_visible()

@@ -3,9 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.server.console import desk
 from tests.server.console.browsing import LAPTOP, PHONE, go, poll
 from tests.support import rivals
-from tests.support.judges import conflict
 
 LINES = [f'content, line 841: "Never hold more than {limit} BTC."' for limit in (5, 50)]
 
@@ -99,11 +99,8 @@ def test_a_policy_shows_its_kind_and_its_options_for_some_keys(team, visit):
 
 
 def test_a_contradiction_can_be_dismissed(team, visit):
-    team.judges.give("decisions", conflict)
-    team.declare("decisions", compare="meaning")
-    team.agent("warren").set("decisions/a", "The deadline is Friday.")
-    violation = team.agent("qin").set("decisions/b", "The deadline is Monday.").violation
-    page = visit("violations?namespace=decisions")
+    violation = desk.contradict(team)
+    page = visit("violations")
     expect(page.locator(".parties .value")).to_contain_text(["Friday", "Monday"])
     page.get_by_role("button", name="Dismiss").click()
     expect(page.locator(".dismissal")).to_contain_text("Dismissed by")

@@ -1,6 +1,7 @@
 """The routes behind the console."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -12,9 +13,10 @@ from agentambit import InvalidInput
 from agentambit.cli import main
 from agentambit.client import wire
 from agentambit.knowledge import briefing
-from agentambit.model import values
+from agentambit.model import Address, Record, Version, values
 from agentambit.server.console import index, live
 from agentambit.server.console.marks import LONGEST, diff, set_apart
+from agentambit.server.console.parts import combined, parts_of
 from tests.server.console import desk
 from tests.server.console.browsing import AFAR
 from tests.server.console.desk import clash
@@ -117,6 +119,73 @@ def shown(http):
     return {name: dispute[name] for name in ("path", "scope", "stamp")}, dispute["claims"][0]["id"]
 
 
+@pytest.mark.parametrize("whole", [True, False], ids=["a claim", "parts"])
+def test_what_is_chosen_is_erased_with_its_owner(team, http, whole):
+    team.agent("warren", user_id="u7").set("decisions/plan", {"a": "a secret", "b": 1})
+    team.agent("qin", user_id="u8").set("decisions/plan", {"a": "open", "b": 2})
+    dispute, claim = shown(http)
+    parts = enumerate(get(http, "disputes")["items"][0]["choices"])
+    picks = {part["id"]: part["options"][side]["claim"] for side, part in parts}
+    http.post("/console/resolve", json=dispute | ({"claim": claim} if whole else {"parts": picks}))
+    assert team.agent("ines").get("decisions/plan") == {"a": "a secret", "b": 1 if whole else 2}
+    team.erase(user_id="u7")
+    assert "secret" not in str(team.agent("ines").history("decisions/plan"))
+
+
+TEXTS = st.lists(st.sampled_from(["a", "b", "c", ""]), max_size=7).map("\n".join)
+VALUES = st.recursive(
+    TEXTS | st.integers(0, 2), lambda v: st.dictionaries(st.sampled_from("xy"), v)
+)
+
+
+@given(st.lists(VALUES, min_size=2, max_size=4) | st.lists(TEXTS, min_size=2, max_size=4))
+def test_taking_every_part_from_one_claim_gives_that_claim(claimed):
+    now = datetime(2026, 1, 1, tzinfo=UTC)
+    *earlier, head = (
+        Version("a", version=n, written_at=now, value=values.encode(each))
+        for n, each in enumerate(claimed, 1)
+    )
+    record = Record(Address("n", "", "k"), head, now, tuple(earlier))
+    if names := [part.id for part in parts_of(record)]:
+        assert [combined(record, dict.fromkeys(names, n)) for n in range(len(claimed))] == claimed
+
+
+def test_settling_a_part_keeps_a_later_edit_elsewhere(team, http):
+    team.declare("decisions", trust_informed_writes=True)
+    clash(team, "decisions/plan", {"size": 1, "note": ""}, {"size": 2, "note": ""})
+    tony = team.agent("tony")
+    tony.read("decisions/plan")
+    tony.set("decisions/plan", {"size": 2, "note": "later"})
+    dispute, claim = shown(http)
+    [part] = get(http, "disputes")["items"][0]["choices"]
+    http.post("/console/resolve", json=dispute | {"parts": {part["id"]: claim}})
+    assert team.agent("ines").get("decisions/plan") == {"size": 1, "note": "later"}
+
+
+def test_contradictions_are_filtered_and_end_with_either_statement(team, clock, http):
+    assert get(http, "status")["disputes"] == 0
+    desk.contradict(team, project_id="alpha")
+    team.agent("tony").set("notes/brief", "The deadline is Sunday.", ttl_sec=60)
+    assert get(http, "disputes")["total"] == get(http, "status")["disputes"] == 3
+    assert [len(each["others"]) for each in get(http, "disputes", agent="tony")["items"]] == [1, 1]
+    assert get(http, "disputes", key="notes/kickoff")["total"] == 2
+    assert get(http, "disputes", project="beta")["total"] == 0
+    clock.advance(seconds=61)
+    assert get(http, "disputes")["total"] == 1
+    team.retract("notes/kickoff", version=1, reason="misheard")
+    assert get(http, "disputes")["total"] == 0
+
+
+def test_the_list_of_scopes_follows_writes_and_erasures(team, http):
+    for project in ("alpha", "beta"):
+        team.agent("warren", project_id=project).set("project-memory/plan", 1)
+        listed = get(http, "scopes", namespace="project-memory")["items"]
+        assert listed[-1]["scope"] == f"project={project}"
+    team.erase(project_id="alpha")
+    listed = get(http, "scopes", namespace="project-memory")["items"]
+    assert [each["scope"] for each in listed] == team.scopes("project-memory")
+
+
 def test_a_claim_too_long_to_show_is_chosen_whole(team, http):
     clash(team, "decisions/plan", "x" * (LONGEST + 1))
     assert get(http, "disputes")["items"][0]["claims"][0]["value"]["cut"]
@@ -132,6 +201,8 @@ def test_a_claim_too_long_to_show_is_chosen_whole(team, http):
         ({"path": "decisions/absent", "text": "hold"}, 409),
         ({"claim": "another"}, 400),
         ({}, 400),
+        ({"parts": {}}, 409),
+        ({"parts": {"another": "1"}}, 409),
         ({"claim": "1", "text": "hold"}, 400),
         ({"json": "NaN"}, 400),
         ({"json": "1e999"}, 400),
@@ -165,7 +236,13 @@ def test_a_repeated_job_runs_once(team, clock, http):
 
 def test_the_served_briefing_is_the_composed_one_as_things_change(team, clock, http):
     desk.disagree(team, clock)
-    for change in (desk.learn, desk.hold_a_write, lambda ws: ws.erase(project_id="alpha")):
+    for change in (
+        desk.learn,
+        desk.hold_a_write,
+        desk.contradict,
+        lambda ws: ws.agent("warren").delete("notes/kickoff"),
+        lambda ws: ws.erase(project_id="alpha"),
+    ):
         change(team)
         assert http.get("/briefing").content == wire.encode(briefing.compose(team))
 
@@ -182,6 +259,11 @@ def test_bad_queries_are_refused(http):
         "audit?op=fly",
         "audit?after=x",
         "trace?target=absent",
+        "blame?path=_tokens/x",
+        "plan?name=absent",
+        "suggestions?name=_tokens",
+        "retraction",
+        "retraction?path=_tokens/x&version=1",
     ]:
         assert http.get(f"/console/{url}").status_code == 400, url
 

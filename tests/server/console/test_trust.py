@@ -166,6 +166,8 @@ def test_erased_values_leave_every_open_view_and_other_drafts_stay(team, visit):
     clash(team, "pipeline-flags/on", "a secret", "the secret", user_id="u7")
     team.declare("knowledge", policy="shared")
     Knowledge(team.agent("ops", user_id="u7"), "knowledge").remember("A secret.", importance=1)
+    desk.contradict(team, "secret", user_id="u7")
+    blame = desk.write_together(team, "A secret.", user_id="u7")
     first = visit()
     first.get_by_role("article", name="other").get_by_label("Reason").fill("mine")
     card = first.get_by_role("article", name="plan")
@@ -173,7 +175,7 @@ def test_erased_values_leave_every_open_view_and_other_drafts_stay(team, visit):
     card.get_by_label("New value").fill("a secret, edited")
     card.get_by_role("radio").first.check()
     pages = [first]
-    for view in ["briefing", "namespace?name=decisions", "history?path=decisions/plan", ""]:
+    for view in ["briefing", "namespace?name=decisions", "history?path=decisions/plan", blame, ""]:
         pages.append(first.context.new_page())
         pages[-1].goto(f"{first.url.partition('#')[0]}#/{view or f'trace?target={violation.id}'}")
         expect(pages[-1].get_by_role("main")).to_contain_text("secret")

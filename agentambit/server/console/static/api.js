@@ -2,6 +2,8 @@
 
 const STORED_AS = `ambit-token:${location.pathname}`;
 const TIMEOUT_MS = 20_000;
+/** For a request that goes through much of the workspace. */
+export const PATIENT = { timeoutMs: 30 * 60_000 };
 const MOST_TOKENS = 8;
 
 /** A failed request. `status` is 0 if no answer came. */

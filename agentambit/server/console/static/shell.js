@@ -5,12 +5,14 @@ import { href } from "./page.js";
 import { icon } from "./parts/icons.js";
 import { approvals } from "./views/approvals.js";
 import { audit } from "./views/audit.js";
+import { blame } from "./views/blame.js";
 import { briefing } from "./views/briefing.js";
 import { disputes } from "./views/disputes.js";
 import { graph } from "./views/graph.js";
 import { history } from "./views/history.js";
 import { namespace } from "./views/namespace.js";
 import { namespaces } from "./views/namespaces.js";
+import { retract } from "./views/retract.js";
 import { room } from "./views/room.js";
 import { rooms } from "./views/rooms.js";
 import { trace } from "./views/trace.js";
@@ -19,8 +21,8 @@ import { capital, number } from "./words.js";
 
 const DAILY = { briefing, disputes, approvals, violations };
 const OCCASIONAL = { namespaces, audit, rooms, graph };
-const VIEWS = { ...DAILY, ...OCCASIONAL, namespace, history, room, trace };
-const FOUND_UNDER = { namespace: "namespaces", history: "namespaces", room: "rooms", trace: "violations" };
+const VIEWS = { ...DAILY, ...OCCASIONAL, namespace, history, blame, room, trace, retract };
+const FOUND_UNDER = { namespace: "namespaces", history: "namespaces", blame: "namespaces", room: "rooms", trace: "violations", retract: "violations" };
 const THEMES = { auto: "light dark", light: "light", dark: "dark" };
 
 export class Shell {

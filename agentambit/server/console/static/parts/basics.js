@@ -1,13 +1,14 @@
 // Small pieces that every view uses.
 
 import { h } from "../dom.js";
-import { capital, scopeName } from "../words.js";
+import { capital, count, scopeName } from "../words.js";
 import { icon } from "./icons.js";
 
 const TONES = {
   contention: "amber", bleed: "violet", access: "blue", spill: "red",
   blocked: "red", conflict: "red", rejected: "red", approved: "green", resolved: "green",
   emitted: "amber", observed: "amber", logged: "amber", held: "blue", pending: "blue", repeated: "plain", erased: "red", disputed: "amber",
+  contradiction: "amber", contradicted: "amber", suspect: "violet", retracted: "red",
 };
 
 export const toneOf = (word) => TONES[word] ?? "plain";
@@ -50,6 +51,12 @@ export function marked(display, marks = display?.marked) {
 
 /** Tells two sessions of one agent apart. */
 export const session = (id) => id && h("span.session", "session ", h("bdi", id));
+
+/** Sessions that may need to run again, of `total` in all. */
+export const sessions = (some, total = some.length) =>
+  h("ul.readers", some.map((each) => h("li", name(each.agent_id), " ", each.session_id && h("code", each.session_id), " ",
+    meta(each.project_id && `project ${each.project_id}`, each.user_id && `user ${each.user_id}`))),
+    total > some.length && h("li.muted", `and ${count(total - some.length, "other")}`));
 
 export const field = (label, control) => h("label.field", h("span", label), control);
 

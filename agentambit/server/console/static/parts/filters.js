@@ -28,7 +28,7 @@ export const OF_VIOLATIONS = {
   op: among("Operation", ["read", "write"]),
 };
 export const OF_EVENTS = {
-  op: among("Operation", ["read", "write", "delete", "list", "assert", "annotate", "expire", "archive", "report", "decide", "dismiss", "erase"]),
+  op: among("Operation", ["read", "write", "delete", "list", "assert", "annotate", "expire", "archive", "report", "decide", "dismiss", "erase", "retract"]),
   outcome: among("Outcome", ["ok", "miss", "conflict", "emitted", "logged", "blocked", "held", "observed"]),
 };
 

@@ -68,7 +68,7 @@ export function listing(page, { route, topics, query = () => ({}), limit, noun, 
 }
 
 /** The buttons that page. The cursors of earlier pages are kept in the browser's history. */
-function turning(page, next) {
+export function turning(page, next) {
   const { after } = page.parameters;
   const trail = history.state?.trail ?? [];
   const turn = (label, to, before) => h("button", { disabled: to === undefined, onclick() {

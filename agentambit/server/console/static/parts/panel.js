@@ -52,7 +52,7 @@ export function panel(page, { route, load = (ask, query) => ask(route, query), q
     due = false;
     if (drawn === null && !failed) fill(notice, h("p.loading", "Loading…"));
     try {
-      const answer = await load((path, parameters) => get(path, parameters, { signal }), query(), first);
+      const answer = await load((path, parameters, options) => get(path, parameters, { ...options, signal }), query(), first);
       if (signal.aborted) return;
       fill(notice);
       receive(answer, first, erased);

@@ -55,7 +55,9 @@ function side(party, { action, parties, type }) {
   const withheld = type === "bleed" && action !== "observed";
   const refused = party === parties.at(-1) && (withheld || action === "blocked" || action === "held");
   const hasTwin = type === "contention" && parties.some((each) => each.agent_id === party.agent_id && each.session_id !== party.session_id);
-  const verb = party.role === "reader" ? (refused ? "tried to read" : "read") : refused ? "tried to write" : "wrote";
+  const [done, tried] = party.role === "reader" ? ["read", "read"] : party.deleted ? ["deleted it", "delete it"] : ["wrote", "write"];
+  const verb = refused ? `tried to ${tried}` : done;
   return h("li", name(party.agent_id), hasTwin && meta(session(party.session_id)), h("span.muted", verb), party.quoted && h("span.value.json", party.quoted),
+    party.erased && h("span.value.none", "a value that has been erased"),
     party.path && h("span.path", party.path), type !== "contention" && scopeTag(party.scope));
 }

@@ -1,4 +1,4 @@
-import { post } from "../api.js";
+import { PATIENT, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { href } from "../page.js";
 import { approvalList } from "../parts/approval.js";
@@ -9,8 +9,6 @@ import { submitting } from "../parts/forms.js";
 import { panel } from "../parts/panel.js";
 import { violationList } from "../parts/violation.js";
 import { ago, count, number, placeOf } from "../words.js";
-
-const JOB_MS = 30 * 60_000;
 
 export function briefing(page) {
   const [greeting, date, figures] = [h("h1", "Briefing"), h("p", "\u00a0"), h("div.figures")];
@@ -46,7 +44,7 @@ function jobs(knowledge) {
   const outcome = h("span.muted", { role: "status" });
   async function run({ value: job }) {
     fill(outcome);
-    await post(`console/jobs/${job}`, {}, { timeoutMs: JOB_MS });
+    await post(`console/jobs/${job}`, {}, PATIENT);
     fill(outcome, job === "sleep" ? "The sleep cycle has run." : "The briefing has been issued.");
     knowledge.reload();
   }

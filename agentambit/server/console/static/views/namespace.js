@@ -6,16 +6,22 @@ import { search, tabs } from "../parts/forms.js";
 import { listing } from "../parts/listing.js";
 import { panel } from "../parts/panel.js";
 import { policy } from "../parts/policy.js";
+import { rollout } from "../parts/rollout.js";
 import { ago, scopeName } from "../words.js";
 
 export function namespace(page) {
   const { name, scope } = page.parameters;
-  const [kind, contents] = [h("span", "\u00a0"), h("section")];
+  const [kind, choices, contents] = [h("span", "\u00a0"), h("div.top"), h("section")];
   function draw(answer) {
     const [found] = answer.namespaces;
     const link = (view, label) => h("a", { href: href(view, { namespace: name, since: periodOf(page) }) }, label);
     fill(kind, badge(found.rule.policy));
-    if (!contents.firstChild) fill(contents, found.divided_by.length && !scope ? scopes(page) : keys(page));
+    const show = () => fill(contents, page.parameters.show === "rollout" ? rollout(page) : found.divided_by.length && !scope ? scopes(page) : keys(page));
+    if (!contents.firstChild) {
+      // The replay reads a week of the audit, so it starts only when its tab is opened.
+      fill(choices, tabs(page, "show", "Show", { keys: "Keys", rollout: "Try another policy" })).onclick = ({ target }) => target.matches("button") && show();
+      show();
+    }
     return h("div.card.summary", policy(found),
       h("div.stack", chart(found, answer, periodOf(page)), h("span.links", link("violations", "Violations"), link("audit", "Audit"))));
   }
@@ -23,7 +29,7 @@ export function namespace(page) {
     h("div.top", heading(name, kind, { href: href("namespaces", { period: page.parameters.period }), label: "Namespaces" }),
       tabs(page, "period", "Period", PERIODS, periodOf(page))),
     panel(page, { route: "console/namespaces", query: () => chartQuery(page), topics: TOPICS, held: ({ counted }) => counted, draw }),
-    contents,
+    choices, contents,
   ];
 }
 
@@ -71,7 +77,7 @@ function keys(page) {
 function row(item, path, scope) {
   return h("tr",
     h("td.lead", h("a.path", { href: href("history", { path, scope }) }, item.key), " ",
-      item.disputed && badge("disputed"), item.pending && badge("pending"), item.remarked && badge("remark")),
+      item.states.map((state) => [badge(state), " "])),
     h("td.preview", value(item.value)),
     h("td", who(item.agent_id), " ", h("span.muted", ago(item.at))),
     h("td.muted", `v${item.version}`));
