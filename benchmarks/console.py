@@ -46,7 +46,7 @@ VIEWS = {
     "Briefing's knowledge": "console/briefing",
     "GET /briefing/overview": "briefing/overview",
     "GET /briefing": "briefing",
-    "Under block, worked out": "console/plan?name=own",
+    "Under block, once replayed": "console/plan?name=own",
 }
 
 

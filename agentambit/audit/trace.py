@@ -148,6 +148,7 @@ def _trace_id_of(workspace: Workspace, violation: Violation) -> str | None:
     """Only the event that recorded it knows, since a bleed or a refused write made no version."""
     moment = Filter(
         frozenset({violation.namespace}),
+        session_id=violation.actor.session_id,
         since=violation.at,
         until=violation.at + timedelta.resolution,
     )

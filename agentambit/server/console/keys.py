@@ -85,6 +85,8 @@ class Revision(Struct):
     """The remarks that readers are shown at present."""
     retracted: str | None
     """The id of the retraction that has taken it back."""
+    restores: str | None
+    """The id of the retraction that wrote it."""
     suspicions: list[Suspicion]
     """If it is the newest, the retractions of what it was built on."""
 
@@ -231,5 +233,6 @@ def _revision(v: Version, earlier: Version | None, record: Record | None) -> Rev
             if each.by.version == v.version
         ],
         v.retracted,
+        v.restores,
         list(record.suspicions) if record and record.head.version == v.version else [],
     )

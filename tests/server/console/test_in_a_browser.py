@@ -43,7 +43,7 @@ def test_resolving_by_keyboard_keeps_the_value_exact_and_names_its_readers(team,
     team.agent("tony", "run-7").get("decisions/limit")
     team.agent("qin").set("decisions/limit", {"wei": BIG + 2, "rate": 2.0})
     page = visit(size=LAPTOP)
-    claims = page.locator(".claim")
+    claims = page.locator(".claim:visible")
     expect(claims).to_contain_text([str(BIG), str(BIG + 2)])
     left, right = (claim.bounding_box() for claim in claims.all())
     assert left["y"] == right["y"]

@@ -88,7 +88,7 @@ def test_a_retraction_does_what_its_preview_showed_and_only_once(team, clock, si
     tony.set("decisions/order", "buy")
     page = visit("trace?target=decisions/price")
     page.get_by_role("link", name="Retract").first.click()
-    button(page, "This session").click()
+    button(page, "Session").click()
     preview = page.get_by_role("article")
     expect(preview).to_contain_text(
         re.compile("session run-1.*1 version.*price.*deleted.*decisions/order.*tony run-2")

@@ -13,15 +13,15 @@ const among = (label, words) => (page, key) => choice(page, key, label, anyOf(wo
 export const CONTROLS = {
   namespace: text("Namespace", { list: "namespace-names" }),
   key: text("Exact key or path"),
-  since: text("Since", { placeholder: "24h, 7d or a UTC date" }),
-  until: text("Until", { placeholder: "24h, 7d or a UTC date" }),
+  since: text("Since", { placeholder: "7d or UTC date" }),
+  until: text("Until", { placeholder: "7d or UTC date" }),
   agent: text("Agent"),
   project: text("Project"),
   user: text("User"),
   session: text("Session"),
   policy: among("Policy", ["shared", "isolated"]),
 };
-export const WORDS = { search: text("Search", { placeholder: "Key, agent or name" }) };
+export const WORDS = { search: text("Search", { placeholder: "Key or name" }) };
 export const OF_VIOLATIONS = {
   type: among("Type", TYPES),
   outcome: among("Action", ["emitted", "blocked", "held", "observed"]),

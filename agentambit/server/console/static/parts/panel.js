@@ -70,7 +70,10 @@ export function panel(page, { route, load = (ask, query) => ask(route, query), q
   }
 
   function check({ topics: changed, erased }) {
-    if (asked !== null && !element.isConnected) return page.panels.delete(element);
+    if (asked !== null && !element.isConnected) {
+      request?.abort();
+      return page.panels.delete(element);
+    }
     const question = queryOf(query());
     due ||= Boolean(changed && (failed || topics.some((topic) => changed.includes(topic))));
     if (erased) erasures++;

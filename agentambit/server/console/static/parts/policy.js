@@ -16,10 +16,13 @@ export function policy({ rule, divided_by }) {
     "On spill": rule.on_spill,
     Writers: [rule.require_read && "must read first", rule.trust_informed_writes && "trusted after reading"]
       .filter(Boolean).join(", "),
+    Edits: rule.merge && "merged",
+    Compares: rule.compare === "meaning" && "meaning",
     "Disputed values": rule.on_contested_read === "block" && "withheld",
     "Default project": rule.default_project,
     "Default user": rule.default_user,
     "Kept for": rule.retention_days && `${count(rule.retention_days, "day")}, then ${rule.on_expire}d`,
+    History: rule.keep_versions && `the last ${count(rule.keep_versions, "version")}`,
     "For some keys": rule.keys.length > 0 && rule.keys.map(keyRule),
   };
   return h("dl.facts", Object.entries(rows).map(([term, text]) => text && [h("dt", term), h("dd", text)]));

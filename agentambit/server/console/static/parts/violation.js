@@ -59,5 +59,5 @@ function side(party, { action, parties, type }) {
   const verb = refused ? `tried to ${tried}` : done;
   return h("li", name(party.agent_id), hasTwin && meta(session(party.session_id)), h("span.muted", verb), party.quoted && h("span.value.json", party.quoted),
     party.erased && h("span.value.none", "a value that has been erased"),
-    party.path && h("span.path", party.path), type !== "contention" && scopeTag(party.scope));
+    party.path && h("span", "in ", h("span.path", party.path)), type !== "contention" && scopeTag(party.scope));
 }

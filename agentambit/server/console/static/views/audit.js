@@ -32,10 +32,11 @@ function line({ event, keys }) {
   const hasHistory = key !== null && !namespace.startsWith("_") && (scope || outcome !== "blocked" || version);
   let target = hasHistory ? h("a.path", { href: href("history", { path, scope }) }, path) : h("span.path", { title: Object.keys(event.versions ?? {}).join(", ") }, path);
   if (op === "decide") target = h("a", { href: href("approvals", { show: "decided" }) }, "an approval");
+  const unlessInScope = (by, id) => id && !scope?.split("/").includes(`${by}=${id}`) && `${by} ${id}`;
   return h("tr",
     h("td.muted.time", moment(at)),
     h("td", { title: `session ${session_id ?? "none"}` }, name(agent_id), " ",
-      meta(basis?.operator && "as an operator", project_id && `project ${project_id}`, user_id && `user ${user_id}`), traceId(trace_id)),
+      meta(basis?.operator && "as an operator", unlessInScope("project", project_id), unlessInScope("user", user_id)), traceId(trace_id)),
     h("td", op),
     h("td.lead", target, " ", scopeTag(scope), " ", meta(version && `v${version}`, key === null && keys > 0 && count(keys, "key"), told && "told of a dispute")),
     h("td", violation ? h("a", { href: href("trace", { target: violation }) }, badge(outcome)) : badge(outcome)));

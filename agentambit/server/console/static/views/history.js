@@ -27,12 +27,12 @@ export function history(page) {
   ];
 }
 
-function revision({ version, kind, erased, agent_id, session_id, at, reason, value: display, changes, remarks, retracted, suspicions }) {
-  const state = erased ? "erased" : KINDS[kind];
+function revision({ version, kind, erased, agent_id, session_id, at, reason, value: display, changes, remarks, retracted, restores, suspicions }) {
+  const state = erased ? "erased" : restores && kind === "resolve" ? "restored" : KINDS[kind];
   return h("li", h("span.version", `v${version}`),
     h("article.card", { "aria-label": `Version ${version}` },
       h("header.card-title", h("h2", name(agent_id)), state && badge(state), retracted && badge("retracted"),
-        meta(moment(at), session(session_id), reason && !erased && h("q", reason), changes?.parts.length === 0 && "same value")),
+        meta(moment(at), !restores && session(session_id), reason && !erased && h("q", reason), changes?.parts.length === 0 && "same value")),
       remarks.map(remark), suspicions.map(suspicion),
       erased ? h("span.value.none", "Its value has been erased.") : marked(display, changes)));
 }

@@ -21,7 +21,7 @@ export function retract(page) {
     session: { agent_id, session_id, project_id, user_id },
     agent: { agent_id },
   };
-  const choices = { version: "This version", ...(session_id && { session: "This session" }), agent: "This agent" };
+  const choices = { version: "Version", ...(session_id && { session: "Session" }), agent: "Agent" };
   const what = () => (Object.hasOwn(choices, page.parameters.what) ? page.parameters.what : "version");
   const subjects = {
     version: () => [`Version ${version} of `, h("span.path", path)],
