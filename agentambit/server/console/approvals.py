@@ -122,22 +122,22 @@ def _stamp(approval: Approval) -> str:
 
 
 def _for_display(a: Approval) -> DisplayApproval:
-    writes = [_write(write, a.status is Status.PENDING) for write in a.writes]
+    writes = list(map(_write, a.writes))
     return DisplayApproval(
         a.id, _stamp(a), a.agent_id, a.project_id, a.user_id, a.requested_at, a.text,
         writes, a.status, a.decided_by, a.decided_at, a.note,
     )  # fmt: skip
 
 
-def _write(held: HeldWrite, is_pending: bool) -> DisplayWrite:
-    address, attempt, now = held.address, held.attempt, held.current
+def _write(held: HeldWrite) -> DisplayWrite:
+    address, attempt, now = held.address, held.attempt, None if held.ended else held.current
     values = [now.value if now else NOTHING, attempt.value]
     replaces = all(values) and attempt.kind is not Kind.APPEND
     old, new = display_rivals(values) if replaces else map(display, values)
     current = _side(now, old) if now else None
-    ended = is_pending and now is None and attempt.version > 1
+    overtaken = held.overtaken and not held.ended
     return DisplayWrite(
-        address.path, address.scope, _side(attempt, new), current, held.overtaken, ended
+        address.path, address.scope, _side(attempt, new), current, overtaken, held.ended
     )
 
 

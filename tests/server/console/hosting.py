@@ -34,6 +34,7 @@ class Proxy:
     def __init__(self, folder, tls):
         self.upstream = None
         self.troubles = []
+        self._files = {}
         self._client = httpx.AsyncClient(trust_env=False, timeout=60)
         config = uvicorn.Config(
             self, interface="asgi3", lifespan="off", log_config=None, timeout_graceful_shutdown=1,
@@ -55,8 +56,12 @@ class Proxy:
             body, more = body + message.get("body", b""), message.get("more_body")
         target = f"{scope['raw_path'].decode()}?{scope['query_string'].decode()}"
         answer = httpx.Response(404)
-        if target.startswith(f"{PREFIX}/"):
+        if target in self._files:
+            answer = self._files[target]
+        elif target.startswith(f"{PREFIX}/"):
             answer = await self._pass_on(scope, target.removeprefix(PREFIX), body)
+            if answer.status_code == 200 and target.endswith((".js?", ".css?")):
+                self._files[target] = answer  # every test loads the same forty
         start = {"status": answer.status_code, "headers": answer.headers.raw}
         await send({"type": "http.response.start", **start})
         await send({"type": "http.response.body", "body": answer.content})

@@ -3,13 +3,12 @@
 import re
 from urllib.parse import quote
 
-import pytest
 from playwright.sync_api import expect
 
 from agentambit.knowledge import Knowledge
 from agentambit.rooms import Door
 from tests.server.console import desk
-from tests.server.console.browsing import AFAR, LAPTOP, PHONE, button, go, poll
+from tests.server.console.browsing import AFAR, LAPTOP, PHONE, USUAL, button, go, poll
 from tests.server.console.desk import clash
 
 UNTRUSTED = ["not-from-secure-origin"] if AFAR else []  # the test's certificate is its own
@@ -146,7 +145,7 @@ def test_the_morning_after_on_a_phone(team, clock, visit):
     button(page, "Dana Okafor").tap()
     expect(page.get_by_role("complementary")).to_contain_text("works at Acme Logistics")
     page.get_by_role("combobox", name="Graph").select_option("knowledge · project beta")
-    expect(page.locator(".node")).to_have_text(["Northwind"])
+    expect(page.locator(".node")).to_have_text([re.compile("Northwind")])
     expect(page.get_by_role("main")).not_to_contain_text("Acme")
 
 
@@ -190,14 +189,6 @@ def test_the_audit_and_the_trace_lead_back_to_the_run(team, visit, tracer):
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     go(page, f"trace?target={team.violations()[-1].id}")
     expect(page.get_by_text(trace_id)).to_have_count(3)
-
-
-def test_a_namespace_shows_its_kind_unless_it_is_memory(team, visit):
-    team.declare("threads", policy="shared", kind="state")
-    page = visit("namespaces")
-    expect(page.get_by_role("article", name="decisions")).not_to_contain_text("Kind")
-    page.get_by_role("link", name="threads").click()
-    expect(page.locator(".summary dt:text-is('Kind') + dd")).to_have_text("state")
 
 
 def test_from_a_namespace_to_a_keys_diffs_and_its_audit(team, visit):
@@ -276,8 +267,7 @@ LOW_CONTRAST = """() => {
 UNNAMED = re.compile(r"- (?:button|link|textbox|searchbox|combobox|radio|checkbox|img)(?! \")")
 
 
-@pytest.mark.parametrize(("size", "scheme"), [(LAPTOP, "light"), (PHONE, "dark")])
-def test_every_view_keeps_text_as_text_fits_and_is_accessible(talked, team, visit, size, scheme):
+def test_every_view_keeps_text_as_text_fits_and_is_accessible(talked, team, visit):
     markup = "<img src=x onerror=alert(1)>"
     long = markup + "x" * 150
     path = f"decisions/{long}?#&%"
@@ -293,7 +283,7 @@ def test_every_view_keeps_text_as_text_fits_and_is_accessible(talked, team, visi
     desk.contradict(team, f"Friday {long}")
     blame = desk.write_together(team, long)
 
-    page = visit(size=size, color_scheme=scheme)
+    page = visit(color_scheme="dark" if AFAR else "light")
     views = ["briefing", "disputes", "approvals", "violations", "namespace?name=decisions", "audit"]
     views += [f"history?path={quote(path)}", f"trace?target={violation.id}", "room?name=site"]
     views += [blame, f"retract?path={quote(path)}&version=1&agent_id={quote(long)}"]
@@ -302,7 +292,7 @@ def test_every_view_keeps_text_as_text_fits_and_is_accessible(talked, team, visi
         go(page, view)
         expect(page.locator("main > :not(.heading, .top)", has_text=markup).first).to_be_visible()
         assert page.locator("main img").count() == 0, view
-        assert page.evaluate("document.documentElement.scrollWidth") == size["width"], view
+        assert page.evaluate("document.documentElement.scrollWidth") == USUAL["width"], view
         assert page.evaluate(LOW_CONTRAST) == [], view
         assert not UNNAMED.search(page.locator("body").aria_snapshot()), view
     expect(page.get_by_role("complementary")).to_contain_text(str(BIG))

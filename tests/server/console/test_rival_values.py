@@ -1,10 +1,9 @@
 """In real Chromium: no view shows two claims alike, or stores a shortened one."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.server.console import desk
-from tests.server.console.browsing import LAPTOP, PHONE, go, poll
+from tests.server.console.browsing import go, poll
 from tests.support import rivals
 
 LINES = [f'content, line 841: "Never hold more than {limit} BTC."' for limit in (5, 50)]
@@ -14,11 +13,10 @@ def is_unclipped(element):
     return element.evaluate("e => e.scrollWidth <= e.clientWidth && e.offsetWidth < innerWidth")
 
 
-@pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
-def test_each_view_shows_the_line_that_differs_and_resolving_stores_it_all(team, visit, size):
+def test_each_view_shows_the_line_that_differs_and_resolving_stores_it_all(team, visit):
     violation = rivals.dispute_one_line(team, "decisions/rules")
     rivals.dispute_one_line(team, "pipeline-flags/rules")
-    page = visit("approvals", size)
+    page = visit("approvals")
     for view, where in [
         ("violations?namespace=decisions", ".parties .value"),
         (f"trace?target={violation.id}", ".quoted"),

@@ -140,11 +140,11 @@ def test_deletes_erasures_and_operators_looks_are_called_what_they_are(team, vis
 
 
 def test_a_resolve_names_who_read_a_claim_that_was_replaced_and_tells_sessions_apart(team, visit):
-    first = team.agent("warren", "run-1")
+    first, second = team.agent("warren", "run-1"), team.agent("warren", "run-2")
+    second.get("decisions/plan")
     first.set("decisions/plan", "buy")
     team.agent("tony", "run-7").get("decisions/plan")
-    team.agent("warren", "run-2").set("decisions/plan", "sell")
-    team.agent("qin").set("decisions/plan", "hold")
+    second.set("decisions/plan", "sell")
     first.set("decisions/plan", "short")
     page = visit("history?path=decisions/plan")
     page.get_by_role("link", name="Compare the claims").click()

@@ -78,6 +78,9 @@ def test_approving_a_write_held_in_a_closed_session_is_warned_of(team, visit):
     button(page, "Approve").click()
     expect(page.get_by_label("approving stores a value there again")).to_be_focused()
     assert len(team.approvals()) == 1
+    page.get_by_label("approving stores a value there again").check()
+    button(page, "Approve").click()
+    expect(page.locator(".outcome")).to_contain_text("approved")
 
 
 # One scope is never shown under another's name

@@ -27,8 +27,9 @@ export function violationRow(violation, link) {
   const { type, why, action, at, namespace, key, policy, parties, repeats, is_full } = violation;
   const path = key === null ? namespace : `${namespace}/${key}`;
   const scope = parties.find((party) => party.role === "writer" && !party.path && party.scope)?.scope ?? parties.at(-1).scope;
-  // An outsider has no scope, so the key is looked for in the namespace's.
-  const target = policy === "isolated" && !scope ? href("namespace", { name: namespace, prefix: key }) : href("history", { path, scope });
+  // An outsider's scope holds nothing, so unless an owner is named, the key is looked for in the namespace's.
+  const isUnplaced = !scope || (violation.reason === "not_a_member" && parties.length === 1);
+  const target = policy === "isolated" && isUnplaced ? href("namespace", { name: namespace, prefix: key }) : href("history", { path, scope });
   const earlier = parties.length - MOST_PARTIES;
   return h("article.violation",
     h("div.kind", badge(type)),
