@@ -32,7 +32,12 @@ def without_retracted(
     while at >= 0:
         is_older &= not later.restores
         if later.origins:  # a copy carries on its original, and not the version before it
-            at = min(at, max(each.version for each in later.origins) - history[0].version)
+            numbers = {each.version for each in later.origins}
+            at = min(at, max(numbers) - history[0].version)
+            if len(numbers) > 1 and not numbers.isdisjoint(marked):  # it may mix their parts
+                mixed = [each for each in history if each.version in numbers]
+                sound = pieces_of([each for each in mixed if not each.retracted])
+                added |= pieces_of([each for each in mixed if each.version in marked]) - sound
         if at < 0 or not (later.origins or _edits(later, history[at])):
             break
         end = at

@@ -10,21 +10,11 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from agentambit.model import Address, Identity
-from agentambit.model.names import Scope, digest
+from agentambit.model.names import digest
 from agentambit.model.retractions import ChangedEntry, Retracted, Selection, Stage
 from agentambit.server.endpoints import Call
 
 _MOST_LISTED = 50
-
-
-class SelectionQuery(Struct, forbid_unknown_fields=True):
-    path: str | None = None
-    version: int | None = None
-    agent_id: str | None = None
-    session_id: str | None = None
-    project_id: str | None = None
-    user_id: str | None = None
-    scope: Scope | None = None
 
 
 class Preview(Struct):
@@ -44,7 +34,7 @@ class Preview(Struct):
 class Confirmation(Struct, forbid_unknown_fields=True):
     """A retraction, with the `stamp` and the time of the preview that the operator has seen."""
 
-    selection: SelectionQuery
+    selection: Selection
     stamp: str
     at: Annotated[datetime, Meta(tz=True)]
     reason: str
@@ -61,7 +51,7 @@ class RetractionRoutes:
     def __init__(self) -> None:
         self._lock = threading.Lock()
 
-    def preview_retraction(self, call: Call, query: SelectionQuery) -> Preview:
+    def preview_retraction(self, call: Call, query: Selection) -> Preview:
         """Show what a retraction would do. Nothing is changed."""
         at = call.workspace.now()
         return _preview(call.workspace.retract(**asdict(query), reason="preview", dry_run=True), at)
@@ -69,7 +59,7 @@ class RetractionRoutes:
     def retract_as_previewed(self, call: Call, body: Confirmation) -> Confirmed:
         """Retract in the token's name, if that does what its preview showed. Safe to repeat."""
         workspace, by, named = call.workspace, call.bearer.token.name, asdict(body.selection)
-        asked = Selection(**named), body.reason, by
+        asked = body.selection, body.reason, by
         with self._lock:
             stages = {
                 each.stage: each.id

@@ -132,6 +132,16 @@ def test_what_is_chosen_is_erased_with_its_owner(team, http, whole):
     assert "secret" not in str(team.agent("ines").history("decisions/plan"))
 
 
+def test_a_chosen_part_does_not_outlast_its_retraction_unannounced(team, http):
+    clash(team, "decisions/plan", {"a": "poisoned", "b": 1}, {"a": "sound", "b": 2})
+    parts = enumerate(get(http, "disputes")["items"][0]["choices"])
+    picks = {part["id"]: part["options"][side]["claim"] for side, part in parts}
+    http.post("/console/resolve", json=shown(http)[0] | {"parts": picks})
+    [changed] = team.retract(agent_id="warren", reason="read a bad page").entries
+    assert changed.action == "flagged"
+    assert "read a bad page" in team.agent("ines").read("decisions/plan").notice
+
+
 TEXTS = st.lists(st.sampled_from(["a", "b", "c", ""]), max_size=7).map("\n".join)
 VALUES = st.recursive(
     TEXTS | st.integers(0, 2), lambda v: st.dictionaries(st.sampled_from("xy"), v)

@@ -139,13 +139,12 @@ def test_deletes_erasures_and_operators_looks_are_called_what_they_are(team, vis
     expect(page.locator(".step")).to_have_class(["step written"] * 3)
 
 
-def test_a_resolve_names_who_read_a_claim_that_was_replaced_and_tells_sessions_apart(team, visit):
+def test_two_sessions_of_one_agent_are_told_apart_and_a_look_is_no_reader(team, visit):
     first, second = team.agent("warren", "run-1"), team.agent("warren", "run-2")
     second.get("decisions/plan")
     first.set("decisions/plan", "buy")
     team.agent("tony", "run-7").get("decisions/plan")
     second.set("decisions/plan", "sell")
-    first.set("decisions/plan", "short")
     page = visit("history?path=decisions/plan")
     page.get_by_role("link", name="Compare the claims").click()
     page.get_by_role("radio", name="session run-2").check()
