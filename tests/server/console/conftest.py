@@ -59,13 +59,17 @@ def site(proxy, team):
         yield site
 
 
+@pytest.fixture(scope="module")
+def module_browser(chromium, proxy):
+    return Browser(chromium, proxy.url)
+
+
 @pytest.fixture
-def browser(chromium, site):
+def browser(module_browser, site):
     """Any script error, breach of the security policy or request to another host fails the test."""
-    browser = Browser(chromium, site)
-    yield browser
-    browser.close()
-    assert browser.complaints == []
+    module_browser.token = site.token
+    yield module_browser
+    assert module_browser.tidy() == []
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ class Proxy:
             answer = self._files[target]
         elif target.startswith(f"{PREFIX}/"):
             answer = await self._pass_on(scope, target.removeprefix(PREFIX), body)
-            if answer.status_code == 200 and target.endswith((".js?", ".css?")):
+            if answer.status_code == 200 and target.endswith((".js?", ".css?", ".svg?")):
                 self._files[target] = answer  # every test loads the same forty
         start = {"status": answer.status_code, "headers": answer.headers.raw}
         await send({"type": "http.response.start", **start})
