@@ -37,6 +37,7 @@ class ConsoleStatus(Struct):
     namespaces: list[str]
     in_shadow: list[str]
     disputes: int
+    """With the open contradictions."""
     approvals: int
     caught_up: bool
     damage: str | None
@@ -69,7 +70,7 @@ class StatusRoutes(Struct):
             now=call.workspace.now(),
             namespaces=list(rules),
             in_shadow=shadowed,
-            disputes=len(disputes),
+            disputes=len(disputes) + len(live.contradictions()),
             approvals=sum(each.status is Status.PENDING for each in approvals),
             caught_up=caught_up and indexed,
             damage=live.damage,

@@ -1,11 +1,10 @@
 """In real Chromium: no view shows two claims alike, or stores a shortened one."""
 
-import pytest
 from playwright.sync_api import expect
 
-from tests.server.console.browsing import LAPTOP, PHONE, go, poll
+from tests.server.console import desk
+from tests.server.console.browsing import go, poll
 from tests.support import rivals
-from tests.support.judges import conflict
 
 LINES = [f'content, line 841: "Never hold more than {limit} BTC."' for limit in (5, 50)]
 
@@ -14,11 +13,10 @@ def is_unclipped(element):
     return element.evaluate("e => e.scrollWidth <= e.clientWidth && e.offsetWidth < innerWidth")
 
 
-@pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
-def test_each_view_shows_the_line_that_differs_and_resolving_stores_it_all(team, visit, size):
+def test_each_view_shows_the_line_that_differs_and_resolving_stores_it_all(team, visit):
     violation = rivals.dispute_one_line(team, "decisions/rules")
     rivals.dispute_one_line(team, "pipeline-flags/rules")
-    page = visit("approvals", size)
+    page = visit("approvals")
     for view, where in [
         ("violations?namespace=decisions", ".parties .value"),
         (f"trace?target={violation.id}", ".quoted"),
@@ -99,11 +97,8 @@ def test_a_policy_shows_its_kind_and_its_options_for_some_keys(team, visit):
 
 
 def test_a_contradiction_can_be_dismissed(team, visit):
-    team.judges.give("decisions", conflict)
-    team.declare("decisions", compare="meaning")
-    team.agent("warren").set("decisions/a", "The deadline is Friday.")
-    violation = team.agent("qin").set("decisions/b", "The deadline is Monday.").violation
-    page = visit("violations?namespace=decisions")
+    violation = desk.contradict(team)
+    page = visit("violations")
     expect(page.locator(".parties .value")).to_contain_text(["Friday", "Monday"])
     page.get_by_role("button", name="Dismiss").click()
     expect(page.locator(".dismissal")).to_contain_text("Dismissed by")

@@ -52,7 +52,7 @@ export function panel(page, { route, load = (ask, query) => ask(route, query), q
     due = false;
     if (drawn === null && !failed) fill(notice, h("p.loading", "Loading…"));
     try {
-      const answer = await load((path, parameters) => get(path, parameters, { signal }), query(), first);
+      const answer = await load((path, parameters, options) => get(path, parameters, { ...options, signal }), query(), first);
       if (signal.aborted) return;
       fill(notice);
       receive(answer, first, erased);
@@ -70,7 +70,10 @@ export function panel(page, { route, load = (ask, query) => ask(route, query), q
   }
 
   function check({ topics: changed, erased }) {
-    if (asked !== null && !element.isConnected) return page.panels.delete(element);
+    if (asked !== null && !element.isConnected) {
+      request?.abort();
+      return page.panels.delete(element);
+    }
     const question = queryOf(query());
     due ||= Boolean(changed && (failed || topics.some((topic) => changed.includes(topic))));
     if (erased) erasures++;

@@ -27,8 +27,9 @@ export function violationRow(violation, link) {
   const { type, why, action, at, namespace, key, policy, parties, repeats, is_full } = violation;
   const path = key === null ? namespace : `${namespace}/${key}`;
   const scope = parties.find((party) => party.role === "writer" && !party.path && party.scope)?.scope ?? parties.at(-1).scope;
-  // An outsider has no scope, so the key is looked for in the namespace's.
-  const target = policy === "isolated" && !scope ? href("namespace", { name: namespace, prefix: key }) : href("history", { path, scope });
+  // An outsider's scope holds nothing, so unless an owner is named, the key is looked for in the namespace's.
+  const isUnplaced = !scope || (violation.reason === "not_a_member" && parties.length === 1);
+  const target = policy === "isolated" && isUnplaced ? href("namespace", { name: namespace, prefix: key }) : href("history", { path, scope });
   const earlier = parties.length - MOST_PARTIES;
   return h("article.violation",
     h("div.kind", badge(type)),
@@ -55,7 +56,9 @@ function side(party, { action, parties, type }) {
   const withheld = type === "bleed" && action !== "observed";
   const refused = party === parties.at(-1) && (withheld || action === "blocked" || action === "held");
   const hasTwin = type === "contention" && parties.some((each) => each.agent_id === party.agent_id && each.session_id !== party.session_id);
-  const verb = party.role === "reader" ? (refused ? "tried to read" : "read") : refused ? "tried to write" : "wrote";
+  const [done, tried] = party.role === "reader" ? ["read", "read"] : party.deleted ? ["deleted it", "delete it"] : ["wrote", "write"];
+  const verb = refused ? `tried to ${tried}` : done;
   return h("li", name(party.agent_id), hasTwin && meta(session(party.session_id)), h("span.muted", verb), party.quoted && h("span.value.json", party.quoted),
-    party.path && h("span.path", party.path), type !== "contention" && scopeTag(party.scope));
+    party.erased && h("span.value.none", "a value that has been erased"),
+    party.path && h("span", "in ", h("span.path", party.path)), type !== "contention" && scopeTag(party.scope));
 }
