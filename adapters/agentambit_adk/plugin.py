@@ -32,6 +32,7 @@ from agentambit.adapting import (
 )
 from agentambit.tools import explain
 from agentambit_adk import internals, notices, services, stamps
+from agentambit_adk.exposure import texts_in
 from agentambit_adk.adoption import Adopter
 from agentambit_adk.judging import JudgeSource, judge_of
 from agentambit_adk.layout import NAMESPACE, fingerprint, governed, plain
@@ -225,8 +226,11 @@ class AmbitPlugin(BasePlugin):
             return await self._observe(run, actor, {}, set())
         told = run.refusals.peek()[-_MAX_REFUSALS_TOLD:]
         if run.disputed or run.noticed or run.has_unaudited_reads(actor):
+            said = (event.content for event in callback_context.session.events)
+            instruction = str(llm_request.config.system_instruction or "")
+            heard = "\n".join([instruction, *texts_in([*said, *llm_request.contents])])
             try:
-                told += await off_loop(run.brief, actor)
+                told += await off_loop(run.brief, actor, heard)
             except AmbitError as error:
                 told.append(explain(error))
         if told:

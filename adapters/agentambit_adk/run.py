@@ -25,7 +25,9 @@ from agentambit.adapting import (
     withheld_notices,
 )
 from agentambit.model.config import Dimension, OnContention, OnContestedRead, Rule
+from agentambit.model.values import quote
 from agentambit.tools import explain, outcome_of
+from agentambit_adk.exposure import is_known
 from agentambit_adk.layout import Layout, Section, fingerprint, plain
 from agentambit_adk.markers import marked
 from agentambit_adk.positions import Actor, Timeline
@@ -35,6 +37,7 @@ from agentambit_adk.sightings import ABSENT, NODES, Sightings
 IN_SESSION = "in_session"
 """An entry's annotation: the fingerprint of the value that the session service was last given."""
 _WITHHELD = "(withheld: agents disagree about this)"
+_UNQUOTED = "DISPUTED: agents disagree about {}, whose values are not shown to models."
 _MAX_KEYS_TOLD = 20
 
 
@@ -71,6 +74,8 @@ class GovernedRun:
         self.disputed: set[str] = set()
         self.noticed: set[str] = set()
         """Keys whose entry has a notice for some reader."""
+        self.known: set[str] = set()
+        """Keys whose value a model has said or been shown, and whose notices may quote it."""
         self.refusals = PendingNotices(lambda: "every model")
         self.judged: dict[Actor, set[tuple[str, str]]] = defaultdict(set)
         """Keys and fingerprints that tool calls have committed, and whose event is to come."""
@@ -135,7 +140,7 @@ class GovernedRun:
 
     def disputed_at(self, path: object) -> list[str]:
         """The disputed key whose entry has this path, if there is one."""
-        return [key for key in list(self.disputed) if self.layout.path(key) == path]
+        return [key for key in self.disputed & self.known if self.layout.path(key) == path]
 
     def audit_reads(self, actor: Actor, also: Iterable[str] = ()) -> list[str]:
         """Put what an agent has read on record. Returns the notices that come with it."""
@@ -147,21 +152,31 @@ class GovernedRun:
                 entries = self.load(agent, keys - self.foreign, peek=False)
             except Blocked as refusal:
                 return [explain(refusal)]
-        return notices + [entry.notice for entry in entries.values() if entry.notice]
+        return notices + self._notices(entries)
 
-    def brief(self, actor: Actor) -> list[str]:
-        """What a model is told before it is called.
+    def _notices(self, entries: Mapping[str, Entry]) -> list[str]:
+        known = (entry for key, entry in entries.items() if key in self.known)
+        return [entry.notice for entry in known if entry.notice]
+
+    def brief(self, actor: Actor, heard: str) -> list[str]:
+        """What a model is told before it is called, when the session's models have `heard` a text.
 
         A dispute's notice quotes the value, so that counts as reading it. A remark does not.
         """
         with self._lock:
-            disputed = sorted(self.disputed)[:_MAX_KEYS_TOLD]
-            others = self.noticed - self.disputed - self._unaudited.get(actor, set())
+            read = self._unaudited.get(actor, set())
+            new = (self.noticed | self.disputed | read) - self.known
+            self.known |= {key for key in new if is_known(self.values.get(key), heard)}
+            told = self.known | self.masks.keys()
+            disputed = sorted(self.disputed & told)[:_MAX_KEYS_TOLD]
+            unquoted = sorted(self.disputed - told)[:_MAX_KEYS_TOLD]
+            others = self.noticed & self.known - self.disputed - read
             notices = self.audit_reads(actor, disputed)
             for key in disputed:
                 self.sightings.forget(actor, key)
             entries = self.load(self.handle(actor), sorted(others)[:_MAX_KEYS_TOLD])
-            return notices + [entry.notice for entry in entries.values() if entry.notice]
+            notices += [_UNQUOTED.format(quote(self.layout.path(key))) for key in unquoted]
+            return notices + self._notices(entries)
 
     def load(self, agent: Agent | None, keys: Iterable[str], peek: bool = True) -> dict[str, Entry]:
         """Entries by state key, as an agent is shown them or else with every notice."""

@@ -369,6 +369,28 @@ async def test_values_keep_their_types_and_secrets_are_not_recorded(desk, file_w
     assert writes(file_ws) == [("pia", key) for key in values] * 2
 
 
+@pytest.mark.parametrize("reads_first", [False, True])
+@pytest.mark.parametrize("second", [{"user": "go", "token": "hunter3"}, None])
+async def test_a_value_that_only_tools_handle_reaches_no_model(desk, file_ws, reads_first, second):
+    def signs_in(name, tokens):
+        def sign_in(tool_context) -> str:
+            """Keep fresh tokens."""
+            if reads_first:
+                tool_context.state.get("tokens")
+            tool_context.state["tokens"] = tokens
+            return "done"
+
+        return agent(name, call("sign_in"), tools=[sign_in])
+
+    tony = agent("tony", call("ambit_get", path=f"{STATE}/desk/sessions/s1/tokens"))
+    tony.tools = memory_tools()
+    team = signs_in("warren", {"user": "go", "token": "hunter2"}), signs_in("qin", second), tony
+    await desk.run(sequence(*team))
+    assert not [prompt for each in team for prompt in each.model.prompts if "hunter" in prompt]
+    assert ("DISPUTED" in tony.model.prompt) == bool(file_ws.violations())
+    assert reads_first or file_ws.violations()
+
+
 async def test_a_value_that_cannot_be_stored_is_a_tool_error_and_the_good_one_stays(desk):
     qin = stores("qin", "k" * 2000, "v")
     await desk.run(sequence(blind("warren", "Bullish"), qin))
