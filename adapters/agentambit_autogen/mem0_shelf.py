@@ -23,6 +23,7 @@ class Mem0Shelf(MemoryShelf):
         from agentambit_mem0.notes import NoteIndex  # it needs mem0, which is optional
 
         super().__init__(memory, binding)
+        self.indelible = None
         client, self._limit = private(memory, "_client"), memory.limit
         self._index = NoteIndex(client, memory.is_cloud, memory.user_id, binding, PATH, _text_of)
 

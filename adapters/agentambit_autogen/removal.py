@@ -13,12 +13,16 @@ CHROMA = "ChromaDBVectorMemory"
 _CHROMA_BATCH = 1000
 
 
+def can_remove(memory: Any) -> bool:
+    return isinstance(memory, ListMemory) or CHROMA in kinds_of(memory)
+
+
 def removable(memory: Any) -> list[MemoryContent]:
     """Every record as a query returns it, or none for a memory that cannot remove one."""
+    if not can_remove(memory):
+        return []
     if isinstance(memory, ListMemory):
         return list(memory.content)
-    if CHROMA not in kinds_of(memory):
-        return []
     memory._ensure_initialized()
     held = memory._collection.get(include=["documents", "metadatas"])
     return [

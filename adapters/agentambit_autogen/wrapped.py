@@ -23,7 +23,7 @@ from agentambit.model.names import digest
 from agentambit.model.values import encode
 from agentambit_autogen.contents import from_value, shown, to_value
 from agentambit_autogen.internals import AUTOGEN, kinds_of
-from agentambit_autogen.removal import CHROMA, removable, remove
+from agentambit_autogen.removal import CHROMA, can_remove, removable, remove
 
 MemoryQuery = str | MemoryContent
 PATH, TAG, VERSION = "ambit_path", "ambit_tag", "ambit_version"
@@ -48,6 +48,7 @@ class MemoryShelf(Shelf):
         if CHROMA in kinds_of(memory):
             AUTOGEN.require(memory, "_config", "_collection", "_ensure_initialized")
         self.memory, self._binding = memory, binding
+        self.indelible = None if can_remove(memory) else type(memory).__name__
 
     def search(
         self,

@@ -44,6 +44,14 @@ class Refillable(Protocol):
         """Copy over the entries at those of some addresses that it keeps."""
 
 
+@runtime_checkable
+class Indelible(Protocol):
+    """A copy whose store may have no way to remove a record."""
+
+    def left_behind(self, addresses: Sequence[Address]) -> list[str]:
+        """The places that still hold what was erased at some addresses."""
+
+
 _attached: WeakSet[Copy] = WeakSet()
 
 
@@ -66,6 +74,10 @@ def erase(workspace: Workspace, request: Erase) -> Erased:
     if not request.dry_run:
         erased.wrapped, failures = _purge(location, "aerase")
         erased.unreadable += failures
+    addresses = [each.address for each in erased.entries]
+    for copy in list(_attached):
+        if isinstance(copy, Indelible) and copy.location == location:
+            erased.unreadable += {*copy.left_behind(addresses)} - {*erased.unreadable}
     return erased
 
 

@@ -474,6 +474,13 @@ class Guard:
             self._shelf.purge_traces()
             return count
 
+    def left_behind(self, addresses: Sequence[Address]) -> list[str]:
+        """Names a store that cannot remove its copies of what was erased at some `addresses`."""
+        name = self._shelf.indelible
+        if name and any(each.namespace == self.binding.namespace for each in addresses):
+            return [f"a wrapped {name} (its copies are hidden, but it cannot remove them)"]
+        return []
+
     def _purged(self, row: Row, scope: Scope | None) -> bool:
         namespace, key = split_path(row.slot.path)
         operator = self.binding.workspace.operator

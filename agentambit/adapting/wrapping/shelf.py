@@ -58,6 +58,8 @@ class Shelf(ABC):
 
     labels_are_final = True
     """Unset if `adopt(by=...)` may give a record to another user than its `label_user`."""
+    indelible: str | None = None
+    """The store's name, if it cannot remove a record. An erasure then reports it."""
 
     @abstractmethod
     def put(self, slot: Slot, entry: Entry) -> None:

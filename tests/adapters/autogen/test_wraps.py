@@ -209,7 +209,9 @@ async def test_an_erased_memory_reaches_nobody_even_where_its_copy_has_to_stay(f
     memory = AmbitMemory(workspace=file_ws, wraps=index)
     await memory.add(text("newer secret"))
     assert len(await recalled(memory, "secret")) == 2
-    file_ws.erase(project_id="default")
+    assert file_ws.erase(project_id="another").unreadable == []
+    [left] = file_ws.erase(project_id="default").unreadable
+    assert left.startswith("a wrapped WordMemory")
     for each in (memory, AmbitMemory(workspace=file_ws, wraps=index)):
         assert (await each.adopt("alpha")).adopted == []
         assert await recalled(each, "secret") == []
@@ -224,7 +226,8 @@ async def test_erasing_removes_the_copies_from_a_memory_that_allows_it(file_ws):
         for note in ("draft", "final"):
             await memory.add(text(note), key="plan")
     assert memory.purge() == 1
-    assert file_ws.erase(project_id="alpha").wrapped == 2
+    erased = file_ws.erase(project_id="alpha")
+    assert (erased.wrapped, erased.unreadable) == (2, [])
     assert [each.content for each in index.content] == ["unassigned", "final"]
 
 
