@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary, ref
 
 from langchain_core.runnables.config import var_child_runnable_config
 
 from agentambit import InvalidInput
-from agentambit.adapting import DEFAULT, Acting, Binding, CallInfo, acting
+from agentambit.adapting import DEFAULT, Acting, Binding, CallInfo, acting, purge_on_erasure
 from agentambit.model.names import digest
 from agentambit_langchain.runs import ACTING
 
@@ -63,6 +64,8 @@ def serve(loop: Any, binding: Binding | None, call: CallInfo) -> None:
         with suppress(Exception):  # an id function's error belongs to the call that needs it
             agent = binding.handle(call=call)
             project_id, user_id = agent.project_id, agent.user_id
+            if loop.cache is not None:
+                _clear_on_erasure(loop.cache, binding.workspace.location)
         saver = loop.checkpointer
         if saver and (project_id, user_id) != binding.heir and not hasattr(saver, "binding"):
             _name_ungoverned(type(saver).__name__)
@@ -78,6 +81,28 @@ def _name_ungoverned(saver: str) -> None:
         "Use AmbitCheckpointer(wraps=...)",
         saver,
     )
+
+
+class _CachedResults:
+    """A graph's cache, as a copy of a workspace's values."""
+
+    def __init__(self, results: Any, location: str) -> None:
+        self._results, self.location = ref(results), location
+
+    def purge(self) -> int:
+        """Drop every result, since any may hold an erased value. They count as no records."""
+        if (results := self._results()) is not None:
+            results.clear()
+        return 0
+
+
+_copies: WeakKeyDictionary[Any, dict[str, _CachedResults]] = WeakKeyDictionary()
+
+
+def _clear_on_erasure(results: Any, location: str) -> None:
+    if not isinstance(results, _ScopedCache):  # a subgraph is handed its parent's
+        copies = _copies.setdefault(results, {})
+        purge_on_erasure(copies.setdefault(location, _CachedResults(results, location)))
 
 
 class _ScopedCache:

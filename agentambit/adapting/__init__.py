@@ -56,6 +56,7 @@ from agentambit.adapting.turns import Turns
 from agentambit.adapting.uses import Uses, check_observed, is_shadow_copy, sole
 from agentambit.adapting.wrapping.guard import Guard, Hit, Staged
 from agentambit.adapting.wrapping.shelf import Row, Shelf, Slot, outage
+from agentambit.client.erasure import attach as purge_on_erasure
 from agentambit.client.identity import Acting, acting, carry_acting, fresh_session
 from agentambit.documents import OPTIONS as DOCUMENT_OPTIONS
 from agentambit.documents import Documents, normalised
@@ -156,6 +157,7 @@ __all__ = [
     "outage",
     "owner_of",
     "refuse_foreign",
+    "purge_on_erasure",
     "render",
     "require_landed",
     "shadow_of",

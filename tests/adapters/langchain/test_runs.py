@@ -379,6 +379,20 @@ async def test_cached_nodes_are_kept_apart_by_project(store, is_async):
         assert result == {"n": expected}
 
 
+def test_a_cached_node_does_not_bring_an_erased_value_back(file_ws):
+    def look(state, *, store):
+        item = store.get(("notes",), "diet")
+        return {"found": item and item.value}
+
+    store = AmbitStore(file_ws, user_id="ann")
+    store.put(("notes",), "diet", {"is": "vegan"})
+    graph = StateGraph(dict).add_node(look, cache_policy=CachePolicy()).add_edge(START, "look")
+    graph = graph.compile(store=store, cache=InMemoryCache())
+    assert graph.invoke({"found": None}) == {"found": {"is": "vegan"}}
+    assert file_ws.erase(user_id="ann").unreadable == []
+    assert graph.invoke({"found": None}) == {"found": None}
+
+
 @pytest.mark.parametrize(("around", "warnings"), [(None, 0), ("acme", 1)])
 def test_a_plain_checkpointer_that_tenants_share_is_named_once(file_ws, caplog, around, warnings):
     tenants._name_ungoverned.cache_clear()
