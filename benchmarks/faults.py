@@ -2,7 +2,7 @@
 
     python -m benchmarks.faults [kills] [days] [cuts] [restarts] [streams] [--scale 0.1]
 
-It stops with a traceback at the first promise broken. docs/durability.md describes the method.
+It stops with a traceback at the first promise broken. docs/durability.md has the results.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Assemble the server. A feature is a function that adds its routes, files or jobs to it."""
+"""Assemble the server. A feature is a function that adds its routes, files or jobs to it.
+
+A route's `call.workspace` is already limited to the caller's token. Its docstring and annotations
+go into OpenAPI, and `tests/server/test_access.py` tries it with missing, wrong and foreign tokens.
+"""
 
 from __future__ import annotations
 

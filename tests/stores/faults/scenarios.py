@@ -1,4 +1,10 @@
-"""The random scenarios, which the tests run briefly and `benchmarks/faults.py` at length."""
+"""The random scenarios, which the tests run briefly and `benchmarks/faults.py` at length.
+
+Workers write one key or three at a time, append, contend, read, follow the audit, seal and archive,
+and note each answer in a ledger. Kills and modelled power cuts also strike during recovery. The
+workspace must then hold each acknowledged write once, with its event and violation, and no refused
+one. The seals must verify, and `check` find nothing. The other modules describe their own faults.
+"""
 
 import contextlib
 import errno
