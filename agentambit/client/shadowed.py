@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,7 +12,10 @@ from agentambit.client.agent import Agent
 from agentambit.client.workspace import Workspace, is_url
 from agentambit.engine import Runner
 from agentambit.meaning.panel import Panel
-from agentambit.model.requests import Answer, Describe, Request
+from agentambit.model.requests import Answer, AssertScope, Describe, Listing, Now, Read, Request
+
+_QUICK = Read, Listing, AssertScope, Now
+"""On this machine these take less time than handing them to a thread would."""
 
 
 class WithoutJudge(Workspace):
@@ -47,10 +51,13 @@ class _Impatient:
         self._runner, self._patience, self._is_near = runner, patience, is_near
 
     def run(self, request: Request[Answer]) -> Answer:
-        is_free = type(request) is Describe  # it is asked often, and takes no lock
-        if self._is_near and is_free:
-            return self._runner.run(request)
-        return self._patience.call(lambda: self._runner.run(request))
+        kind: type = type(request)
+        run: Callable[[Request[Answer]], Answer] = self._runner.run
+        if self._is_near and kind is Describe:  # it is asked often, and takes no lock
+            return run(request)
+        if self._is_near and kind in _QUICK:
+            return self._patience.call_here(run, request)
+        return self._patience.call(run, request)
 
     def close(self) -> None:
         self._runner.close()

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentambit import InvalidInput
+from agentambit import InvalidInput, VersionConflict
 from agentambit.documents import Documents
 
 
@@ -94,6 +94,19 @@ def test_editing_a_line_that_changed_since_the_read_is_stale(team):
     assert "price: 100" in tony.read("f").notice
 
 
+@pytest.mark.parametrize("is_disputed", [False, True])
+def test_quoting_all_of_a_line_that_changed_since_the_read_is_a_remark(team, is_disputed):
+    warren, qin, tony = team
+    warren.write("f", "price: 10\nsize: 1\n")
+    qin.read("f"), tony.read("f")
+    if is_disputed:  # which qin has not heard of
+        tony.edit("f", "price: 10", "price: 101")
+    warren.edit("f", "price: 10", "price: 99")
+    line = qin.grep("price")[0].text
+    assert bool(qin.edit("f", line, "price: 12").violation) == is_disputed
+    assert line in tony.read("f").notice
+
+
 def test_edits_elsewhere_leave_a_dispute_open(ws, team):
     warren, qin, tony = team
     warren.write("f", "# Plan\nbuy\n")
@@ -104,3 +117,11 @@ def test_edits_elsewhere_leave_a_dispute_open(ws, team):
     assert tony.read("f").dispute.parts == ["line 2"]
     assert len(ws.violations()) == 1
     assert Documents(ws.agent("pia")).edit("f", "sell", "hold").violation  # never told of it
+
+
+def test_an_update_that_always_loses_its_race_gives_up(file_ws, monkeypatch):
+    monkeypatch.setattr("agentambit.documents.documents._MOST_RACES", 2)
+    docs = Documents(file_ws.agent("qin"))
+    with pytest.raises(VersionConflict):
+        docs.update("f", lambda _: docs.append("f", "x") and "lost")
+    assert docs.read("f").value == "xxx"

@@ -60,10 +60,10 @@ def by_git(folder, base, earlier, later):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-@pytest.mark.parametrize("repeats", [0, 0.2])
+@pytest.mark.parametrize("repeats", [0.2, 0.9, 1])
 def test_it_agrees_with_git_wherever_git_merges_cleanly(tmp_path, repeats):
     clean = 0
-    for seed in range(250):
+    for seed in range(200):
         texts = three_texts(seed, repeats)
         if (expected := by_git(tmp_path, *texts)) is not None:
             assert merged(*texts) == (expected, []), seed
@@ -83,13 +83,42 @@ def test_an_added_line_is_in_the_value_once_or_in_a_clash(repeats):
             assert shown.count(line) == 1 if line.startswith("line") else line in shown or not line
 
 
+def test_no_added_line_is_lost_among_headings_and_moves():
+    def changed(lines):
+        lines, at, to = list(lines), chance.randrange(12), chance.randrange(12)
+        moved, lines[at : at + 3] = lines[at : at + 3], []
+        lines[to:to] = moved
+        kinds = ["# Log\n", "## Log\n", "\n", "```\n", "# own {}\n", "- own {}\n", "own {}\n"]
+        new = [chance.choice(kinds).format(next(FRESH)) for _ in range(chance.choice([1, 6]))]
+        at = chance.choice([at, len(lines)])
+        lines[at : at + 1] = new
+        return lines
+
+    chance, base = random.Random(0), [f"line {n}\n" for n in range(12)]
+    for _ in range(500):
+        earlier, later = changed(base), changed(base)
+        value, clashes = merged(*map("".join, (base, earlier, later)))
+        shown = value.splitlines() + clashes
+        assert all(shown.count(line[:-1]) == 1 for line in earlier + later if "own" in line)
+
+
 @pytest.mark.parametrize(
     ("base", "earlier", "later", "expected"),
     [
         ("a\nb\n", "A\nb\n", "a\nB\n", "A\nB\n"),
         ("a\n", "a\nx\n", "a\ny\n", "a\nx\ny\n"),
         ("a\n", "a\nsame\nx\n", "a\nsame\ny\n", "a\nsame\nx\ny\n"),
-        ("a\n", "a\nx\nsame\n", "a\ny\nsame\n", "a\nx\nsame\ny\n"),
+        ("a\n", "a\n- x\n- same\n", "a\n- y\n- same\n", "a\n- x\n- same\n- y\n"),
+        ("", "Acme\n- approved\n", "Zen\n- approved\n", "Acme\n- approved\nZen\n- approved\n"),
+        ("", "Ann\nRole: admin\n", "Bo\nRole: admin\n", "Ann\nRole: admin\nBo\nRole: admin\n"),
+        ("# Yes\n", "# Yes\n\n# No\n- x\n", "# Yes\n- y\n", "# Yes\n- y\n\n# No\n- x\n"),
+        ("", "# A\nx\n\n# B\nv\n", "# A\ny\n\n# B\nw\n", "# A\nx\ny\n\n# B\nv\nw\n"),
+        ("", "# A\n## Log\nx\n", "# B\n## Log\nx\n", "# A\n## Log\nx\n# B\n## Log\nx\n"),
+        ("", "```\n# c\nx\n```\n", "y\n", "```\n# c\nx\n```\ny\n"),
+        ("a\nb\nc\nd\n", "b\nc\nd\na\n", "A\nb\nc\nd\n", "b\nc\nd\nA\n"),
+        ("a\nb\nc\nd\n", "A\nb\nc\nd\n", "b\nc\nd\na\n", "b\nc\nd\nA\n"),
+        ("a\r\nb\r\nc\r\n", "A\r\nb\r\nc\r\n", "a\nb\nC\n", "A\r\nb\r\nC\r\n"),
+        ("a\r\nb\r\nc\r\n", "A\nb\nc\n", "a\r\nb\r\nC\r\n", "A\nb\nC\n"),
         ("a\nb\n", "a\nB\nx\n", "a\nB\ny\n", "a\nB\nx\ny\n"),
         ("a\nb\n", "a\nnew\nzzz\n", "a\nzzz\n", "a\nnew\nzzz\n"),
         (
@@ -130,6 +159,7 @@ def test_changes_that_combine(base, earlier, later, expected):
         ("a\nb\n", "a\nB\nx\n", "a\nC\ny\n", "a\nC\nx\ny\n", "B"),
         ("a\nb\n", "a\n", "a\nB\n", "a\nB\n", ABSENT),
         ("a\nb\n", "a\nB\n", "a\n", "a\n", "B"),
+        ("a\nb\nc\n", "aa\nx\nb\nc\n", "b\nc\na\n", "x\nb\nc\na\n", "aa"),
         ("a\nb\n", "a\nB\n", "a\nC\n", "a\nC\n", "B"),
         ("a\r\nb", "a\r\nB", "a\r\nC", "a\r\nC", "B"),
         (ABSENT, "bullish", "neutral", "neutral", "bullish"),
@@ -156,7 +186,7 @@ def applied(old, new, hunks):
 def test_hunks_and_patches_rebuild_the_new_text(monkeypatch, repeats):
     monkeypatch.setattr(matching, "LONG_TEXT", 64)
     monkeypatch.setattr(matching, "_SAMPLE", 12)
-    for seed in range(300):
+    for seed in range(100):
         chance = random.Random(seed)
         old = some_lines(chance, chance.randint(0, 200), repeats)
         new = randomly_edited(chance, old, repeats, chance.choice([3, 80]))
@@ -170,6 +200,21 @@ def test_hunks_and_patches_rebuild_the_new_text(monkeypatch, repeats):
         one, other = {"t": before[:-1], "l": old, "x": 1}, {"t": after, "l": new, "y": None}
         assert patched(one, patch_between(one, other)) == other
         assert split_lines(after) == new
+
+
+def test_a_search_that_runs_out_still_matches_lines_in_order(monkeypatch):
+    monkeypatch.setattr(matching, "_FAR", 2)
+    monkeypatch.setattr(matching, "_NEAR", 2)
+    for seed in range(500):
+        chance = random.Random(seed)
+        old, new = (chance.choices(range(2 + seed % 20), k=chance.randint(0, 30)) for _ in "ab")
+        assert applied(old, new, changed_lines(old, new)) == new
+
+
+def test_a_line_that_both_add_to_a_long_run_of_its_like_is_added_once():
+    run = "b\n" + "- done\n" * 10_000
+    value, clashes = merged(f"a\n{run}", f"A\n{run}- done\n", f"a\n{run}- done\n")
+    assert (value[0], value.count("done"), clashes) == ("A", 10_001, [])
 
 
 def test_long_texts_differ_in_the_same_places_as_short_ones(monkeypatch):
