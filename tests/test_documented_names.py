@@ -14,7 +14,10 @@ if extras.has("crewai"):
     from tests.adapters.crewai.conftest import offline  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {
+    page.relative_to(ROOT).as_posix().removeprefix("docs/"): page.read_text()
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+}
 ADAPTERS = [adapter for adapter in extras.ADAPTERS if adapter not in extras.ABSENT]
 
 # Never remove a name from this table: programs written from a released manual use them.
@@ -157,7 +160,7 @@ def test_names_that_the_manual_lists_as_in_a_package_are_in_it():
 
 @pytest.mark.parametrize("adapter", ADAPTERS)
 def test_an_adapter_exports_the_classes_and_functions_on_its_page(adapter):
-    page = PAGES[f"{adapter}.md"]
+    page = PAGES[f"{adapter}.md"] + PAGES.get(f"reference/{adapter}.md", "")
     code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", page))
     classes = re.findall(r"\b(?:Async)?Ambit[A-Z]\w+", code)
     functions = re.findall(r"(?<![\w.])([a-z_]+)\(", code)

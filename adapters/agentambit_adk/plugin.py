@@ -32,8 +32,8 @@ from agentambit.adapting import (
 )
 from agentambit.tools import explain
 from agentambit_adk import internals, notices, services, stamps
-from agentambit_adk.exposure import texts_in
 from agentambit_adk.adoption import Adopter
+from agentambit_adk.exposure import texts_in
 from agentambit_adk.judging import JudgeSource, judge_of
 from agentambit_adk.layout import NAMESPACE, fingerprint, governed, plain
 from agentambit_adk.opening import open_state

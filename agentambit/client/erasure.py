@@ -56,7 +56,7 @@ _attached: WeakSet[Copy] = WeakSet()
 
 
 def attach(copy: Copy) -> None:
-    """Have erasures and retractions made in this process purge a copy, while it lives."""
+    """Have erasures and retractions made in this process purge a `copy`, while it lives."""
     _attached.add(copy)
 
 
