@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from inspect import unwrap
 from pathlib import Path
 
 from crewai import Crew
@@ -20,7 +21,7 @@ from agentambit_crewai.records import folder
 CREWAI.require(Memory, "reset_all")
 CREWAI.require(Crew, "reset_memories")
 CREWAI.require(reset_memories, "_reset_flow_memory", "reset_memories_command")
-_RESET_ALL = Memory.reset_all.__code__
+_RESET_ALL = unwrap(Memory.reset_all).__code__
 _PROJECT_MODULES = "crew_module", "flow_module"
 """The names under which the command loads `crew.py` and `main.py`."""
 
