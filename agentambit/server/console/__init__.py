@@ -1,4 +1,12 @@
-"""The web console: its static files, and the operator's routes that feed them."""
+"""The web console: its static files, and the operator's routes that feed them.
+
+The page is plain ES modules and CSS in `static/`, with no build step. Every view loads through
+`parts/panel.js`, and every list through `parts/listing.js`. Build elements with `h()`, since the
+Content-Security-Policy refuses `innerHTML`. The routes under `/console/` serve this page only.
+
+`pytest tests/server/console` needs Chromium on the PATH. With `AMBIT_TEST_CONSOLE=afar` it runs on
+PostgreSQL, behind TLS and at a phone's size. `python -m benchmarks console` times each view.
+"""
 
 from __future__ import annotations
 
