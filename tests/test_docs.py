@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from agentambit import Workspace
+from agentambit.cli import COMMANDS
 from agentambit.config.parse import parse
 
 ROOT = Path(__file__).parents[1]
@@ -74,9 +75,17 @@ def test_the_rollout_page():
     }
 
 
-def test_the_rules_page():
-    for example in blocks("docs/rules.md", "python"):
-        assert run(sys.executable, "-c", f"{example}\nprint('ran')") == "ran\n"
+@pytest.mark.parametrize("page", ["rules", "knowledge"])
+def test_a_pages_only_example(page):
+    (example,) = blocks(f"docs/{page}.md", "python")
+    assert run(sys.executable, "-c", f"{example}\nprint('ran')") == "ran\n"
+
+
+def test_the_command_line_page():
+    output = run("sh", "-ec", "".join(blocks("docs/cli.md", "sh")))
+    assert "Go ahead" in output and "+Neutral" in output
+    listed = re.findall(r"`([a-z]+)`", (ROOT / "docs/cli.md").read_text().partition("\n## ")[0])
+    assert sorted(listed) == sorted(COMMANDS)
 
 
 def test_the_adapter_that_contributing_builds():

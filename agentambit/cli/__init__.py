@@ -1,4 +1,9 @@
-"""The `ambit` command. It uses the public API alone, so it works on every store and on a server."""
+"""The `ambit` command. It uses the public API alone, so it works on every store and on a server.
+
+To add a command, write it with click in this folder and add its line to `COMMANDS`. Take options
+from `options.py` and print through `output.py`. Just raise Ambit's errors: `exits.py` turns them
+into one line and a status.
+"""
 
 from __future__ import annotations
 
