@@ -47,7 +47,7 @@ def _surroundings(context: Context) -> dict[str, Any]:
     if (state := watched(context)) is None:
         return {}
     # Models reach the state only to settle a dispute: it may hold what they must not change.
-    keys = [] if state.run.binding.shadow else list(state.run.disputed)
+    keys = set() if state.run.binding.shadow else state.run.disputed & state.run.known
     disputed = [state.run.layout.path(key) for key in keys]
     return {"parent": state.run.binding, "opened": disputed}
 

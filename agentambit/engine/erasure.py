@@ -16,7 +16,7 @@ from agentambit.engine.meaning.upkeep import forget_ended
 from agentambit.engine.retracting.ledger import erase_reasons
 from agentambit.errors import Damaged, Unavailable
 from agentambit.model import Address, Archived, Filter, Op, Outcome, Record, Status, Version
-from agentambit.model.names import DERIVED, RESERVED, split_path
+from agentambit.model.names import DERIVED, PREFERENCES, RESERVED, split_path
 from agentambit.model.requests import Caller, Decide, Erase, Erased, ErasedEntry
 from agentambit.policy import erasure, lifecycle
 from agentambit.policy.scope import Membership
@@ -115,6 +115,12 @@ def _plan(context: Context, request: Erase, record: Record | None, ahead: Ahead 
     if record is None or record.retired:
         return None
     address, now = record.address, context.now()
+    if address.namespace == PREFERENCES and all(
+        each.user_id and not erasure.covers(request.subject, address.path, None, each)
+        for each in context.store.history(address, record.head.version)
+        if each.value
+    ):
+        return None
     if address.namespace.startswith(DERIVED):
         return Change(lifecycle.retired(record, now), reset=True), 0
     if erasure.owns(request.subject, address.path, address.scope):

@@ -112,7 +112,8 @@ class Door:
     def _preferences(self) -> tuple[Agent, str]:
         person = self._author(self._card())
         path = self._keys.preferences(person.membership(NAMESPACE)[0], person.agent_id)
-        return _changed(person, operator=True, scope=None), path
+        user_id = person.user_id or person.agent_id  # whose erasure takes them
+        return _changed(person, operator=True, scope=None, user_id=user_id), path
 
     def read(self, after: int = 0) -> list[Message]:
         """Read the room's record, with no message replaced by a summary.

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from agentambit import Agent, Entry, InvalidInput, Kind, VersionConflict
 from agentambit.errors import REWOUND
-from agentambit.model.names import DEFAULT, DERIVED, Scope, check_name, digest
+from agentambit.model.names import DEFAULT, PREFERENCES, Scope, check_name, digest
 from agentambit.model.requests import Write
 from agentambit.rooms.members import Attention
 from agentambit.rooms.messages import ROOM, Item, Message, Missed, message_of
@@ -62,7 +62,7 @@ class Keys:
 
     def preferences(self, scope: Scope, person: str) -> str:
         """Where a person's preferences are kept, which no agent can read."""
-        return f"{DERIVED}-room-preferences/{digest(scope, self.name, person)}"
+        return f"{PREFERENCES}/{digest(scope, self.name, person)}"
 
     def read(self, reader: Agent, after: int) -> list[Message]:
         entries = reader.items(self.record, after, own_scope_only=True)

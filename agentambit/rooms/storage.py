@@ -150,5 +150,5 @@ class RoomStorage:
     async def keep_preferences(self, name: str, preferences: str) -> None:
         if await self.preferences(name) != preferences:
             path = self.keys.preferences(self._scope, name)
-            await self.call(self.host.resolve, path, preferences)
+            await self.call(self.official(ROOM, user_id=name).resolve, path, preferences)
         self._preferences[name] = preferences

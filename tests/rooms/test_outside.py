@@ -204,6 +204,21 @@ async def test_an_erased_person_leaves_the_running_room_and_its_record(local_ws)
     assert room.failures == []
 
 
+async def test_an_erasure_takes_only_its_subjects_preferences(local_ws):
+    async with Room(local_ws, "site", seats=PAIR, project_id="alpha") as room:
+        for name in "priya", "sam":
+            await ask(room, "Crane?", Person(name, preferences="Brief"))
+    names = "priya", "sam", "ann", "bob"
+    doors = [Door(local_ws.agent(name, project_id="alpha"), "site") for name in names]
+    for door in doors[2:]:
+        door.set_preferences("Long")
+    for subject in {"user_id": "priya"}, {"user_id": "ann"}, {"project_id": "beta"}:
+        local_ws.erase(**subject)
+    assert [door.preferences() for door in doors] == ["", "Brief", "", "Long"]
+    local_ws.erase(project_id="alpha")
+    assert not local_ws.operator().keys(PREFERENCES)
+
+
 async def test_a_room_goes_on_after_its_record_is_deleted(file_ws):
     async with Room(file_ws, "site", seats=PAIR) as room:
         await ask(room)
