@@ -173,8 +173,8 @@ def test_an_adapter_exports_the_classes_and_functions_on_its_page(adapter):
 
 
 def test_the_parts_for_writing_an_adapter_exist():
-    parts = first_columns(section("adapters.md", "Writing an adapter"), "Name")
-    assert missing(f"agentambit.adapting:{name_in(part)}" for part in found(parts, 3)) == []
+    parts = re.findall(r"(?m)^`(\w+)` ", pkgutil.resolve_name("agentambit.adapting:__doc__"))
+    assert missing(f"agentambit.adapting:{part}" for part in found(parts, 3)) == []
 
 
 def test_the_errors_on_the_python_page_derive_from_ambit_error():

@@ -9,6 +9,12 @@ Start with `Binding`, which is given a function that says who is calling. On top
 `Conversations`   the owners of conversations that the framework stores itself
 `ScopeCaches`     an index in memory that follows a scope's changes
 `Shadow`          `shadow=True`: the app's store answers, and an `Observer` records the call
+`Guard`           all that `wraps=` does, given a `Shelf` that puts, fetches, removes and lists
+`Stack`           a list on a log that can pop, such as a chat that can be rewound
+`Borrower`        binds a part for each run, with the `Settings` that the run's other parts lend
+`Position`        a call's place in its run; `Turns` says which runs the app may have chained
+`Internals`       a framework's private names, which fail at the start if one is missing
+`off_loop`        the synchronous core from async code; `on_loop` goes the other way
 
 CONTRIBUTING.md builds a small adapter from these.
 """

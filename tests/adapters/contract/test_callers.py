@@ -1,4 +1,4 @@
-"""docs/adapters.md: who is calling, and the workspace and the namespace."""
+"""The adapters' pages: who is calling, and the workspace and the namespace."""
 
 import subprocess
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""docs/adapters.md: the table of events, on each adapter's own memory.
+"""docs/reference/adapters.md: the table of events, on each adapter's own memory.
 
 The other files in this folder take the page's other sections.
 """

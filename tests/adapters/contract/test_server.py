@@ -1,4 +1,4 @@
-"""docs/adapters.md: against a server."""
+"""docs/reference/adapters.md: against a server."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""docs/adapters.md: tools for models, and several frameworks on one workspace."""
+"""The adapters' pages: tools for models, and several frameworks on one workspace."""
 
 import asyncio
 

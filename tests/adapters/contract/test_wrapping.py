@@ -1,4 +1,4 @@
-"""docs/adapters.md: `wraps=`, records from before Ambit, and erasure."""
+"""The adapters' pages: `wraps=`, records from before Ambit, and erasure."""
 
 import logging
 import subprocess

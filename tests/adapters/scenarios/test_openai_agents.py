@@ -1,7 +1,6 @@
-from pathlib import Path
-
 import pytest
 
+from tests.adapters.scenarios.manual import documented
 from tests.adapters.scenarios.openai_agents_teams import TEAMS
 from tests.adapters.scenarios.stories import Stories
 from tests.adapters.scenarios.team import SHAPES
@@ -16,5 +15,4 @@ class TestOpenAIAgents(Stories):
 
 def test_the_manual_has_a_cell_for_each_shape():
     results = {team.shape: team.seed_story for team in TEAMS}
-    row = f"| OpenAI Agents | {' | '.join(results[shape] for shape in SHAPES)} |"
-    assert row in (Path(__file__).parents[3] / "docs" / "adapters.md").read_text()
+    assert documented("OpenAI Agents") == [results[shape] for shape in SHAPES]

@@ -1,7 +1,5 @@
 """The manual's table of results says what the teams are held to."""
 
-from pathlib import Path
-
 from tests.adapters.crewai.conftest import offline  # noqa: F401
 from tests.adapters.scenarios import (
     adk_teams,
@@ -12,9 +10,8 @@ from tests.adapters.scenarios import (
     mem0_teams,
     pydantic_ai_teams,
 )
+from tests.adapters.scenarios.manual import documented
 from tests.adapters.scenarios.team import SHAPES
-
-PAGE = Path(__file__).parents[3] / "docs" / "adapters.md"
 
 
 def test_the_manual_has_a_row_for_each_framework_and_a_cell_for_each_shape(file_ws, tmp_path):
@@ -23,8 +20,8 @@ def test_the_manual_has_a_row_for_each_framework_and_a_cell_for_each_shape(file_
 
     rows = {
         "LangChain": langchain_teams.TEAMS,
-        "CrewAI, its own memory": crews(keyed=False),
-        "CrewAI, the tools": crews(keyed=True),
+        "CrewAI's memory": crews(keyed=False),
+        "CrewAI's tools": crews(keyed=True),
         "AutoGen": autogen_teams.TEAMS,
         "ADK": adk_teams.TEAMS,
         "Agent Framework": agent_framework_teams.TEAMS,
@@ -33,4 +30,4 @@ def test_the_manual_has_a_row_for_each_framework_and_a_cell_for_each_shape(file_
     }
     for name, teams in rows.items():
         results = {team.shape: team.seed_story for team in teams}
-        assert f"| {name} | {' | '.join(results[shape] for shape in SHAPES)} |" in PAGE.read_text()
+        assert documented(name) == [results[shape] for shape in SHAPES]
