@@ -8,6 +8,7 @@ from itertools import islice
 import pytest
 
 from agentambit import InvalidInput, Unavailable
+from agentambit.model.names import PREFERENCES
 from agentambit.rooms import Door, Missed, NoSuchRoom, Person, Room, Seat, hosting, list_rooms
 from tests.rooms.cast import PRIYA, Listener, answering, ask, kinds, of_kind, until
 
