@@ -163,12 +163,12 @@ def undo(case: Case, before: RecordState | None) -> Mended:
             if not (value or record.head.value):
                 return Mended(record, sound, Action.KEPT)
             mended = _headed(case, value, source, source.restores, reason)
-            mended = _with_sides(case, mended, _sides_at(case, source))
+            mended = _with_sides(case, mended, _as_kept(record, _sides_at(case, source)))
             # What it had written is no value for a later retraction to return to.
             sound += [replace(v, retracted=name) for v in case.history if v.restores == name]
             return Mended(mended, sound, Action.RESTORED if value else Action.DELETED, source)
     elif marked and before and before.version == record.head.version and record.head.value:
-        record = _with_sides(case, record, _sides_in(case, before))
+        record = _with_sides(case, record, _as_kept(record, _sides_in(case, before)))
     return Mended(record, sound, Action.KEPT)
 
 
@@ -233,8 +233,29 @@ def _sides_at(case: Case, version: Version) -> Sequence[Version]:
 
 
 def _sides_in(case: Case, state: RecordState) -> Sequence[Version]:
+    """The sides of a record in some `state`, with values from the history.
+
+    Under `merge` a claim's value need not be its version's, and a delete can be a claim.
+    """
     numbers = sorted({*state.agreeing, *state.differing, *[state.version] * (not state.left_open)})
-    return [each for each in map(case.version, numbers) if each]
+    sides = [each for each in map(case.version, numbers) if each and not each.erased]
+    head = case.version(state.version)
+
+    def claimed(side: Version) -> Json:
+        if head and side.version in state.agreeing:
+            return head.value
+        rival = next((c for c in sides if c.value and c.version > side.version), None)
+        if side.value or rival is None:
+            return side.value
+        return encode(reverting.without_additions(rival, case.version(rival.version - 1)))
+
+    return [replace(side, value=claimed(side)) for side in sides]
+
+
+def _as_kept(record: Record, sides: Sequence[Version]) -> list[Version]:
+    """Some sides, each as the record has it if a retraction left it there unchanged."""
+    kept = {c.version: c for c in record.earlier_claims if c.value and c.value != record.head.value}
+    return [kept.get(side.version, side) for side in sides]
 
 
 def _with_sides(case: Case, record: Record, claims: Sequence[Version]) -> Record:

@@ -8,6 +8,7 @@ from typing import Any
 from agentambit.model import Kind, Version
 from agentambit.model.merge import Clash, is_binary, merge
 from agentambit.model.parts import ABSENT, decoded, is_one_part
+from agentambit.model.values import equal
 from agentambit.policy.suspicion import pieces, pieces_of
 
 
@@ -53,6 +54,20 @@ def without_retracted(
                     value = _reverted(value, run[-1], before)
         later, at = history[max(at, 0)], at - 1
     return value, added & pieces(value)
+
+
+def without_additions(write: Version, before: Version | None) -> Any:
+    """What a delete claims against a `write`: only the parts that were there `before` it."""
+    value, earlier = decoded(write.value), decoded(before.value) if before else None
+    if type(value) is type(earlier) is dict:
+        kept = {name: part for name, part in value.items() if name in earlier}
+        kept = {name: part for name, part in kept.items() if equal(part, earlier[name])}
+        return kept if len(kept) < len(value) else {}
+    if type(value) is type(earlier) is str:
+        lines = set(earlier.splitlines())
+        text = "".join(line for line in value.splitlines(True) if line.splitlines()[0] in lines)
+        return text if text != value else ""
+    return type(value)() if type(value) in (dict, list, str) else None
 
 
 def _edits(later: Version, earlier: Version) -> bool:

@@ -216,6 +216,32 @@ def test_a_dispute_loses_only_the_retracted_claims(desk):
     assert ["scout" in entry.notice for entry in desk.disputes()] == [True] * 3
 
 
+@pytest.mark.parametrize("retracted", ["warren", "qin", "scout", "tony"])
+@pytest.mark.parametrize("form", ["text", "object"])
+def test_undoing_keeps_a_dispute_with_a_delete(one_store, form, retracted):
+    def value(**parts):
+        return parts if form == "object" else "".join(f"{n}: {v}\n" for n, v in parts.items())
+
+    def claims():
+        notice = read(one_store, "docs/k").notice.splitlines()
+        return [line for line in notice if line.startswith('- "')]
+
+    one_store.declare("docs", policy="shared", merge=True, trust_informed_writes=True)
+    warren, qin, scout, tony = team(one_store, "warren", "qin", "scout", "tony")
+    qin.set("docs/k", value(price=1, unit="kg", owner="ines"))
+    warren.delete("docs/k")
+    scout.set("docs/k", value(unit="kg", owner="sam"))
+    qin.set("docs/k", value(price=2, unit="kg", owner="ines"))
+    merged = tony.get("docs/k")
+    tony.set("docs/k", merged | {"due": 5} if form == "object" else f"{merged}due: 5\n")
+    before = claims()
+    assert [line.split('"')[1] for line in before] == ["warren", "qin"]
+
+    one_store.undo_retraction(one_store.retract(agent_id=retracted, reason=WHY).id)
+
+    assert claims() == before
+
+
 def test_the_reason_goes_with_the_retracted_value_and_a_restored_one_with_its_owner(
     local_ws, search
 ):

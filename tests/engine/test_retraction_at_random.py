@@ -9,6 +9,7 @@ import pytest
 from agentambit import Blocked, Workspace
 
 SEEDS = int(os.environ.get("AMBIT_TEST_SEEDS", "8"))
+ONCE_FAILED = (19, 32, 38)
 POLICY = """
 storage: {backend: sqlite, durability: process}
 namespaces:
@@ -22,7 +23,7 @@ def act(ws, agents, copies, chance, step):
     """Every line and item names the agent that wrote it."""
     agent, namespace = chance.choice(agents), chance.choice(["plain", "docs", "docs", "logs"])
     path, own, roll = f"{namespace}/k", f"{agent.agent_id} {step}", chance.random()
-    if roll < 0.1 and namespace != "docs":
+    if roll < 0.1:
         agent.delete(path)
     elif namespace == "logs":
         agent.append(path, own)
@@ -45,7 +46,15 @@ def shown(ws):
     return values, [each.value for each in reader.items("logs/k")]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+def lines_deleted(ws):
+    """Lines that a delete removed. If scout put one back, it goes with scout's write."""
+    versions = ws.operator().history("docs/k")
+    last = max((each.version for each in versions if each.value is None), default=0)
+    earlier = (each.value or "" for each in versions if each.version < last)
+    return {line for text in earlier for line in text.splitlines()}
+
+
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), *ONCE_FAILED}))
 def test_a_random_history(tmp_path, clock, seed):
     (tmp_path / "ambit.yaml").write_text(POLICY)
     with Workspace.open(tmp_path, clock) as ws:
@@ -55,7 +64,7 @@ def test_a_random_history(tmp_path, clock, seed):
             clock.advance(seconds=1)
             with suppress(Blocked):
                 act(ws, agents, copies, chance, step)
-        before = shown(ws)
+        before, revived = shown(ws), lines_deleted(ws)
 
         planned = ws.retract(agent_id="scout", reason="why", dry_run=True)
         done = ws.retract(agent_id="scout", reason="why")
@@ -66,7 +75,7 @@ def test_a_random_history(tmp_path, clock, seed):
         if "scout" in repr(values):
             assert ws.operator().read("docs/k").suspicions
         sound = [line for line in before[0].get("docs/k", [""])[0].splitlines() if line[0] != "s"]
-        assert set(sound) <= set(values.get("docs/k", [""])[0].splitlines())
+        assert set(sound) - revived <= set(values.get("docs/k", [""])[0].splitlines())
         assert not ws.retract(agent_id="scout", reason="why")
         if done.id:
             ws.undo_retraction(done.id)
