@@ -41,7 +41,11 @@ _MOST_NAMES = 5
 )
 @time_option()
 @json_option
-@click.option("--check", is_flag=True, help="Exit 3 if anything would newly be refused or held.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit 3 if anything would newly be refused or held, and 1 if there is no evidence.",
+)
 @workspace_options
 def plan(
     file: str | None, settings: tuple[str, ...], since: datetime | None, as_json: bool, check: bool
@@ -54,25 +58,30 @@ def plan(
     \b
       ambit plan --set market.on_contention=block --since 7d
     """
-    ws, stopped = open_workspace(), 0
-
-    def counting(changes: Iterable[Change]) -> Iterator[Change]:
-        nonlocal stopped
-        for each in changes:
-            stopped += rollout.effect_of(each) in (Effect.REFUSED, Effect.HELD)
-            yield each
-
+    ws, made = open_workspace(), list[Plan]()
     with _reading() as progress:
         if as_json:
-            changes = rollout.changes(ws, file, settings=settings, since=since, progress=progress)
-            json_array(counting(changes) if check else changes)
+            done = made.append if check else None
+            json_array(
+                rollout.changes(
+                    ws, file, settings=settings, since=since, progress=progress, done=done
+                )
+            )
         else:
-            found = rollout.plan(ws, file, settings=settings, since=since, progress=progress)
+            made.append(rollout.plan(ws, file, settings=settings, since=since, progress=progress))
     if not as_json:
-        say(*_report(found))
-        stopped = found.count(Effect.REFUSED, Effect.HELD)
-    if check and stopped:
+        say(*_report(made[0]))
+    if check:
+        _check(made[0])
+
+
+def _check(found: Plan) -> None:
+    if stopped := found.count(Effect.REFUSED, Effect.HELD):
         fail(Exit.REFUSED, f"{counted(stopped, 'operation')} would newly be refused or held")
+    if not found.operations:
+        fail(Exit.NOT_FOUND, "no evidence: the audit has no operation in this period")
+    if names := ", ".join(found.unjudged):
+        fail(Exit.NOT_FOUND, f"no evidence: the outcome of every operation in {names} is unknown")
 
 
 @click.command()

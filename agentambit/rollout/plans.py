@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -78,6 +78,8 @@ class Plan(Struct, frozen=True):
     """In the order of `Effect`, and then the largest first."""
     notes: tuple[str, ...] = ()
     """What else to know before putting the policy in force."""
+    unjudged: tuple[str, ...] = ()
+    """The namespaces in which every operation's outcome is unknown."""
 
     def count(self, *effects: Effect) -> int:
         """Count the changes that have any of these `effects`, or all changes."""
@@ -95,10 +97,16 @@ class Tally:
     def __init__(self, comparer: Comparer) -> None:
         self._changes, self._operations = comparer.changes, 0
         self._groups: dict[tuple[Effect, str], Group] = {}
+        self._judged: set[str] = set()
 
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[Event]) -> Sequence[Change]:
+        """Count one operation, and return its changes."""
         self._operations += len(events)
-        for change in self._changes(events):
+        found = self._changes(events)
+        if not found or all(each.would_be != UNKNOWN for each in found):
+            for event in events:
+                self._judged.add(event.namespace)
+        for change in found:
             place = effect_of(change), change.namespace
             group = self._groups.get(place) or self._groups.setdefault(place, Group(*place))
             group.count += 1
@@ -107,6 +115,7 @@ class Tally:
             _count(group.keys, change.key)
             _count(group.agents, change.agent_id)
             _count(group.reasons, change.reason)
+        return found
 
     def plan(self, policy: str, since: datetime | None, notes: Sequence[str] = ()) -> Plan:
         groups = sorted(
@@ -117,7 +126,9 @@ class Tally:
                 dict(Counter(each).most_common(_MOST_NAMES))
                 for each in (group.keys, group.agents, group.reasons)
             )
-        return Plan(policy, since, self._operations, tuple(groups), tuple(notes))
+        unknown = {each.namespace for each in groups if each.effect is Effect.UNKNOWN}
+        unjudged = tuple(sorted(unknown - self._judged))
+        return Plan(policy, since, self._operations, tuple(groups), tuple(notes), unjudged)
 
 
 def _count(counts: dict[str, int], name: str | None) -> None:
@@ -163,12 +174,10 @@ def plan(
     Raises:
         InvalidInput: The file or a setting is not valid.
     """
-    (config, name), since = proposed(ws, file, settings), moment(ws, since)
-    authors = Authors(ws, since)
-    tally = Tally(Comparer(ws, config.namespaces, since, authors))
-    for events in operations(ws, since, authors, progress):
-        tally.add(events)
-    return tally.plan(name, since, list(_notes(ws, config.namespaces)))
+    made: list[Plan] = []
+    for _ in changes(ws, file, settings=settings, since=since, progress=progress, done=made.append):
+        pass
+    return made[0]
 
 
 def changes(
@@ -178,6 +187,7 @@ def changes(
     settings: Settings = (),
     since: datetime | str | None = None,
     progress: Progress | None = None,
+    done: Callable[[Plan], object] | None = None,
 ) -> Iterator[Change]:
     """Stream every change that `plan` counts, oldest first.
 
@@ -187,6 +197,7 @@ def changes(
         settings: As for `plan`.
         since: As for `plan`.
         progress: As for `plan`.
+        done: Is given the plan after the last change, which spares reading the audit twice.
 
     Returns:
         An iterator of the changes.
@@ -194,10 +205,19 @@ def changes(
     Raises:
         InvalidInput: The file or a setting is not valid. This is raised before any iteration.
     """
-    config, since = proposed(ws, file, settings)[0], moment(ws, since)
-    authors = Authors(ws, since)
-    compare = Comparer(ws, config.namespaces, since, authors).changes
-    return (each for events in operations(ws, since, authors, progress) for each in compare(events))
+    (config, name), start = proposed(ws, file, settings), moment(ws, since)
+    authors = Authors(ws, start)
+    comparer = Comparer(ws, config.namespaces, start, authors)
+
+    def stream() -> Iterator[Change]:
+        tally = Tally(comparer)
+        compare = tally.add if done else comparer.changes
+        for events in operations(ws, start, authors, progress):
+            yield from compare(events)
+        if done:
+            done(tally.plan(name, start, list(_notes(ws, config.namespaces))))
+
+    return stream()
 
 
 def _notes(ws: Workspace, rules: Mapping[str, Rule]) -> Iterator[str]:

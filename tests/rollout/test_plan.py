@@ -239,3 +239,25 @@ def test_the_command_gates_an_edit_that_is_in_force_already(file_ws, ambit, monk
     }  # fmt: skip
     ambit("plan", "--json", "--check", status=3)
     assert "no file" in ambit("plan", "missing.yaml", status=2)
+
+
+@pytest.mark.parametrize("form", [(), ("--json",)])
+def test_the_gate_does_not_pass_on_no_evidence(file_ws, ambit, monkeypatch, form):
+    def check(*more, status):
+        return ambit("plan", "--check", *form, *more, status=status)
+
+    monkeypatch.setenv("AMBIT_WORKSPACE", file_ws.location)
+    assert "no operation" in check(status=1)
+    disagree(file_ws)
+    meaning = "--set", "market.compare=meaning"
+    assert "in market is unknown" in check(*meaning, status=1)
+    ambit("plan", *form, *meaning)
+
+    file_ws.declare("board", policy="shared")
+    file_ws.agent("warren").set("board/lunch", "Soup")
+    assert plan(file_ws, settings=meaning[1:]).unjudged == ("market",)
+    assert "in market is unknown" in check(*meaning, status=1)
+    check(*meaning, "--set", "board.agents=qin", status=3)
+
+    file_ws.agent("tony").get("market/eth")
+    check(*meaning, status=0)
