@@ -36,6 +36,7 @@ def add_to(server: Server) -> None:
     server.route("GET", "/briefing", briefing.read_briefing)
     server.route("GET", "/briefing/overview", briefing.read_overview)
     server.route("GET", "/graph/stats", briefing.read_graph_stats)
+    server.route("GET", "/console/graphs", briefing.list_graphs)
     server.route("GET", "/console/briefing", briefing.read_knowledge)
     server.route("POST", "/console/jobs/{job}", briefing.run_job)
     server.route("GET", "/console/status", StatusRoutes(live).read_status)

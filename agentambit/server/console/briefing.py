@@ -18,8 +18,10 @@ from agentambit.client.workspace import Workspace
 from agentambit.knowledge import briefing, consolidate, layout, stats
 from agentambit.knowledge.briefing import MAX_LISTED, RECENT, Briefing, Highlight, Overview, Totals
 from agentambit.knowledge.stats import GraphStats
-from agentambit.model.names import Scope, new_id
+from agentambit.model.names import Scope, digest, new_id
+from agentambit.server.console.filters import Search, names_of
 from agentambit.server.console.live import Live, deadline
+from agentambit.server.console.paging import PageQuery, Slice
 from agentambit.server.endpoints import Call
 from agentambit.server.failures import NotFound
 from agentambit.server.memory import IDEMPOTENCY_KEY
@@ -38,6 +40,16 @@ class BriefingQuery(Struct, forbid_unknown_fields=True):
 class StatsQuery(Struct, forbid_unknown_fields=True):
     namespace: str | None = None
     scope: str | None = None
+
+
+class GraphsQuery(PageQuery, kw_only=True):
+    search: str = ""
+
+
+class GraphRow(Struct):
+    id: str
+    namespace: str
+    scope: Scope
 
 
 class GraphTotals(Struct):
@@ -109,6 +121,18 @@ class BriefingRoutes:
         shown = replace(known, graphs=known.graphs[:_MOST_GRAPHS])
         issued_at = issued.at if issued else None
         return Knowledge(shown, len(known.graphs), issued_at, followed and caught_up)
+
+    def list_graphs(self, query: GraphsQuery) -> Slice[GraphRow]:
+        """List the scopes that have a graph, in every namespace."""
+        followed = self._live.catch_up()
+        known, caught_up = self._overview(deadline())
+        if not (followed and caught_up):
+            return Slice([], len(known.graphs), caught_up=False)
+        search, ranked = Search(query.search), {}
+        for each in known.graphs:
+            if rank := search.rank(names_of(each.scope, each.namespace) if query.search else ""):
+                ranked[f"{rank}{each.namespace} {each.scope}"] = each.namespace, each.scope
+        return replace(query.page(ranked, lambda at: GraphRow(digest(*at), *at)), shown=None)
 
     def read_graph_stats(self, call: Call, query: StatsQuery) -> GraphTotals:
         """Count the entities, relations, episodes and communities of each graph, and in total."""

@@ -70,7 +70,7 @@ class Search:
 
     def __init__(self, text: str) -> None:
         self._whole = text.strip().casefold()
-        self._words = self._whole.split()
+        self._words = self._whole.replace("·", " ").split()  # as between the parts of a name
 
     def rank(self, names: str) -> str | None:
         """The start of a cursor, which puts an exact name first, or None if the names do not match.

@@ -27,11 +27,38 @@ def aside(page):
     return page.get_by_role("complementary", name="Entity")
 
 
+def switch(page, name):
+    page.get_by_role("link", name="Other scopes").click()
+    page.get_by_role("link", name=name).click()
+
+
+def test_one_graph_of_many_is_found_by_its_scopes_name(team, visit):
+    team.declare("knowledge", policy="isolated", scope_by="project")
+    team.agent("ops", project_id="p5x").set("knowledge/note", "no graph")
+    for number in range(60):
+        view_of(team, project=f"p{number}").store_entity(f"Depot {number}")
+    page = visit("graph")
+    scopes = page.locator("a.scope")
+    expect(page.locator(".tally")).to_have_text("60 graphs")
+    expect(scopes).to_have_count(50)
+    page.get_by_role("button", name="Next").click()
+    expect(scopes).to_have_count(10)
+    page.get_by_label("Find a scope").fill("p5")
+    expect(scopes).to_have_count(11)
+    page.get_by_label("Find a scope").fill("knowledge · project p57")
+    expect(scopes).to_have_text(["knowledge · project p57"])
+    scopes.click()
+    expect(node(page, "Depot 57")).to_be_visible()
+    expect(page.locator(".heading")).to_contain_text("knowledge · project p57")
+    page.go_back()
+    expect(scopes).to_have_text(["knowledge · project p57"])
+
+
 def test_a_link_to_a_scope_without_a_graph_shows_no_other(graph, visit):
     page = visit("graph?namespace=knowledge&scope=project%3Dbeta")
     expect(page.get_by_text("There is none in knowledge · project beta")).to_be_visible()
     expect(page.locator("main")).not_to_contain_text("Acme")
-    page.get_by_role("combobox", name="Graph").select_option(label="knowledge · project alpha")
+    switch(page, "knowledge · project alpha")
     expect(node(page, "Acme Logistics")).to_be_visible()
 
 
@@ -40,7 +67,7 @@ def test_a_failed_switch_leaves_nothing_under_the_new_name(graph, team, visit):
     page = visit(ALPHA)
     expect(node(page, "Acme Logistics")).to_be_visible()
     page.route("**/graph/neighbourhood*", lambda route: route.abort())
-    page.get_by_role("combobox", name="Graph").select_option(label="knowledge · project beta")
+    switch(page, "knowledge · project beta")
     expect(page.get_by_role("alert")).to_be_visible()
     expect(page.locator("main")).not_to_contain_text("Acme")
     page.unroute("**/graph/neighbourhood*")

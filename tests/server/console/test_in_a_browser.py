@@ -142,9 +142,11 @@ def test_the_morning_after_on_a_phone(team, clock, visit):
 
     button(page, "More").tap()
     page.get_by_role("link", name="Graph", exact=True).tap()
+    page.get_by_role("link", name="knowledge · project alpha").tap()
     button(page, "Dana Okafor").tap()
     expect(page.get_by_role("complementary")).to_contain_text("works at Acme Logistics")
-    page.get_by_role("combobox", name="Graph").select_option("knowledge · project beta")
+    page.get_by_role("link", name="Other scopes").tap()
+    page.get_by_role("link", name="knowledge · project beta").tap()
     expect(page.locator(".node")).to_have_text([re.compile("Northwind")])
     expect(page.get_by_role("main")).not_to_contain_text("Acme")
 

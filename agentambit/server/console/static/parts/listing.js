@@ -18,7 +18,7 @@ const stampOf = (item) => item && (item.stamp ?? JSON.stringify(item));
  * - `frame(rows)` wraps the element `list`, `nothing()` is the empty state, and `noun` what is counted.
  * - `news(latest)` words a change. `latest` is undefined if the item is gone.
  * - `note(answer)` goes above the list. `fixed` says that items never change.
- * - With `all`, a link, it shows only a first page, as one of several lists. `counted` is told the total.
+ * - With `all`, a link, it shows only a first page, as one of several lists. `counted` is told the total and the items.
  */
 export function listing(page, { route, topics, query = () => ({}), limit, noun, list, frame = (rows) => rows, draw, nothing, news, note, fixed, all, counted }) {
   const [total, offer, pager, contents] = [h("span", { role: "status" }), h("span"), h("div.pager"), h("div.stack")];
@@ -45,7 +45,7 @@ export function listing(page, { route, topics, query = () => ({}), limit, noun, 
 
   function tally(answer) {
     fill(total, meta(answer.total > 0 && !all && count(answer.total, ...noun), note?.(answer)));
-    counted?.(answer.total);
+    counted?.(answer.total, answer.items);
   }
 
   function update(answer, erased) {

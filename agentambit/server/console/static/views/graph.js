@@ -1,31 +1,30 @@
 import { fill, h } from "../dom.js";
-import { empty, field, heading, meta } from "../parts/basics.js";
+import { href } from "../page.js";
+import { empty, heading, meta } from "../parts/basics.js";
 import { entity } from "../parts/entity.js";
 import { episode } from "../parts/episode.js";
 import { search } from "../parts/forms.js";
 import { network } from "../parts/network.js";
 import { panel } from "../parts/panel.js";
+import { scopeChoice } from "../parts/scopes.js";
 import { count, placeOf } from "../words.js";
 
 const NARROW = 520;
 
-export function graph(page) {
+export const graph = (page) => (page.parameters.namespace ? explorer(page) : graphs(page));
+
+function explorer(page) {
   const place = () => ({ namespace: page.parameters.namespace, scope: page.parameters.scope ?? "" });
   const narrow = innerWidth < NARROW;
 
   async function load(ask, query) {
-    if (!query.namespace) return null;
     const { graphs: [stats] } = await ask("graph/stats", place());
     // An empty scope is left out of a request, which then asks for every scope.
     return stats?.scope === place().scope ? { stats, ...(await ask("graph/neighbourhood", query)) } : null;
   }
 
   function draw(found) {
-    if (!found) {
-      return place().namespace
-        ? empty("graph", "No graph here", `There is none in ${placeOf(place())}.`)
-        : empty("graph", "No graph yet", "What agents store with ", h("code", "agentambit.knowledge"), " appears here, one graph for each scope.");
-    }
+    if (!found) return empty("graph", "No graph here", `There is none in ${placeOf(place())}.`);
     const { stats, entities, episodes } = found;
     const [picture, aside] = [h("figure.card.flush"), h("aside.card", { "aria-label": "Entity", hidden: !entities.length })];
     const size = h("p.footnote", meta(`Showing ${entities.length} of ${count(stats.entities, "entity", "entities")}`,
@@ -53,28 +52,26 @@ export function graph(page) {
   const topics = ["graphs", "approvals", "minute"];
   const query = () => ({ ...place(), q: page.parameters.q, limit: narrow ? 12 : 30 });
   return [
-    heading("Graph", "What your agents know, one scope at a time."),
-    h("div.filters.graphs", { role: "search" }, graphChoice(page, place), search(page, "q", "Find an entity", {}, { entity: null })),
+    h("div.top", heading("Graph", placeOf(place())), h("span.links", h("a", { href: href("graph", { show: "all" }) }, "Other scopes"))),
+    h("div.filters", { role: "search" }, search(page, "q", "Find an entity", {}, { entity: null })),
     panel(page, { load, query, topics, held: true, draw }),
   ];
 }
 
-/** The drop-down of graphs. An address that names none is given the first. */
-function graphChoice(page, place) {
-  const keyOf = ({ namespace, scope }) => JSON.stringify({ namespace, scope });
-  const choice = h("select", { onchange: () => page.go({ ...JSON.parse(choice.value), entity: null }) });
-  let offered;
-
-  function update({ graphs }) {
-    if (!place().namespace && graphs.length) page.set(JSON.parse(keyOf(graphs[0])));
-    const places = new Set([...graphs, place()].filter((each) => each.namespace).map(keyOf));
-    if (offered === (offered = [...places].join())) return;
-    fill(choice, [...places].map((value) => h("option", { value, selected: value === keyOf(place()) }, placeOf(JSON.parse(value)))));
+/** The list of graphs. If there is only one, and the list was not asked for, that one opens. */
+function graphs(page) {
+  const { q, show } = page.parameters;
+  const link = ({ namespace, scope }) => href("graph", { namespace, scope, q });
+  let stays = show === "all";
+  function counted(total, [first]) {
+    if (total === 1 && first && !stays && !page.parameters.scopes) location.replace(link(first));
+    stays ||= total > 0;
   }
-
-  const draw = (found) => {
-    update(found);
-    return field("Graph", choice);
-  };
-  return panel(page, { route: "graph/stats", topics: ["graphs"], draw, update });
+  const nothing = () => page.parameters.scopes
+    ? empty("graph", "No graph matches", "Try a namespace, or the name of a project or a user.")
+    : empty("graph", "No graph yet", "What agents store with ", h("code", "agentambit.knowledge"), " appears here, one graph for each scope.");
+  return [
+    heading("Graph", "What your agents know, one scope at a time."),
+    scopeChoice(page, { route: "console/graphs", topics: ["graphs"], noun: ["graph"], link, label: placeOf, nothing, counted }),
+  ];
 }

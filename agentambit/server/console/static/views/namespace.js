@@ -7,6 +7,7 @@ import { listing } from "../parts/listing.js";
 import { panel } from "../parts/panel.js";
 import { policy } from "../parts/policy.js";
 import { rollout } from "../parts/rollout.js";
+import { scopeChoice } from "../parts/scopes.js";
 import { ago, scopeName } from "../words.js";
 
 export function namespace(page) {
@@ -35,18 +36,15 @@ export function namespace(page) {
 
 function scopes(page) {
   const { name, prefix } = page.parameters;
-  const open = (scope) => (event) => (event.currentTarget.href = href("namespace", { name, scope, prefix, period: page.parameters.period }));
   return [
     h("h2.section", "Scopes"),
-    h("div.filters", { role: "search" }, search(page, "scopes", "Find a scope")),
-    listing(page, {
+    scopeChoice(page, {
       route: "console/scopes",
-      query: () => ({ namespace: name, search: page.parameters.scopes }),
+      query: { namespace: name },
       topics: [`writes:${name}`],
-      limit: 50,
       noun: ["scope"],
-      list: h("ul.card.flush.feed"),
-      draw: ({ scope }) => h("li", h("a.scope", { href: href("namespace", { name, scope, prefix }), onclick: open(scope) }, scopeName(scope))),
+      link: ({ scope }) => href("namespace", { name, scope, prefix, period: page.parameters.period }),
+      label: ({ scope }) => scopeName(scope),
       nothing: () => empty("namespaces", "No scopes here", "Nothing stored matches."),
     }),
   ];
