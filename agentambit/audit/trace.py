@@ -72,6 +72,8 @@ class TracedWrite(Step, kw_only=True):
     """Its value has been erased since."""
     retracted: bool = False
     """It has been taken back since."""
+    cut: bool = False
+    """A limit on size or depth was reached here, so more may follow from it than is listed."""
 
 
 class Trace(Struct):
@@ -200,20 +202,21 @@ class _Tracer:
         )
         while waiting and self._budget > 0 and waiting[0][2] <= MOST_LEVELS:
             writing, write, level = waiting.popleft()
-            for read in self._within_budget(self._first_reads(write)):
+            for read in self._within_budget(self._first_reads(write), writing):
                 reading = TracedRead(**_who(read), told=read.told or write.key in read.told_of)
                 writing.readers.append(reading)
-                for later in self._within_budget(self._writes_after(read)):
+                for later in self._within_budget(self._writes_after(read), writing):
                     reading.wrote_afterwards.append(following := self._writing(later))
                     if not following.shown_elsewhere:
                         waiting.append((following, later, level + 1))
-        self.truncated |= bool(waiting)
+        for writing, _, _ in waiting:
+            writing.cut = self.truncated = True
         return writings
 
-    def _within_budget(self, events: Iterator[Event]) -> Iterator[Event]:
+    def _within_budget(self, events: Iterator[Event], under: TracedWrite) -> Iterator[Event]:
         for event in events:
             if self._budget <= 0:
-                self.truncated = True
+                under.cut = self.truncated = True
                 return
             self._budget -= 1
             yield event
@@ -289,7 +292,7 @@ def _drawn(writing: TracedWrite, label: str) -> list[str]:
     again = " (its readers are shown elsewhere)" if writing.shown_elsewhere else ""
     what = f"{writing.path} v{writing.version}{place}{value}"
     what += " (retracted)" * writing.retracted
-    title = f"{what}, {verb}{label} by {_named(writing)}{again}"
+    title = f"{what}, {verb}{label} by {_named(writing)}{again}" + " (cut short here)" * writing.cut
     return _tree(title, [_drawn_reading(reading) for reading in writing.readers])
 
 

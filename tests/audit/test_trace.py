@@ -81,6 +81,17 @@ def test_a_long_exchange_is_cut_short_and_says_so(ws, monkeypatch):
     assert found.truncated and len(versions) == len(set(versions))
 
 
+def test_the_version_at_which_the_steps_run_out_is_marked(ws, monkeypatch):
+    monkeypatch.setattr(trace, "MOST_STEPS", 20)
+    ws.declare("desk", policy="shared")
+    ws.agent("a").set("desk/price", 1)
+    for number in range(20):
+        ws.agent(f"reader{number}").get("desk/price")
+    assert [each.cut for each in ws.trace("desk/price")] == [False]
+    ws.agent("last").get("desk/price")
+    assert ws.trace("desk/price").lines()[0].endswith("(cut short here)")
+
+
 def test_an_unknown_target(ws):
     with pytest.raises(InvalidInput, match="neither"):
         ws.trace("nothing")

@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from agentambit import Blocked
+from agentambit.audit import trace
 from agentambit.knowledge import Knowledge
+from agentambit.server import tokens
 from tests.server.console import desk
 from tests.server.console.browsing import button, go, poll
 from tests.server.console.desk import clash
@@ -134,6 +136,14 @@ def test_a_scope_is_found_by_its_name_and_links_and_back_keep_it(team, visit):
     expect(page.get_by_text("No keys here")).to_be_visible()
 
 
+def test_a_disputes_trace_keeps_its_scope(team, visit):
+    for project in ("alpha", "beta"):
+        clash(team, "project-memory/plan", project_id=project)
+    page = visit("disputes?project=alpha")
+    page.get_by_role("link", name="Trace").click()
+    expect(page.locator(".step .badge")).to_have_text(["project alpha"] * 2)
+
+
 # The page is never stale while it looks live
 
 
@@ -233,6 +243,30 @@ def test_an_action_that_is_sent_twice_is_done_once_and_says_so(team, site, visit
     assert team.agent("ines").read("pipeline-flags/trading").version == 2
 
 
+# The evidence is right
+
+
+def test_a_trace_follows_an_approved_write_with_dates_and_says_where_it_is_cut(
+    team, visit, monkeypatch
+):
+    monkeypatch.setattr(trace, "MOST_LEVELS", 1)
+    held = desk.hold_a_write(team)
+    team.decide(held, approve=True, by="maria")
+    ines, sam = team.agent("ines"), team.agent("sam")
+    ines.get("pipeline-flags/trading")
+    ines.set("decisions/order", "buy")
+    sam.get("decisions/order")
+    page = visit(f"trace?target={held}")
+    written = page.locator(".step.written")
+    expect(written.locator(".path")).to_have_text(
+        [*["pipeline-flags/trading"] * 2, "decisions/order"]
+    )
+    expect(written.last).to_contain_text(str(team.now().year))
+    expect(written.last).not_to_contain_text("No readers")
+    written.last.get_by_role("link", name="Trace on from here").click()
+    expect(page.locator(".step.read .name")).to_have_text(["sam"])
+
+
 # Counts agree, and things can be found
 
 
@@ -315,6 +349,13 @@ def test_an_old_printed_link_leaves_a_lasting_sign_in(site, visit):
             poll(page)
         expect(page.get_by_role("heading", name="Audit")).to_be_visible()
         page.goto(f"{site.url}/#token={printed}")
+
+
+def test_a_token_that_is_revoked_while_in_use_is_called_that(team, site, visit):
+    page = visit()
+    tokens.revoke(team, site.token)
+    expect(page.get_by_role("alert")).to_contain_text("revoked")
+    expect(page.get_by_role("heading", name="Sign in to Ambit")).to_be_visible()
 
 
 def test_the_menu_fits_a_phone_on_its_side_and_jobs_can_be_run(team, visit):

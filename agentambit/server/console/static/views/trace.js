@@ -38,14 +38,15 @@ function branches(steps, draw) {
 }
 
 function writing(step, when) {
-  const { path, scope, version, deleted, erased, retracted, value, readers, shown_elsewhere } = step;
+  const { path, scope, version, deleted, erased, retracted, value, readers, shown_elsewhere, cut } = step;
   const { agent_id, session_id, project_id, user_id } = step;
   return h("li",
     h("div.step.written", { tabindex: -1 },
       h("span.label", `v${version}, ${deleted ? "deleted" : "written"}${when}`),
       h("a.path", { href: href("history", { path, scope }) }, path),
       scopeTag(scope), erased && badge("erased"), retracted && badge("retracted"), value && h("span.quoted", value), byline(step),
-      !readers.length && h("span.meta", shown_elsewhere ? "Its readers are shown elsewhere" : "No readers found"),
+      cut && h("span.meta", "Cut short. ", h("a", { href: href("trace", { target: path, scope }) }, "Trace on from here")),
+      !readers.length && !cut && h("span.meta", shown_elsewhere ? "Its readers are shown elsewhere" : "No readers found"),
       !retracted && h("a", { href: href("retract", { path, scope, version, agent_id, session_id, project_id, user_id }) }, "Retract…")),
     branches(readers, reading));
 }
