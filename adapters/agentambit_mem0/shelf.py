@@ -39,6 +39,7 @@ def surviving(changes: list[Any], versions: list[Entry]) -> list[Any]:
 class Mem0Shelf(Shelf):
     """Writes to the `stores` what the `binding` has committed, with the `recent` messages."""
 
+    chooses_keys = True
     labels_are_final = False
 
     def __init__(self, binding: Binding, stores: Stores, recent: RecentMessages) -> None:

@@ -227,7 +227,8 @@ class Mirror:
         """Make an `entry` from shadow follow its row, which is the truth. Returns what is left.
 
         The row is the scope's if it was adopted, if it holds what the scope wrote, or if no other
-        scope has used it.
+        scope has used it. Where the store chooses the keys, a later writer has only edited the row
+        of the scope that used it first.
         """
         agent, path = place.external, entry.path
         if self._shelf.append_only:  # the row has a name of its own, under which it is adopted
@@ -236,7 +237,11 @@ class Mirror:
         row, tagged = self._shelf.fetch([Slot(path), Slot(path, place.tag)])
         name = self._shelf.address(path)
         owner = self._owners.of(agent, [name]).get(name)
-        is_written = entry.agent_id != EXTERNAL and self.agree(entry, row)
+        is_written = entry.agent_id != EXTERNAL and (
+            self.uses.first(agent, name) == place.tag
+            if self._shelf.chooses_keys
+            else self.agree(entry, row)
+        )
         if owner and not (owner.inherited and is_written):
             claim = owner if owner.tag == place.tag else None
         elif is_written or self.uses.by_key(agent, [name]).get(name) == [place.tag]:
@@ -245,8 +250,8 @@ class Mirror:
             claim = Owner(place.tag, True) if row and self.inherits(place, path, None) else None
         if row and claim:
             self.assign(place, row, owner, claim)
-        elif is_written:  # another scope has the plain row, so this one gets a copy
-            self._copy(place, Slot(path, place.tag), entry)
+        elif is_written and not self._shelf.chooses_keys:
+            self._copy(place, Slot(path, place.tag), entry)  # another scope has the plain row
         elif tagged or claim:
             self._adopt(place, path, tagged, entry.version)
         else:

@@ -55,6 +55,9 @@ class Shelf(ABC):
     and the guard hides the copies that it cannot remove."""
     edited_by_people = False
     """Set for a store whose rows people edit. Each is then looked at before it is replaced."""
+    chooses_keys = False
+    """Set for a store that names each row itself. No two scopes then have one key, and no slot
+    has a tag."""
 
     labels_are_final = True
     """Unset if `adopt(by=...)` may give a record to another user than its `label_user`."""
