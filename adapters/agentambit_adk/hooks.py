@@ -32,18 +32,19 @@ def intercept_classes(
     base: type,
     kind: str,
     names: Collection[str],
-    front_for: Callable[[Any, Iterable[Any]], object | None],
+    front_for: Callable[[Any, str, Iterable[Any]], object | None],
 ) -> None:
     """As `intercept`, for every subclass of `base`, present or to come.
 
-    `front_for` is given the service and the call's arguments. Without a front the call is stock.
+    `front_for` is given the service, the method's name and the call's arguments. Without a front
+    the call is stock.
     """
 
     def intercepted(stock: Callable[..., Awaitable[Any]], name: str) -> Any:
         @wraps(stock)
         async def method(service: object, /, *args: Any, **kwargs: Any) -> Any:
             if kind not in _inside.get() and (
-                front := front_for(service, (*args, *kwargs.values()))
+                front := front_for(service, name, (*args, *kwargs.values()))
             ):
                 return await getattr(front, name)(*args, **kwargs)
             return await stock(service, *args, **kwargs)

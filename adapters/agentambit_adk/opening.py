@@ -175,6 +175,8 @@ class _Opening:
             self.saved |= run.markers({key: self._held[key]} if found else {})
             return self._record(key, found, entry)
         owner = markers.owner_of(handover.state, key, found)
+        if owner is None and found and marker_key(key):
+            owner = self._shadow_author(key, found, entry)
         if owner is None and key in handover.older:
             owner = OLDER
         if found is None or marker_key(key) is None:
@@ -188,6 +190,20 @@ class _Opening:
         if owner == OLDER and key in handover.older:
             self.saved |= marked(key, self._held[key], OLDER)
         return self._keep_out(key, owner, entry)
+
+    def _shadow_author(self, key: str, found: str, entry: Entry | None) -> str | None:
+        """The scope that stored the value in shadow, if that is known. It is then marked."""
+        run, value = self._run, self._held[key]
+        authors, own = run.shadow_authors.of_value(run.app, key, value), run.tag(key)
+        is_own = own in authors
+        if key.startswith(State.USER_PREFIX):  # only who wrote the key is known
+            is_outdated = entry and is_shadow_copy(entry) and fingerprint(entry.value) != found
+            if key in self._handover.older or (is_own and not is_outdated):
+                return None
+            is_own = False
+        owner = own if is_own else next((tag for tag in authors if tag != own), None)
+        self.saved |= marked(key, value, owner) if owner else {}
+        return owner
 
     def _may_take(self, owner: str) -> bool:
         run = self._run

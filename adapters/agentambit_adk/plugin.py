@@ -122,7 +122,8 @@ class AmbitPlugin(BasePlugin):
         """Give sessions from before Ambit to a project.
 
         A user's `user:` state, memories and artifacts go along if all of that user's older sessions
-        go to one project, and `app:` state if everyone's do. Otherwise they are skipped.
+        go to one project, and are otherwise skipped. With `by` or `observed`, an `app:` value goes
+        to the project that stored it, or to all of them if the application did.
 
         Args:
             runner: Has the app's name and its services.

@@ -27,6 +27,7 @@ from agentambit.adapting import (
 from agentambit.model.config import Dimension, OnContention, OnContestedRead, Rule
 from agentambit.model.values import quote
 from agentambit.tools import explain, outcome_of
+from agentambit_adk.authors import ShadowAuthors
 from agentambit_adk.exposure import is_known
 from agentambit_adk.layout import Layout, Section, fingerprint, plain
 from agentambit_adk.markers import marked
@@ -52,6 +53,7 @@ class GovernedRun:
     ) -> None:
         self.scopes, self.binding, self.app = scopes, scopes.binding, app
         self.adk_user = session.user_id
+        self.shadow_authors = ShadowAuthors(scopes, session.app_name, session.user_id)
         self.layout = Layout(self.binding.namespace, session, app.user_id)
         self.memberships = scopes.memberships(app)
         if any(Dimension.AGENT in rule.dimensions for _, rule in self.memberships.values()):

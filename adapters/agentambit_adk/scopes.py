@@ -21,6 +21,7 @@ from agentambit.adapting import (
     WorkspaceLike,
     acting,
     check_stamp,
+    tag_of,
 )
 from agentambit.model.config import Rule
 from agentambit.model.names import Scope, scope_ids
@@ -82,6 +83,13 @@ class Scopes:
 
     def scope_of(self, agent: Agent) -> Scope:
         return self.binding.membership(self._as_member(agent))[0]
+
+    def app_scope_of(self, agent: Agent) -> Scope:
+        """The agent's scope for `app:` state."""
+        return self._app_binding.membership(self._as_member(agent))[0]
+
+    def app_tag(self, scope: Scope) -> str:
+        return tag_of(self._app_binding.namespace, scope)
 
     def _as_member(self, agent: Agent) -> Agent:
         """The application need not be among a namespace's `agents` to learn its own scope."""

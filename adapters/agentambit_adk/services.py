@@ -23,6 +23,7 @@ from agentambit_adk.memory import ScopedMemory
 from agentambit_adk.run import GovernedRun
 from agentambit_adk.scopes import Scopes, plugins, shadowed
 from agentambit_adk.sessions import FollowedSessions
+from agentambit_adk.shadowing import ObservedSeeds
 from agentambit_adk.stamps import stamp_of
 from agentambit_adk.watching import active_agent
 
@@ -67,6 +68,19 @@ def name_ungoverned(context: InvocationContext, named: set[str]) -> None:
         log.warning("Ambit does not govern %s: all projects share what is there", " or ".join(new))
 
 
+def _front_for(front: Any, service: Any, method: str, arguments: Iterable[Any]) -> Any:
+    """What stands in for a call on any service of the process, if anything does."""
+    found = None if method == "append_event" else _before_any_runner(front, service, arguments)
+    if found or front is not FollowedSessions or not shadowed or _is_delegating():
+        return found
+    return (project_id := acting().project_id) and ObservedSeeds(service, project_id)
+
+
+def _is_delegating() -> bool:
+    """Whether this is an `AgentTool`'s call, whose services are throwaway or governed already."""
+    return (current := active_agent.get()) is not None and not current.reads
+
+
 def _before_any_runner(front: Any, service: object, arguments: Iterable[Any]) -> Any:
     """The front for a service that no runner has yet, if the call is a project's."""
     if _IN_RUNNER in vars(service) or _DIRECT in vars(service) or isinstance(service, front):
@@ -93,8 +107,8 @@ def _init_runner(runner: Runner, *args: Any, **kwargs: Any) -> None:
     for service in (getattr(runner, field) for field in _FRONTS):
         if hasattr(service, "__dict__"):
             vars(service)[_IN_RUNNER] = True
-    if (current := active_agent.get()) and not current.reads:
-        return  # an `AgentTool`'s runner, whose services are throwaway or governed already
+    if _is_delegating():
+        return
     for scopes in plugins(runner.plugin_manager.plugins):
         govern_direct_calls(runner, scopes)
 
@@ -103,6 +117,6 @@ Runner.__init__ = _init_runner  # type: ignore[assignment,method-assign]
 for _base, _front, _names in (
     (BaseMemoryService, ScopedMemory, ScopedMemory.methods),
     (BaseArtifactService, ScopedArtifacts, ScopedArtifacts.methods),
-    (BaseSessionService, FollowedSessions, ("create_session",)),
+    (BaseSessionService, FollowedSessions, ("create_session", "append_event")),
 ):
-    intercept_classes(_base, _front.kind, _names, partial(_before_any_runner, _front))
+    intercept_classes(_base, _front.kind, _names, partial(_front_for, _front))

@@ -7,15 +7,18 @@ from contextlib import suppress
 from typing import Any
 
 from google.adk.agents import InvocationContext
-from google.adk.sessions import Session
+from google.adk.events import Event
+from google.adk.sessions import BaseSessionService, Session, State
 
-from agentambit import Agent, Blocked, InvalidInput, VersionConflict
-from agentambit.adapting import ThreadObserver, Uses, joined
+from agentambit import Blocked, InvalidInput, VersionConflict
+from agentambit.adapting import ThreadObserver, joined, shadow_of
+from agentambit_adk.authors import ShadowAuthors, app_state
+from agentambit_adk.hooks import call_stock
 from agentambit_adk.layout import fingerprint, governed
 from agentambit_adk.markers import marker_key
 from agentambit_adk.positions import Actor
 from agentambit_adk.run import IN_SESSION, GovernedRun
-from agentambit_adk.scopes import Scopes
+from agentambit_adk.scopes import Scopes, shadowed
 
 _REFUSED = "refused_in_shadow"
 """An annotation: the fingerprint of a value that the session took, and Ambit would not have."""
@@ -28,10 +31,6 @@ def name_of(session: Session) -> str:
 
 class ShadowRun(GovernedRun):
     """Masks no value, and fails no read."""
-
-    def __init__(self, watch: StateWatch, session: Session, app: Agent, invocation: str) -> None:
-        super().__init__(watch.scopes, session, app, invocation)
-        self._uses, self._app_name = watch.uses, session.app_name
 
     @property
     def masks(self) -> dict[str, str]:
@@ -57,7 +56,8 @@ class ShadowRun(GovernedRun):
             elif key in given or self._is_own(key):
                 author = self.app if key in given else self.external(self.layout.section(key))
                 version, noted = entry.version if entry else 0, {IN_SESSION: found}
-                self._note_writer(key, key in given)
+                if key in given:
+                    self._note_writer(key, value)
                 # Another run may be opening too, and one odd value must not hide the whole run.
                 with suppress(VersionConflict, InvalidInput):
                     write = author.stage(
@@ -70,8 +70,8 @@ class ShadowRun(GovernedRun):
     def record(self, actor: Actor, delta: Mapping[str, Any], settled: set[str]) -> None:
         """Judge an `actor`'s `delta`, but for the keys that are `settled`, and audit its reads."""
         values = {key: value for key, value in governed(delta).items() if key not in settled}
-        for key in values:
-            self._note_writer(key, True)
+        for key, value in values.items():
+            self._note_writer(key, value)
         if values and self.write(actor, values) is not None:
             for key, value in values.items():  # or the next run would take it for an outside edit
                 namespace, folder, _ = section = self.layout.section(key)
@@ -80,32 +80,27 @@ class ShadowRun(GovernedRun):
         if self.has_unaudited_reads(actor):
             self.audit_reads(actor)
 
-    def _name(self, key: str) -> str:
-        user = self.adk_user if self.layout.section(key).namespace == self.binding.namespace else ""
-        return joined("state", self._app_name, user or "%", key)
-
-    def _note_writer(self, key: str, has_written: bool) -> None:
-        if has_written and marker_key(key):
-            self._uses.note(self.app, self.tag(key), self._name(key))
+    def _note_writer(self, key: str, value: Any) -> None:
+        if marker_key(key):
+            self.shadow_authors.note(self.app, self.tag(key), key, value)
 
     def _is_own(self, key: str) -> bool:
         """Whether no other scope has written it. A session's own keys are always its scope's."""
         if marker_key(key) is None:
             return True
-        name, own = self._name(key), [self.tag(key)]
-        return self._uses.by_key(self.app, [name]).get(name, own) == own
+        return {*self.shadow_authors.of_key(self.app, key)} <= {self.tag(key)}
 
 
 class StateWatch:
     """Starts the runs of one plugin, given `scopes` that are in shadow."""
 
     def __init__(self, scopes: Scopes) -> None:
-        self.scopes, self.uses = scopes, Uses(scopes.binding, scopes.owners)
+        self.scopes = scopes
         self._sessions = ThreadObserver(scopes.binding)
 
     def begin(self, context: InvocationContext) -> ShadowRun:
         session, invocation = context.session, context.invocation_id
-        run = ShadowRun(self, session, self.scopes.app_of_run(context, session), invocation)
+        run = ShadowRun(self.scopes, session, self.scopes.app_of_run(context, session), invocation)
         with suppress(Blocked):  # another scope's session, which goes on all the same
             self._sessions.use(run.app, name_of(session), run.layout.sections[""].folder)
         last = session.events[-1] if session.events else None
@@ -113,3 +108,36 @@ class StateWatch:
         state = dict(dict.items(session.state))
         run.open(state, last.actions.state_delta if last and is_ours else {})
         return run
+
+    def seeded(self, session: Session, project_id: str, state: Mapping[str, Any]) -> None:
+        """Note the `app:` values of a `state` that the application stored for one project."""
+        app = self.scopes.binding.app_of(project_id, None)
+        tag = self.scopes.app_tag(self.scopes.app_scope_of(app))
+        authors = ShadowAuthors(self.scopes, session.app_name, session.user_id)
+        for key, value in app_state(state).items():
+            authors.note(app, tag, key, value)
+
+
+class ObservedSeeds:
+    """Tells the plugins in shadow what a session `service` has stored for a project."""
+
+    kind = "sessions"
+
+    def __init__(self, service: BaseSessionService, project_id: str) -> None:
+        self._service, self._project_id = service, project_id
+
+    async def create_session(self, *args: Any, **options: Any) -> Any:
+        session = await call_stock(self._service, self.kind, "create_session", *args, **options)
+        await self._observe(session, options.get("state") or {})
+        return session
+
+    async def append_event(self, session: Session, event: Event) -> Any:
+        stored = await call_stock(self._service, self.kind, "append_event", session, event)
+        if event.content is None and not event.actions.rewind_before_invocation_id:
+            await self._observe(session, event.actions.state_delta)
+        return stored
+
+    async def _observe(self, session: Session, state: Mapping[str, Any]) -> None:
+        if any(str(key).startswith(State.APP_PREFIX) for key in state):
+            for shadow in filter(None, map(shadow_of, list(shadowed))):
+                await shadow.aobserve(StateWatch.seeded, session, self._project_id, state)

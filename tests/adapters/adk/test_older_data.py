@@ -69,12 +69,19 @@ async def test_a_function_assigns_each_session_and_what_two_projects_share_waits
     desk = governing(stock, plugin := AmbitPlugin(file_ws))
     runner = desk.runner(reporter())
     done = await plugin.adopt(runner, by=lambda s: {"project_id": s.state.get("tenant", "alpha")})
-    assert done.skipped == ["ann/memory", "ann/user:name", "app:motto"]
+    assert done.skipped == ["ann/memory", "ann/user:name"]
     assert await told(desk, "alpha", "s1", "k") == "own"
     assert await told(desk, "beta", "s3", "user:name", user="bob") == "Bob"
-    assert await shared(desk, "alpha") == await shared(desk, "beta") == ["", "", False]
+    assert await shared(desk, "alpha") == ["", "Buy low", False]
+    assert await shared(desk, "beta") == ["", "", False]
 
     await plugin.adopt(runner, "alpha", "ann")
+    assert await shared(desk, "alpha") == ["Ann", "Buy low", True]
+
+
+async def test_adopting_one_user_leaves_the_apps_state(stock, file_ws):
+    desk = governing(stock, plugin := AmbitPlugin(file_ws))
+    await plugin.adopt(runner := desk.runner(reporter()), "alpha", "ann")
     assert await shared(desk, "alpha") == ["Ann", "", True]
     await plugin.adopt(runner, "alpha")
     assert await shared(desk, "alpha") == ["Ann", "Buy low", True]
