@@ -94,7 +94,7 @@ async def _before_model(stock: Any, hooks: Any, agent: Any, context: Any, prompt
         run.tools.update(own.items())
         if run.tools or run.session or not (run.in_shadow or in_shadow()):
             setattr(context, _PLACE, place)
-        if (run.tools or run.binding or run.has_hooks) and not run.in_shadow:
+        if run.tools or run.binding or (run.has_hooks and not run.in_shadow):
             given = prompt.instructions or ""
             call, tools = run.call(place), own.values()
             if due := await off_loop(notices.due, run, call, tools, given, prompt.input):

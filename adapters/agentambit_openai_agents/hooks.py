@@ -24,7 +24,8 @@ class AmbitHooks(RunHooksBase[Any, Agent[Any]]):
             `RunContextWrapper`. `acting_as` overrides it. By default, the session's.
         user_id: The end user, likewise.
         judge: Finds contradictions between memories. It may be one of the SDK's `Model`s.
-        shadow: Add nothing to any prompt. By default, as `AMBIT_SHADOW` says.
+        shadow: Add no notice of its own. Parts that enforce still give theirs. By default, as
+            `AMBIT_SHADOW` says.
     """
 
     ambit_settings = Settings()  # for a subclass that has a constructor of its own

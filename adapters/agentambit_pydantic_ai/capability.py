@@ -46,7 +46,8 @@ class AmbitCapability(AbstractCapability[Any]):
             `acting_as` overrides it.
         user_id: The end user, likewise.
         judge: Finds contradictions between statements. It may be a Pydantic AI `Model`.
-        shadow: Add nothing to any prompt. By default, as `AMBIT_SHADOW` says.
+        shadow: Add no notice of its own. Parts that enforce still give theirs. By default, as
+            `AMBIT_SHADOW` says.
     """
 
     workspace: WorkspaceLike = None
@@ -74,7 +75,7 @@ class AmbitCapability(AbstractCapability[Any]):
         caller = get_current_run_context()
         run = run_of(ctx, caller if caller and caller.run_id != ctx.run_id else None)
         run.settings, run.lender = self._settings.over(run.settings), self._lender
-        run.is_briefed = True
+        run.is_briefed = not self._in_shadow
         run.reader += _folders(ctx)  # two tenants' notebooks may meet under one conversation id
         with entered(run, ctx):
             return await handler()

@@ -58,7 +58,7 @@ def hooks_in_shadow(hooks: object, shadow: bool | None) -> bool:
     """As `in_shadow`, for `hooks` that store nothing and were given `shadow`. If so, it says so."""
     if is_on := in_shadow(shadow):
         name = type(hooks).__name__
-        say_once(name, f"{name} is in shadow: nothing is enforced by it, and no prompt is changed")
+        say_once(name, f"{name} is in shadow: nothing is enforced by it, and it changes no prompt")
     return is_on
 
 

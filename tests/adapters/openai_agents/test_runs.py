@@ -200,16 +200,30 @@ async def test_a_model_that_judges_for_the_tools_is_called_on_the_apps_loop(file
     assert [each.reason for each in file_ws.violations()] == ["meaning"]
 
 
-async def test_hooks_in_shadow_lend_their_ids_and_add_nothing_to_a_prompt(file_ws):
-    hooks = AmbitHooks(file_ws, "alpha", shadow=True)
+@pytest.mark.parametrize("by_the_environment", [False, True])
+async def test_hooks_in_shadow_lend_their_ids_and_leave_the_tools_their_notices(
+    file_ws, monkeypatch, by_the_environment
+):
+    monkeypatch.setenv("AMBIT_SHADOW", "1" if by_the_environment else "0")
+    hooks = AmbitHooks(file_ws, "alpha", shadow=None if by_the_environment else True)
     for name, view in ("warren", BULLISH), ("qin", NEUTRAL):
         await Runner.run(agent(name, sets("thesis", view)), "go", hooks=hooks)
     helper = agent("helper", tools=[])
     steps = gets("thesis"), call("helper", input=NEUTRAL)
     lead = agent("lead", *steps, tools=[*memory_tools(), as_tool(helper)])
     await Runner.run(lead, "go", hooks=hooks)
-    assert lead.model.instructions == helper.model.instructions == ""
+    assert "DISPUTED" in helper.model.instructions and BULLISH in helper.model.instructions
     assert {party.project_id for party in file_ws.violations()[0].parties} == {"alpha"}
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+async def test_hooks_in_shadow_add_nothing_for_a_run_with_no_other_part(file_ws, shadow):
+    hooks, tony = AmbitHooks(file_ws, shadow=shadow), agent("tony", tools=[])
+    with trace("desk"):
+        for name, view in ("warren", BULLISH), ("qin", NEUTRAL):
+            await Runner.run(agent(name, sets("thesis", view)), "go", hooks=hooks)
+        await Runner.run(tony, NEUTRAL, hooks=hooks)
+    assert (tony.model.instructions == "") == shadow
 
 
 async def test_hooks_in_shadow_need_no_workspace_and_leave_a_saved_run_as_it_is(tmp_path):

@@ -241,7 +241,7 @@ async def test_a_model_that_judges_for_the_tools_is_called_on_the_apps_loop(file
 
 
 @pytest.mark.parametrize("by_the_environment", [False, True])
-async def test_a_capability_in_shadow_adds_nothing_to_a_prompt(
+async def test_a_capability_in_shadow_leaves_the_store_its_notices(
     store, file_ws, monkeypatch, by_the_environment
 ):
     await ran("warren", store, adds(BULLISH, "thesis"))
@@ -249,7 +249,7 @@ async def test_a_capability_in_shadow_adds_nothing_to_a_prompt(
     monkeypatch.setenv("AMBIT_SHADOW", "1" if by_the_environment else "0")
     ambit = AmbitCapability(shadow=None if by_the_environment else True)
     tony = await ran("tony", store, reads("thesis"), ambit=ambit)
-    assert NEUTRAL in tony.prompt and BULLISH not in tony.prompt
+    assert BULLISH in tony.prompt and tony.prompt.count("DISPUTED") == 1
     assert [each.type for each in file_ws.violations()] == ["contention"]
 
 
