@@ -243,12 +243,12 @@ def _print_violations(rows: Rows, label: tuple[str, ...], as_json: bool, as_csv:
     def cells(v: Violation) -> tuple[Any, ...]:
         others, again = ", ".join(party.agent_id for party in v.parties[:-1]), v.repeats
         repeats = (again.count, again.projects, again.latest_at) if again else (0, 0, None)
-        return (*own(v), *ids(v.actor), others, *repeats)
+        return (*own(v), *ids(v.actor), others, *repeats, v.shadow)
 
     if as_json:
         json_array(_objects(rows))
     elif as_csv:
-        headers = (*label, *_VIOLATION_COLUMNS, *IDS, "other_agents", *_REPEAT_COLUMNS)
+        headers = (*label, *_VIOLATION_COLUMNS, *IDS, "other_agents", *_REPEAT_COLUMNS, "shadow")
         csv_table(headers, _cells(rows, cells))
     else:
         blocks(starmap(block, rows), "No violations.")

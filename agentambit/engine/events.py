@@ -51,9 +51,11 @@ def event(
 def violation(who: Membership, finding: Finding, key: str | None, now: datetime) -> Violation:
     """The violation that records a finding. Its id is fresh unless the finding has `once`."""
     name = digest(who.namespace, str(finding.type), str(finding.action), finding.once or new_id())
+    if who.caller.shadow:  # so that the same finding is recorded again once it is enforced
+        name = digest(name, "shadow")
     return Violation(
         name, finding.type, finding.reason, finding.action, now, who.namespace, key,
-        str(who.rule.policy), who.caller.agent_id, finding.parties,
+        str(who.rule.policy), who.caller.agent_id, finding.parties, shadow=who.caller.shadow,
     )  # fmt: skip
 
 

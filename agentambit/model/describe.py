@@ -73,7 +73,8 @@ def block(violation: Violation) -> list[str]:
         lines.append(f"  window: {abs((times[-1] - times[0]).total_seconds()):.0f}s")
     elif violation.reason is not Reason.OUT_OF_SCOPE:
         lines.append(f"  reason: {violation.reason} ({why(violation)})")
-    lines.append(f"  action: {violation.action}")
+    unenforced = " (in shadow: not enforced)" if violation.shadow else ""
+    lines.append(f"  action: {violation.action}{unenforced}")
     if violation.dismissed_by:
         lines.append(f"  dismissed by: {violation.dismissed_by}")
     if repeats := violation.repeats:

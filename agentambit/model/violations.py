@@ -144,6 +144,8 @@ class Violation(Struct, frozen=True, omit_defaults=True):
     """Set once a bleed in an adapter's own namespace has happened again. For operators only."""
     dismissed_by: str | None = None
     """The person who said that its statements do not conflict."""
+    shadow: bool = False
+    """The `action` is only what Ambit would have done: the app's own store answered the call."""
 
     @property
     def path(self) -> str:

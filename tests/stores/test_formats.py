@@ -59,6 +59,7 @@ def test_each_format_opens_and_a_newer_one_does_not(old):
     folder, mark_newer = old
     with Workspace.open(folder) as ws:
         assert_populated(ws)
+        assert {each.shadow for each in ws.violations()} == {False}
     mark_newer()
     with pytest.raises(Unavailable, match=r"has format 99.*upgrade"):
         Workspace.open(folder)

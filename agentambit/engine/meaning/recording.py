@@ -26,6 +26,7 @@ from agentambit.model.names import Scope, digest
 from agentambit.model.requests import Caller
 from agentambit.policy import contradictions, lifecycle
 from agentambit.policy.contradictions import Consequence, Opposed
+from agentambit.policy.erasure import is_shadow_copy
 from agentambit.policy.scope import membership_at
 from agentambit.stores import Batch, Change
 
@@ -126,7 +127,8 @@ class _Draft:
         """Audit the contention. Returns its violation's id, unless it is only logged."""
         later, now = found[0].later, self._now
         address = Address(self._namespace, self._scope, later.key)
-        who = membership_at(address, self._rule, Caller(*later.by.ids))
+        shadow = bool((entry := self.records[later.key]) and is_shadow_copy(entry, now))
+        who = membership_at(address, self._rule, Caller(*later.by.ids, shadow=shadow))
         finding = contradictions.finding(who.rule, self._namespace, self._scope, found, True)
         new = None if finding.action is Outcome.LOGGED else violation(who, finding, later.key, now)
         facts = {"opposed": finding.reason, "judged": contradictions.refuses(who.rule)}

@@ -298,6 +298,7 @@ def _in_utc(time: datetime) -> datetime:
 def render_violation(violation: Violation, extra: Mapping[str, object]) -> bytes:
     fields = msgspec.structs.asdict(violation)
     del fields["parties"]
+    fields["shadow"] = violation.shadow or None
     fields |= extra
     text = lines.render((name.encode(), value) for name, value in fields.items())
     return text + b"parties:\n" + b"".join(map(_render_party, violation.parties))

@@ -36,7 +36,7 @@ _TEXT_FIELDS = """
     written_at kind reason spooled_at created_at cleared expires_at archived_at retired disputed
     checksum id type action at role path event_type summary status timestamp built_on left_open
     mixed_from kept_from history_from value_checksum cut dismissed_by restated_from deleted erased
-    retracted restores
+    retracted restores shadow
 """
 _KNOWN_FIELDS = _JSON_FIELDS | _LIST_FIELDS | frozenset(_TEXT_FIELDS.split())
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")

@@ -68,6 +68,7 @@ def test_prompts_and_stored_data_are_the_bare_stores(adapter, app, stock, file_w
     ]
     assert all(event.shadow for event in file_ws.audit(adapter.namespace))
     assert writes[2].outcome == "blocked"
+    assert {each.shadow for each in file_ws.violations()} == {True}
 
 
 @each_adapter(WRAPS)

@@ -184,7 +184,7 @@ def test_it_works_on_every_store_and_through_a_server(ws):
             agent(name, saves(view), store=store).invoke(GO)
     [held] = ws.violations()
     assert (held.action, ws.approvals(None), ws.trace(held) is not None) == ("held", [], True)
-    assert all(event.shadow for event in ws.audit("langgraph"))
+    assert all(event.shadow for event in ws.audit("langgraph")) and held.shadow
 
     assert store.adopt(observed=True).adopted == ["langgraph/market/thesis"]
     with acting_as(project_id="alpha"):

@@ -22,6 +22,7 @@ def test_it_compares_the_same_memories(wrap, file_ws, settings, first, second, f
     memory.add(COFFEE, **second, agent_id="rex", infer=False)
     assert texts(memory.get_all(filters=second)) == [COFFEE]
     assert [each.reason for each in file_ws.violations()] == found
+    assert all(each.shadow for each in (*file_ws.violations(), *file_ws.audit("mem0")))
 
 
 def test_a_reset_ends_each_users_copies(wrap, file_ws):
