@@ -114,7 +114,8 @@ class Adopter:
             if markers.owner_of(state, key, fingerprint(value)) in (None, markers.OLDER)
         }
         writers = await self._last_writers(values, sessions) if values else {}
-        authors, marks = ShadowAuthors(scopes, any_session.app_name, any_session.user_id), {}
+        authors = ShadowAuthors(scopes, any_session.app_name, any_session.user_id)
+        marks: dict[str, str] = {}
 
         def owner_of(key: str) -> str:
             app = scopes.binding.app_of(self._project_id, self._named_user)
