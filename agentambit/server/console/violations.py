@@ -56,6 +56,7 @@ class DisplayViolation(Struct):
     is_full: bool
     """It names as many rivals as a violation can, so there may have been more."""
     dismissed_by: str | None
+    shadow: bool
 
 
 class FeedQuery(Filters):
@@ -150,5 +151,5 @@ def _for_display(v: Violation) -> DisplayViolation:
     is_full = v.type is ViolationType.CONTENTION and len(parties) > MOST_RIVALS
     return DisplayViolation(
         v.id, v.type, v.reason, v.action, v.at, v.namespace, v.key, v.policy, parties,
-        describe.why(v), describe.hint(v), repeats, is_full, v.dismissed_by,
+        describe.why(v), describe.hint(v), repeats, is_full, v.dismissed_by, v.shadow,
     )  # fmt: skip

@@ -21,3 +21,15 @@ def test_a_banner_says_where_nothing_is_enforced_until_the_app_enforces(team, cl
     team.agent("qin").get("notes/btc")
     poll(page)
     expect(banner).to_have_count(0)
+
+
+def test_a_violation_says_when_it_was_not_enforced(team, visit):
+    team.declare("notes", policy="isolated", scope_by="project")
+    team.agent("warren", project_id="alpha").set_many({"notes/a": 1, "notes/b": 2})
+    Shadowed(team, Patience()).agent("qin", "s", "beta").get("notes/a")
+    team.agent("qin", "s", "beta").get("notes/b")
+    page = visit()
+    go(page, "violations")
+    rows = page.locator("article.violation")
+    expect(rows).to_have_count(2)
+    expect(rows.filter(has_text="In shadow: not enforced")).to_contain_text("notes/a")

@@ -36,7 +36,7 @@ export function violationRow(violation, link) {
     h("div.what",
       key === null ? h("span.path", path) : h("a.path", { href: target }, path),
       type === "contention" && scopeTag(scope),
-      meta(capital(why), h(`span.action-${action}`, action)),
+      meta(capital(why), h(`span.action-${action}`, action), violation.shadow && "In shadow: not enforced"),
       h("ul.parties", earlier > 0 && h("li.muted", `${is_full ? "At least " : ""}${earlier} more, and`),
         parties.slice(-MOST_PARTIES).map((party) => side(party, violation))),
       repeats && h("p.repeats", `Repeated ${count(repeats.count, "time")} from ${count(repeats.projects, "project")}, most recently `, ago(repeats.latest_at)),
