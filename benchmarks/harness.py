@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import random
 import sqlite3
@@ -54,6 +55,7 @@ def race(contenders: Mapping[str, Work], rounds: int = 20, calls: int = 100) -> 
     """Each contender's mean seconds per call. Every call gets a number that is new to it."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     order, chance = list(contenders), random.Random(0)
+    gc.collect()  # the collector stays on, but nobody is charged for the setup's garbage
     for turn in range(rounds + 1):
         chance.shuffle(order)
         numbers = [turn * calls * KEYS + n * KEYS + chance.randrange(KEYS) for n in range(calls)]

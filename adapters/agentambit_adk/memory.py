@@ -89,7 +89,12 @@ class ScopedMemory(BaseMemoryService):
             said, undone = said_during(session)
             statements.remove(undone)
             refused = {each.id for each in statements.add(said, session.id)}
-            events = [event for event in events if event.id not in refused]
+            # Older services would keep what a rewind undid. Newer ones need its id.
+            events = [
+                event.model_copy(update={"content": None}) if event.id in undone else event
+                for event in events
+                if event.id not in refused
+            ]
         return session.model_copy(update={"user_id": users[0], "events": events})
 
     def _access(

@@ -50,7 +50,7 @@ def said_in(memories: Iterable[MemoryEntry]) -> list[Said]:
     return [Said(each.id, _text(each.content), each.author) for each in memories]
 
 
-def said_during(session: Session) -> tuple[list[Said], list[str]]:
+def said_during(session: Session) -> tuple[list[Said], set[str]]:
     """A session's events, and the ids of those that a rewind has undone."""
     kept: list[Event] = []
     for event in session.events:
@@ -66,7 +66,7 @@ def said_during(session: Session) -> tuple[list[Said], list[str]]:
         position = timeline.position(branch, Source.AGENT)
         said.append(Said(event.id, _text(event.content), event.author, position, branch))
         timeline.note(event, branch)
-    return said, list({event.id for event in session.events} - {event.id for event in kept})
+    return said, {event.id for event in session.events} - {event.id for event in kept}
 
 
 def _text(content: types.Content | None) -> str:

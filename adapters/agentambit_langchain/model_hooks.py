@@ -44,14 +44,14 @@ def install() -> None:
         setattr(BaseChatModel, name, hook(getattr(BaseChatModel, name)))
     BaseTool.run = _around_tool(BaseTool.run)  # type: ignore[method-assign]
     BaseTool.arun = _around_atool(BaseTool.arun)  # type: ignore[method-assign]
-    on_trace_event(_dispatch)
+    on_trace_event(_dispatcher)
 
 
-def _dispatch(name: str, attributes: dict[str, Any]) -> None:
-    """Give a violation or a notice to the callbacks of the run that it happens in, if any."""
+def _dispatcher() -> Callable[[str, dict[str, Any]], None] | None:
+    """What gives a violation or a notice to the callbacks of the running run, if there is one."""
     callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
-    if getattr(callbacks, "parent_run_id", None) and not is_observing():
-        dispatch_custom_event(name, attributes)
+    is_heard = getattr(callbacks, "parent_run_id", None) and not is_observing()
+    return dispatch_custom_event if is_heard else None
 
 
 def _batch(task: Task, model: BaseChatModel, prompts: Any) -> Any:

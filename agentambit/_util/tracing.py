@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Attributes = dict[str, Any]
-Listener = Callable[[str, Attributes], object]
+Sink = Callable[[str, Attributes], object]
+Listener = Callable[[], Sink | None]
 HEADER = "ambit-trace-id"
 """Not `traceparent`, which an instrumented client would overwrite when it replays a spool."""
 _TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
@@ -45,9 +46,9 @@ _modules = sys.modules
 
 
 def on_trace_event(listener: Listener) -> None:
-    """Also give a `listener` the name and attributes of each span event, with or without a tracer.
+    """Pass span events to a framework's own callbacks too, with or without a tracer.
 
-    An adapter uses this to pass them to its framework's own callbacks.
+    The `listener` returns what takes the running call's events, by name and attributes, or None.
     """
     _listeners.append(listener)
 
@@ -92,6 +93,8 @@ def violated(violations: Sequence[Violation]) -> None:
     for each in violations:
         if each.type is ViolationType.SPILL:  # the private text may be the key itself
             _spilled.put((each.namespace, each.key), True)
+    if not (sinks := _sinks()):
+        return
     for each in violations:
         about = {
             "violation.id": each.id,
@@ -99,32 +102,39 @@ def violated(violations: Sequence[Violation]) -> None:
             "violation.reason": str(each.reason),
             "violation.action": str(each.action),
         }
-        _add("ambit.violation", each.agent_id, each.namespace, each.key, about)
+        _add(sinks, "ambit.violation", each.agent_id, each.namespace, each.key, about)
 
 
 def noticed(reader: Identity, entries: Iterable[Entry]) -> None:
     """Add an event for each of the entries that a reader is handed with a notice."""
-    for entry in entries:
+    for entry in entries if (sinks := _sinks()) else ():
         if entry.notice:
             kinds = sorted({kind.lower() for kind in _NOTICE_KIND.findall(f"\n{entry.notice}")})
             about = {"notice.kinds": kinds, "version": entry.version}
-            _add("ambit.notice", reader.agent_id, entry.namespace, entry.key, about)
+            _add(sinks, "ambit.notice", reader.agent_id, entry.namespace, entry.key, about)
 
 
 def is_watched() -> bool:
     """Whether an event would go anywhere."""
-    return bool(_listeners or trace_id())
+    return bool(_sinks())
 
 
-def _add(name: str, agent_id: str, namespace: str, key: str | None, about: Attributes) -> None:
+def _sinks() -> list[Sink]:
     origin = _origin.get()
     span = origin.span if origin else _span()
-    if span is None and (origin or not _listeners):
-        return
+    if span is None and origin:
+        return []
+    sinks = [sink for listener in _listeners if (sink := listener())]
+    return sinks if span is None else [span.add_event, *sinks]
+
+
+def _add(
+    sinks: list[Sink], name: str, agent_id: str, namespace: str, key: str | None, about: Attributes
+) -> None:
     about = {"agent_id": agent_id, "namespace": namespace, **about}
     if key is not None and not _spilled.get((namespace, key)):
         about["key"] = key
-    for add in (*([span.add_event] if span is not None else ()), *_listeners):
+    for add in sinks:
         try:
             add(name, {f"ambit.{field}": value for field, value in about.items()})
         except Exception:

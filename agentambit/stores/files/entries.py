@@ -68,7 +68,8 @@ class EntryFiles:
     def _parse(self, text: bytes, path: str, expected: Address | None) -> Record:
         layout = self._layout
         record = documents.parse_entry(text, path, expected or layout.address_by_name(path))
-        proper = layout.entry(record.address, layout.retired if record.retired else None)
+        address = record.address
+        proper = layout.entry(address, layout.retired) if record.retired else layout.entry(address)
         if proper != path:
             raise Damaged(f"{path} is damaged: by its key and scope it belongs at {proper}")
         return record

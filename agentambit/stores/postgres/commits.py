@@ -185,8 +185,9 @@ class _Commit:
         self._order = order
         self._batch = batch
         self._records = [
-            (record_id(change.record.address), *codec.record_row(change.record))
+            (record_id(change.record.address), *row, body.decode())
             for change in batch.changes
+            for *row, body in [codec.record_row(change.record)]
         ]
 
     def values(self, heads: Mapping[str, Head] | None) -> tuple[object, ...]:

@@ -89,7 +89,7 @@ def record_row(record: Record) -> SqlRow:
         1 if head.value else 0,  # SQLite's driver binds a bool slowly
         1 if record.disputed else 0,
         1 if record.retired else 0,
-        text(record),
+        encode(record),  # as bytes: decoding a large one would cost more than storing it
     )
 
 

@@ -85,8 +85,8 @@ WITHOUT_A_RECORD = """
 
 PUT_RECORD = f"""
     INSERT INTO ambit_records ({RECORD})
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {OR_UPDATE}"""
-PUT_VERSION = f"INSERT OR REPLACE INTO ambit_versions VALUES ({_RECORD_ID}, ?4, ?5)"
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT)) {OR_UPDATE}"""
+PUT_VERSION = f"INSERT OR REPLACE INTO ambit_versions VALUES ({_RECORD_ID}, ?4, CAST(?5 AS TEXT))"
 DROP_VERSIONS = f"DELETE FROM ambit_versions WHERE record = {_RECORD_ID}"
 REPLACE_VERSION = (
     f"UPDATE ambit_versions SET body = ?5 WHERE record = {_RECORD_ID} AND version = ?4"

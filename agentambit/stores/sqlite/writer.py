@@ -290,7 +290,7 @@ def statements_for(batch: Batch) -> Sequence[Statement]:
             )
         for version in codec.added_versions(change):
             statements.append(
-                (schema.PUT_VERSION, (*address, version.version, codec.text(version)))
+                (schema.PUT_VERSION, (*address, version.version, codec.encode(version)))
             )
     for event in batch.events:
         statements.append((schema.ADD_EVENT, codec.event_row(event)))

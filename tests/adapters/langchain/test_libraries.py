@@ -178,6 +178,8 @@ def test_background_reflection_stays_in_its_project(file_ws, constant, outside, 
 
 @pytest.mark.parametrize("has_workspace", [True, False])
 def test_in_shadow_both_libraries_get_what_their_own_store_gives(file_ws, tmp_path, has_workspace):
+    pytest.importorskip("deepagents", "0.7", "older versions never overwrite a file")
+
     def story(store):
         model = Scripted(turns=[("Memory", {"content": "Is vegan"})])
         manager = create_memory_store_manager(model, namespace=MEMORIES, store=store)

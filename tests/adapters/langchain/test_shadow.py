@@ -384,7 +384,7 @@ def test_parts_without_a_store_refuse_it_or_say_that_they_enforce(file_ws, monke
 
 
 def test_a_backends_folder_is_left_as_deepagents_has_it(file_ws, tmp_path):
-    backends = pytest.importorskip("deepagents.backends")
+    backends = pytest.importorskip("deepagents", "0.7.32").backends
     from agentambit_langchain import AmbitBackend
 
     def story(backend):
