@@ -24,7 +24,8 @@ SECTIONS = {
     "frameworks": ("chat", "crew"),
     "deepagents": ("backend",),
     "mem0": ("mem0_calls",),
-    "width": ("width", "evidence"),
+    "width": ("width",),
+    "evidence": ("evidence",),
     "growth": ("growth",),
     "meaning": ("crowding", "judging"),
     "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
@@ -39,8 +40,8 @@ SECTIONS = {
     "console": ("views",),
     "openai_agents": ("session",),
 }
-# These need an environment of their own, so they run only when they are named.
-APART = {"openai_agents"}
+# These are long, or need a model or an environment of their own, so they run only when named.
+APART = {"growth", "meaning", "planning", "evidence", "console", "openai_agents"}
 
 
 def _time(seconds: float) -> str:
