@@ -26,7 +26,7 @@ SECTIONS = {
     "mem0": ("mem0_calls",),
     "width": ("width",),
     "evidence": ("evidence",),
-    "growth": ("growth",),
+    "growth": ("growth", "batches"),
     "meaning": ("crowding", "judging"),
     "agent_framework": ("framework_files", "framework_history", "framework_checkpoints"),
     "anthropic": ("memory_tool",),

@@ -15,9 +15,9 @@ _ALLOWED = 1 / 1.5
 Setup = Callable[[Workspace, int], dict[str, Work]]
 
 
-def _commit(ws: Workspace, count: int, staged: Callable[[int], Write]) -> None:
-    for first in range(0, count, 500):
-        ws.commit([staged(number) for number in range(first, min(count, first + 500))])
+def _commit(ws: Workspace, count: int, staged: Callable[[int], Write], size: int = 500) -> None:
+    for first in range(0, count, size):
+        ws.commit([staged(number) for number in range(first, min(count, first + size))])
 
 
 def _operations(targets: Sequence[tuple[Agent, str]]) -> dict[str, Work]:
@@ -61,6 +61,27 @@ def _events(ws: Workspace, size: int) -> dict[str, Work]:
     for number in range(size):
         operations["get"](number)
     return operations | {"open": lambda _: Workspace.open(ws.location).close()}
+
+
+def _batches(ws: Workspace, size: int) -> dict[str, Work]:
+    """The same 2,000 writes of new keys, in commits of this size."""
+    agent = ws.agent("warren")
+
+    def of(kind: Kind) -> Work:
+        return lambda n: _commit(
+            ws, 2000, lambda at: agent.stage(f"n/{kind}-{n}-{at}", at, kind), size
+        )
+
+    return {str(kind): of(kind) for kind in (Kind.SET, Kind.APPEND, Kind.RESOLVE)}
+
+
+def batches(bench: Bench) -> Iterator[Row]:
+    for store in STORES:
+        ours, theirs = (_batches(bench.workspace(store), size) for size in (2000, 200))
+        for name in ours:
+            took = race({"large": ours[name], "small": theirs[name]}, 10, 1)
+            work = f"{name}, {store}, one commit of 2,000"
+            yield Row(work, "ten of 200", *took.values(), _ALLOWED, _ALLOWED)
 
 
 def growth(bench: Bench) -> Iterator[Row]:
