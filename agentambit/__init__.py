@@ -25,6 +25,7 @@ from agentambit.model import (
     Status,
     Violation,
     ViolationType,
+    describe,
 )
 
 __version__ = "0.1.0"
@@ -56,4 +57,5 @@ __all__ = [
     "ViolationType",
     "Workspace",
     "acting_as",
+    "describe",
 ]

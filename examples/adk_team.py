@@ -15,8 +15,7 @@ from google.adk.sessions import InMemorySessionService
 from google.adk.workflow import JoinNode, Workflow
 from google.genai import types
 
-from agentambit import Workspace, acting_as
-from agentambit.model import describe
+from agentambit import Workspace, acting_as, describe
 from agentambit_adk import AmbitPlugin
 
 VIEWS = {"warren": "Bullish: momentum confirmed", "qin": "Neutral: reassessing"}

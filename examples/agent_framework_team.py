@@ -20,8 +20,7 @@ from agent_framework import (
     WorkflowBuilder,
 )
 
-from agentambit import Workspace, acting_as
-from agentambit.model import describe
+from agentambit import Workspace, acting_as, describe
 from agentambit_agent_framework import AmbitFileStore
 
 VIEWS = {"warren": "Bullish: momentum confirmed", "qin": "Neutral: reassessing"}

@@ -22,8 +22,7 @@ os.environ.update(
 
 from crewai import Agent, BaseLLM, Crew, Memory, Task  # noqa: E402
 
-from agentambit import Workspace  # noqa: E402
-from agentambit.model import describe  # noqa: E402
+from agentambit import Workspace, describe  # noqa: E402
 from agentambit_crewai import install  # noqa: E402
 
 VIEWS = {"warren": "BTC looks bullish", "qin": "BTC looks neutral", "tony": "noted"}

@@ -19,8 +19,7 @@ from langgraph.config import get_store
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 
-from agentambit import Workspace, acting_as
-from agentambit.model import describe
+from agentambit import Workspace, acting_as, describe
 from agentambit_langchain import AmbitStore
 
 THESIS = ("market",), "btc-thesis"

@@ -11,8 +11,7 @@ import tempfile
 from agents import Agent, Runner, set_tracing_disabled
 from agents.testing import ScriptedModel, assistant_message, function_call
 
-from agentambit import Workspace, acting_as
-from agentambit.model import describe
+from agentambit import Workspace, acting_as, describe
 from agentambit_openai_agents import AmbitHooks, AmbitSession, memory_tools
 
 VIEWS = {"warren": "Bullish: momentum confirmed", "qin": "Neutral: reassessing"}

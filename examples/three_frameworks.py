@@ -30,8 +30,7 @@ from crewai import Agent, BaseLLM, Crew, Task
 from langgraph.config import get_store
 from langgraph.graph import START, MessagesState, StateGraph
 
-from agentambit import Workspace, acting_as
-from agentambit.model import describe
+from agentambit import Workspace, acting_as, describe
 from agentambit_autogen import AmbitMemory
 from agentambit_crewai import memory_tools
 from agentambit_langchain import AmbitStore

@@ -23,7 +23,7 @@ ADAPTERS = [adapter for adapter in extras.ADAPTERS if adapter not in extras.ABSE
 # Never remove a name from this table: programs written from a released manual use them.
 RELEASED = {
     "agentambit": """
-        Workspace acting_as Entry Receipt Approval Filter
+        Workspace acting_as describe Entry Receipt Approval Filter
         AmbitError Blocked VersionConflict InvalidInput Unavailable Damaged""",
     "agentambit:Workspace": """
         init open declare agent operator commit scopes violations iter_violations audit events
