@@ -64,8 +64,9 @@ def commit(context: Context, request: Commit) -> Answers:
     answers, events = done
     if judging:
         judging.after(answers)
-    bases = [done.basis for done in events if done.op in (Op.WRITE, Op.DELETE)]
+    bases = None
     for at, each in enumerate(proposals):
         if each.write.kind is Kind.RESOLVE and answers[at].outcome in LANDED:
+            bases = bases or [done.basis for done in events if done.op in (Op.WRITE, Op.DELETE)]
             answers[at].readers = misled_readers(context, each, bases[at])
     return answers
