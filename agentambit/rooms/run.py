@@ -178,10 +178,8 @@ class Run:
         """Poll the store once, which is the only way to notice other processes' writes."""
         await asyncio.sleep(watch.pause)
         storage, keys, cursor = self.storage, self.storage.keys, watch.cursor
-        changed = await storage.call(watch.changed, keys.record, keys.knock)
         try:
-            if changed:
-                await storage.catch_up()
+            if changed := await storage.poll(watch):
                 await storage.drop_removed()
             if keys.knock in changed:
                 await hosting.answer_knock(storage)

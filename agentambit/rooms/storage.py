@@ -16,7 +16,7 @@ from agentambit._util.tracing import in_this_trace
 from agentambit.client.identity import acting, fresh_session
 from agentambit.model.config import Dimension, NamespaceKind
 from agentambit.model.requests import Mode
-from agentambit.rooms.keys import NAMESPACE, OPTIONS, Card, Keys
+from agentambit.rooms.keys import NAMESPACE, OPTIONS, Card, Keys, Watch
 from agentambit.rooms.messages import ROOM, Item, Message, Missed
 from agentambit.rooms.state import State
 
@@ -96,6 +96,17 @@ class RoomStorage:
 
     async def catch_up(self) -> None:
         await self.call(self._fetch)
+
+    async def poll(self, watch: Watch) -> set[str]:
+        """Catch up if the record or the knock was written, and return which were."""
+
+        # One call, since a write of the room's own between the two would cost another read.
+        def poll() -> set[str]:
+            if changed := watch.changed(self.keys.record, self.keys.knock):
+                self._fetch()
+            return changed
+
+        return await self.call(poll)
 
     async def append(
         self, author: Agent, item: Item, after: int | None = None, card: Card | None = None
