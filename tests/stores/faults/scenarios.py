@@ -8,6 +8,7 @@ one. The seals must verify, and `check` find nothing. The other modules describe
 
 import contextlib
 import errno
+import multiprocessing
 import os
 import shutil
 import threading
@@ -32,7 +33,7 @@ def reopen_and_check(folder, **options):
         assert_whole(ws, ledger_of(folder).notes(), **options)
 
 
-def work_until_killed(folder, seed, tolerated=()):
+def work_until_killed(folder, seed, tolerated=(), on_open=lambda: None):
     """Two threads, so that commits are shared. Any error but the `tolerated` ends the child."""
     random, ledger, errors = Random(seed), ledger_of(folder), []
 
@@ -47,6 +48,7 @@ def work_until_killed(folder, seed, tolerated=()):
             errors.append(error)
 
     parent, ws = os.getppid(), Workspace.open(folder)
+    on_open()
     threading.Thread(target=work, args=(ws,)).start()
     work(ws)
     ledger.note("failed", repr(errors[0]))
@@ -155,10 +157,12 @@ class _PowerCuts:
 
 def restart_database(folder, seed, cluster, modes):
     """Stop the server in each of the modes while two processes work, which carry on after it."""
+    opened = multiprocessing.Barrier(3, timeout=120)
     with (
-        Child(lambda: work_until_killed(folder, seed, [Unavailable])),
-        Child(lambda: work_until_killed(folder, -seed - 1, [Unavailable])),
+        Child(lambda: work_until_killed(folder, seed, [Unavailable], opened.wait)),
+        Child(lambda: work_until_killed(folder, -seed - 1, [Unavailable], opened.wait)),
     ):
+        opened.wait()  # opening rightly fails while the server is down
         for mode in modes:
             wait_for_progress(folder, 20)
             cluster.stop(mode)
