@@ -46,7 +46,7 @@ def large_file(bench: Bench) -> Iterator[Row]:
         merged, plain, alone = map(statistics.median, times.values())
         work = f"Merge two edits of {len(text) / 1e6:.1f} MB, {store}"
         yield Row(work, "the same edit with no race", merged, plain, floor=0.5)
-        yield Row(work, "a write to a file that nobody shares", merged, alone, goal=0.5)
+        yield Row(work, "a write to a file that nobody shares", merged, alone, floor=0.5)
 
 
 def _shuffled(items: list[Any], seed: int) -> list[Any]:
